@@ -1,0 +1,1 @@
+"""The cairn command, recordings, the simulator and replay."""

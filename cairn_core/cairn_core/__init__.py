@@ -1,0 +1,1 @@
+"""What Cairn's stages share: records, geometry, cameras, settings and the scan file."""

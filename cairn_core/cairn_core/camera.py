@@ -1,0 +1,84 @@
+"""Camera models. Pixel centres lie on integers; the camera's frame is x right, y down, z forward."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import cv2
+import numpy as np
+
+# OpenCV's default of five rounds leaves a wide lens's corners pixels off. Version 5 merged the two functions.
+_undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+_UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-3)
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    """A camera with no distortion: that of depth frames and rendered views. All in pixels."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0.0, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
+
+    def resized(self, width: int, height: int) -> "Pinhole":
+        """The same view, as `cv2.resize` gives it."""
+        sx, sy = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * sx - 0.5, (self.cy + 0.5) * sy - 0.5
+        return Pinhole(width, height, self.fx * sx, self.fy * sy, cx, cy)
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A real camera. `radtan` takes OpenCV's k1 k2 p1 p2 [k3 [k4 k5 k6]], `equidistant` four terms."""
+
+    pinhole: Pinhole
+    model: Literal["radtan", "equidistant"] = "radtan"
+    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+
+    def unproject(self, pixels: np.ndarray) -> np.ndarray:
+        """(N, 2) pixels to (N, 2) points on the plane z = 1."""
+        if not len(pixels):
+            return np.empty((0, 2))
+        points, terms = np.array(pixels, float)[:, None], np.array(self.distortion)
+        if self.model == "equidistant":
+            return cv2.fisheye.undistortPoints(points, self.pinhole.matrix, terms)[:, 0]
+        return _undistort(points, self.pinhole.matrix, terms, R=None, P=None, criteria=_UNDISTORT_UNTIL)[:, 0]
+
+    def project(self, points_camera: np.ndarray) -> np.ndarray:
+        """(N, 3) points ahead of the camera to (N, 2) pixels."""
+        # cv2.projectPoints always works out its Jacobian too, which makes it ten times as slow.
+        x, y = points_camera[:, 0] / points_camera[:, 2], points_camera[:, 1] / points_camera[:, 2]
+        r2 = x * x + y * y
+        if self.model == "equidistant":
+            radius = np.sqrt(r2) + 1e-12
+            angle = np.arctan(radius)
+            stretch = angle / radius * np.polyval([*self.distortion[::-1], 1.0], angle * angle)
+            x, y = x * stretch, y * stretch
+        else:
+            k1, k2, p1, p2, k3, k4, k5, k6 = (*self.distortion, 0.0, 0.0, 0.0, 0.0)[:8]
+            stretch = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
+            stretch += 2 * (p1 * y + p2 * x)
+            x, y = x * stretch + p2 * r2, y * stretch + p1 * r2
+        return np.column_stack([self.pinhole.fx * x + self.pinhole.cx, self.pinhole.fy * y + self.pinhole.cy])
+
+    def rectify(self, image: np.ndarray, view: Pinhole) -> np.ndarray:
+        """The image as `view` would see it from the same place; black where the lens saw nothing."""
+        return cv2.remap(image, *_rectifying_maps(self, view), cv2.INTER_LINEAR)
+
+
+@lru_cache(maxsize=4)
+def _rectifying_maps(camera: Camera, view: Pinhole) -> tuple[np.ndarray, np.ndarray]:
+    make = (
+        cv2.fisheye.initUndistortRectifyMap if camera.model == "equidistant" else cv2.initUndistortRectifyMap
+    )
+    size = (view.width, view.height)
+    return make(
+        camera.pinhole.matrix, np.array(camera.distortion), np.eye(3), view.matrix, size, cv2.CV_32FC1
+    )

@@ -1,0 +1,210 @@
+"""`scan.db`: all that a flight leaves behind, in one SQLite file. See docs/formats.md.
+
+Tracking and fusion write to it from their own processes. Each method is one transaction, so the file is whole
+at every moment. A Scan belongs to the thread that opened it.
+"""
+
+import dataclasses
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from cairn_core.camera import Camera, Pinhole
+from cairn_core.errors import InputError
+from cairn_core.geometry import pose_from_row, row_from_pose
+from cairn_core.measurements import GNSS, IMU, PRESSURE
+from cairn_core.records import (
+    FRAME_POSE,
+    OBSERVATION,
+    SURFEL,
+    Key,
+    Keyframe,
+    KeyframePoses,
+    Leg,
+    MapUpdate,
+    Submap,
+)
+from cairn_core.rig import ImuNoise, Rig
+
+FILE_NAME = "scan.db"
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"CRN0")
+
+# Finishing writes beside what was flown, never over it, so it can be interrupted and run again.
+Edition = Literal["landed", "final"]
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS keyframes (
+    keyframe INTEGER PRIMARY KEY, scan INTEGER, segment INTEGER, stamp_ns INTEGER, observations BLOB,
+    photo BLOB);
+CREATE TABLE IF NOT EXISTS legs (
+    keyframe INTEGER PRIMARY KEY, frames BLOB, imu BLOB, gnss BLOB, pressure BLOB, motion BLOB,
+    time_offset_s REAL, at_rest INTEGER);
+CREATE TABLE IF NOT EXISTS poses (
+    edition TEXT, keyframe INTEGER, map_from_camera BLOB, PRIMARY KEY (edition, keyframe));
+CREATE TABLE IF NOT EXISTS submaps (
+    edition TEXT, keyframe INTEGER, scan INTEGER, segment INTEGER, surfels BLOB,
+    PRIMARY KEY (edition, keyframe));
+COMMIT;
+"""
+
+
+class Scan:
+    def __init__(self, folder: Path, create: bool = False):
+        """Open the folder's scan. With `create`, make an empty one if there is none."""
+        self.folder, path = folder, folder / FILE_NAME
+        self._stored_poses = np.empty((0, 4, 4))
+        if not create and not path.is_file():
+            raise InputError(f"There is no {FILE_NAME} in {folder}. Name the folder that a flight wrote to.")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(path, timeout=30)
+            self._db.execute("PRAGMA trusted_schema = OFF")
+            if create and not self._value("SELECT count(*) FROM sqlite_master"):
+                self._db.executescript(_SCHEMA)
+            self._check_format(path)
+            # Readers and the other writer carry on during a commit.
+            self._db.execute("PRAGMA journal_mode = WAL")
+        except (OSError, sqlite3.DatabaseError) as error:
+            raise InputError(f"Cannot open {path}: {error}. Check the file and its permissions.") from error
+
+    def _check_format(self, path: Path) -> None:
+        if self._value("PRAGMA application_id") != _APPLICATION_ID:
+            raise InputError(f"{path} is not a Cairn scan. Name the folder that a flight wrote to.")
+        if (version := self._value("PRAGMA user_version")) != FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}; this Cairn reads {FORMAT_VERSION}. Update Cairn.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def note(self, name: str, default: Any = None) -> Any:
+        text = self._value("SELECT json FROM notes WHERE name = ?", name)
+        return default if text is None else json.loads(text)
+
+    def set_note(self, name: str, value: Any) -> None:
+        with self._db:
+            self._put_note(name, value)
+
+    def set_rig(self, rig: Rig) -> None:
+        self.set_note(
+            "rig",
+            {
+                "camera": dataclasses.asdict(rig.camera),
+                "body_from_camera": row_from_pose(rig.body_from_camera).tolist(),
+                "imu_noise": dataclasses.asdict(rig.imu_noise),
+                "time_offset_s": rig.time_offset_s,
+            },
+        )
+
+    def rig(self) -> Rig:
+        note = self.note("rig")
+        lens = note["camera"]
+        camera = Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]))
+        noise = ImuNoise(**note["imu_noise"])
+        return Rig(camera, pose_from_row(note["body_from_camera"]), noise, note["time_offset_s"])
+
+    def append(self, keyframes: Sequence[tuple[Keyframe, Leg]], poses: KeyframePoses, progress: dict) -> None:
+        """Tracking's step: new keyframes, the poses that moved, and the note `tracking`."""
+        known = len(self._stored_poses)
+        moved = np.ones(len(poses), bool)
+        moved[:known] = (poses.map_from_camera[:known] != self._stored_poses).any(axis=(1, 2))
+        with self._db:
+            for keyframe, leg in keyframes:
+                scan, segment, index = keyframe.key
+                self._db.execute(
+                    "INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?)",
+                    (
+                        index,
+                        scan,
+                        segment,
+                        keyframe.stamp_ns,
+                        keyframe.observations.tobytes(),
+                        keyframe.photo,
+                    ),
+                )
+                tables = [t.tobytes() for t in (leg.frames, leg.imu, leg.gnss, leg.pressure, leg.motion)]
+                self._db.execute(
+                    "INSERT INTO legs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    (index, *tables, leg.time_offset_s, int(leg.at_rest)),
+                )
+            self._put_poses("landed", poses, np.flatnonzero(moved))
+            self._put_note("tracking", progress)
+            self._put_note("final", None)  # whatever was finished no longer covers the flight
+        self._stored_poses = poses.map_from_camera
+
+    def update_map(self, update: MapUpdate) -> None:
+        """Fusion's step."""
+        with self._db:
+            self._put_submaps("landed", update.changed)
+            gone = [(keyframe,) for keyframe in update.removed]
+            self._db.executemany("DELETE FROM submaps WHERE edition = 'landed' AND keyframe = ?", gone)
+            self._put_note("fusion", {"newest": update.newest.keyframe, "samples": update.samples})
+
+    def set_final(self, poses: KeyframePoses, submaps: Iterable[Submap], summary: dict) -> None:
+        """Finishing's step. The summary becomes the note `final`, whose presence marks a finished scan."""
+        with self._db:
+            self._db.execute("DELETE FROM submaps WHERE edition = 'final'")
+            self._put_poses("final", poses, np.arange(len(poses)))
+            self._put_submaps("final", submaps)
+            self._put_note("final", summary)
+
+    def keyframe_count(self) -> int:
+        return self._value("SELECT count(*) FROM keyframes")
+
+    def keyframe(self, index: int) -> Keyframe:
+        query = "SELECT scan, segment, stamp_ns, observations, photo FROM keyframes WHERE keyframe = ?"
+        scan, segment, stamp_ns, observations, photo = self._db.execute(query, (int(index),)).fetchone()
+        key = Key(scan, segment, int(index))
+        return Keyframe(key, stamp_ns, self.rig().camera, photo, np.frombuffer(observations, OBSERVATION))
+
+    def legs(self) -> Iterator[Leg]:
+        """One for each keyframe, in order."""
+        kinds = (FRAME_POSE, IMU, GNSS, PRESSURE, np.dtype("<f8"))
+        for _, *blobs, time_offset_s, at_rest in self._db.execute("SELECT * FROM legs ORDER BY keyframe"):
+            frames, imu, gnss, pressure, motion = map(np.frombuffer, blobs, kinds)
+            yield Leg(frames, imu, gnss, pressure, motion, time_offset_s, bool(at_rest))
+
+    def poses(self, edition: Edition) -> KeyframePoses:
+        rows = self._db.execute(
+            "SELECT scan, segment, map_from_camera FROM poses JOIN keyframes USING (keyframe)"
+            " WHERE edition = ? ORDER BY keyframe",
+            (edition,),
+        ).fetchall()
+        segments = np.array([row[1] for row in rows], np.int32)
+        matrices = pose_from_row(np.frombuffer(b"".join(row[2] for row in rows)).reshape(-1, 7))
+        return KeyframePoses(rows[0][0] if rows else 0, 0, segments, matrices, closed=True)
+
+    def submaps(self, edition: Edition) -> Iterator[Submap]:
+        query = "SELECT scan, segment, keyframe, surfels FROM submaps WHERE edition = ? ORDER BY keyframe"
+        for *key, surfels in self._db.execute(query, (edition,)):
+            yield Submap(Key(*key), np.frombuffer(surfels, SURFEL))
+
+    def _value(self, query: str, *arguments: object) -> Any:
+        row = self._db.execute(query, arguments).fetchone()
+        return None if row is None else row[0]
+
+    def _put_note(self, name: str, value: Any) -> None:
+        self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
+    def _put_poses(self, edition: Edition, poses: KeyframePoses, keyframes: np.ndarray) -> None:
+        rows = row_from_pose(poses.map_from_camera[keyframes])
+        values = [(edition, int(index), row.tobytes()) for index, row in zip(keyframes, rows, strict=True)]
+        self._db.executemany("REPLACE INTO poses VALUES (?, ?, ?)", values)
+
+    def _put_submaps(self, edition: Edition, submaps: Iterable[Submap]) -> None:
+        values = ((edition, s.key.keyframe, s.key.scan, s.key.segment, s.surfels.tobytes()) for s in submaps)
+        self._db.executemany("REPLACE INTO submaps VALUES (?, ?, ?, ?, ?)", values)

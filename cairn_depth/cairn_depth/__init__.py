@@ -1,0 +1,1 @@
+"""Keyframes in; depth with sigma out."""

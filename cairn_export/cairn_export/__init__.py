@@ -1,0 +1,1 @@
+"""A scan in; files for other programs out."""

@@ -1,0 +1,1 @@
+"""Depth frames in; the surfel map out."""

@@ -1,0 +1,1 @@
+"""Surfels and a pose in; images out."""

@@ -1,0 +1,1 @@
+"""Images and IMU in; poses and keyframes out."""
