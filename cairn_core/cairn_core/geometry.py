@@ -1,4 +1,4 @@
-"""Rigid poses. `a_from_b` maps points in frame b to frame a, so in `a_from_b @ b_from_c` the inner names meet.
+"""Rigid poses. `a_from_b` maps points in b to a, so in `a_from_b @ b_from_c` the inner names meet.
 
 A pose is a (4, 4) float64 matrix in memory, and a row of x y z qx qy qz qw in files and messages. These
 functions take one pose or a stack of them.
