@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The reference recordings and their scorer, which are not part of the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the reference recordings are not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def flight(tmp_path_factory):
+    """A short simulated flight: `bag/` and its truth."""
+    from cairn_bringup.simulator.flight import SHORT, write_flight
+
+    folder = tmp_path_factory.mktemp("flight")
+    write_flight(folder, SHORT)
+    return folder
