@@ -1,0 +1,81 @@
+"""Recordings that are folders of image files: EuRoC's layout and TUM's."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from cairn_bringup.recordings.settings import NO_IMU, ReadingSettings
+from cairn_bringup.recordings.source import DEPTH_UNUSED, Sample, Shot, Source, no_imu_message
+from cairn_core.calibration import Calibration
+from cairn_core.errors import InputError
+from cairn_core.images import compressed_frame
+from cairn_core.measurements import Frame, ImuSample
+from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table
+
+
+def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
+    """`folder` is the one that holds cam0 and imu0."""
+    camera = _sensor_folder(folder, "image", settings.image or "cam0")
+    no_imu = settings.imu == NO_IMU or not (settings.imu or (folder / "imu0").is_dir())
+    imu = None if no_imu else _sensor_folder(folder, "imu", settings.imu or "imu0")
+    if needs_imu and not imu:
+        raise InputError(no_imu_message(folder))
+    own_files = _existing([sensor / "sensor.yaml" for sensor in (camera, imu) if sensor])
+    rig = Calibration([*own_files, *files], camera.name).rig("", "" if imu else None)
+    shots = _read_shots(camera / "data.csv", camera / "data", "nanoseconds filename", NANOSECONDS)
+    imu_samples = _read_imu(imu / "data.csv") if imu else []
+
+    def samples() -> Iterator[Sample]:
+        streams: list[Sequence[Sample]] = [imu_samples, shots]
+        return iter(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
+
+    return Source(
+        rig, len(shots), shots.__iter__, samples, [DEPTH_UNUSED] if (folder / "depth0").is_dir() else []
+    )
+
+
+def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
+    if needs_imu:
+        raise InputError(no_imu_message(folder))
+    rig = Calibration([*_existing([folder / "camera.yaml"]), *files]).rig("", None)
+    shots = _read_shots(folder / "rgb.txt", folder, "seconds filename", SECONDS)
+    warnings = [DEPTH_UNUSED] if (folder / "depth.txt").is_file() else []
+    return Source(rig, len(shots), shots.__iter__, shots.__iter__, warnings)
+
+
+def _sensor_folder(folder: Path, setting: str, name: str) -> Path:
+    if not (folder / name).is_dir():
+        found = ", ".join(sorted(path.parent.name for path in folder.glob("*/data.csv"))) or "none"
+        raise InputError(
+            f"{folder} has no sensor {name}; it has {found}. Name one with --set reading.{setting}=NAME."
+        )
+    return folder / name
+
+
+def _existing(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if path.is_file()]
+
+
+def _read_imu(path: Path) -> list[ImuSample]:
+    columns = "nanoseconds gyro_x gyro_y gyro_z accel_x accel_y accel_z"
+    rows = zip(*read_table(path, columns, NANOSECONDS, number), strict=True)
+    return [ImuSample(stamp_ns, (wx, wy, wz), (ax, ay, az)) for stamp_ns, (wx, wy, wz, ax, ay, az) in rows]
+
+
+def _read_shots(listing: Path, images: Path, columns: str, time_unit_ns: int) -> list[Shot]:
+    rows = zip(*read_table(listing, columns, time_unit_ns, lambda name: name.replace("\\", "/")), strict=True)
+    return [Shot(stamp_ns, partial(_read_frame, stamp_ns, images / name)) for stamp_ns, (name,) in rows]
+
+
+def _read_frame(stamp_ns: int, path: Path) -> Frame:
+    try:
+        return compressed_frame(stamp_ns, path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Restore it, or take it off the list."
+        ) from error
+    except InputError as error:
+        raise InputError(
+            f"{path} is no whole JPEG, PNG or TIFF. Restore it, or take it off the list."
+        ) from error

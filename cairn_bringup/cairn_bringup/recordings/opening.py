@@ -1,0 +1,54 @@
+"""Tells a recording's layout from the files in it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from cairn_bringup.recordings.bag_source import open_bag
+from cairn_bringup.recordings.folders import open_euroc, open_tum
+from cairn_bringup.recordings.outside_poses import OutsidePoses
+from cairn_bringup.recordings.recording import Recording
+from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_bringup.recordings.source import Source
+from cairn_core.errors import InputError
+
+Opener = Callable[[Path, Sequence[Path], ReadingSettings, bool], Source]
+
+
+def open_recording(
+    path: Path, calibration: Sequence[Path], poses: Path | None, settings: ReadingSettings
+) -> Recording:
+    """Whatever can be known to be wrong before reading the recording through is an InputError here."""
+    try:
+        opener, root = _layout(path) or _refuse(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
+        ) from error
+    source = opener(root, calibration, settings, poses is None)
+    return Recording(source, OutsidePoses(poses) if poses else None)
+
+
+def _layout(path: Path) -> tuple[Opener, Path] | None:
+    if path.is_file():
+        return (open_bag, path) if path.suffix in (".mcap", ".db3", ".bag") else None
+    if (path / "metadata.yaml").is_file():
+        return open_bag, path
+    if (path / "mav0").is_dir():
+        return open_euroc, path / "mav0"
+    if any(path.glob("cam[0-9]*/data.csv")):
+        return open_euroc, path
+    return (open_tum, path) if (path / "rgb.txt").is_file() else None
+
+
+def _refuse(path: Path) -> NoReturn:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    nearby = [
+        str(other) for other in (sorted(path.iterdir()) if path.is_dir() else [path.parent]) if _layout(other)
+    ]
+    hint = f", such as {nearby[0]}" if nearby else ""
+    raise InputError(
+        f"{path} is no recording. Name a bag (a folder with metadata.yaml, or a .mcap, .db3 or .bag file), "
+        f"an EuRoC folder (with mav0) or a TUM folder (with rgb.txt){hint}."
+    )

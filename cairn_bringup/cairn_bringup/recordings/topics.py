@@ -1,0 +1,125 @@
+"""Which of a bag's topics are the rig's. Mapping and replay both ask here."""
+
+import re
+from dataclasses import dataclass
+
+from cairn_bringup.recordings.bag import Bag, Topic
+from cairn_bringup.recordings.settings import NO_IMU, ReadingSettings
+from cairn_bringup.recordings.source import DEPTH_UNUSED
+from cairn_core.calibration_files import is_rectified
+from cairn_core.decoding import is_depth
+from cairn_core.errors import InputError
+
+RAW_IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+_FULL_RATE = 0.9  # a copy of a camera's topic with a smaller share of its frames was throttled
+
+
+@dataclass(frozen=True)
+class Topics:
+    image: Topic
+    camera_info: Topic | None
+    imu: Topic | None
+    gnss: Topic | None
+    pressure: Topic | None
+    transforms: list[Topic]  # static ones
+    warnings: list[str]
+
+    def sensors(self) -> list[Topic]:
+        return [topic for topic in (self.image, self.imu, self.gnss, self.pressure) if topic]
+
+    def all(self) -> list[Topic]:
+        return self.sensors() + ([self.camera_info] if self.camera_info else []) + self.transforms
+
+
+def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
+    images = _of_type(bag, RAW_IMAGE, COMPRESSED_IMAGE)
+    depth = [topic for topic in images if is_depth(bag.first(topic))]
+    warnings = [DEPTH_UNUSED] if depth else []
+    image = _choose_image(bag, [topic for topic in images if topic not in depth], settings.image)
+    # MAVROS also publishes a pitot tube's pressure, and the autopilot's fused position as a fix.
+    barometers = [t for t in _of_type(bag, "sensor_msgs/msg/FluidPressure") if "diff_pressure" not in t.name]
+    receivers = _of_type(bag, "sensor_msgs/msg/NavSatFix")
+    return Topics(
+        image,
+        _choose_camera_info(bag, image),
+        _choose_imu(bag, settings.imu),
+        _first_of([topic for topic in receivers if "/raw/" in topic.name] or receivers, warnings),
+        _first_of(barometers, warnings),
+        [topic for topic in _of_type(bag, "tf2_msgs/msg/TFMessage") if topic.name.endswith("tf_static")],
+        warnings,
+    )
+
+
+def _choose_image(bag: Bag, images: list[Topic], name: str) -> Topic:
+    if not images:
+        found = ", ".join(topic.name for topic in bag.counts) or "no messages"
+        raise InputError(
+            f"The bag {bag.path} has no camera; it holds {found}. "
+            "Record a colour or grey sensor_msgs/Image or CompressedImage topic."
+        )
+    if name:
+        return _named(bag, images, "image", name)
+    images = [topic for topic in images if not topic.name.startswith("/cairn/view")] or images
+    if len({_camera_name(topic) for topic in images}) > 1:
+        raise _several(bag, images, "image", "cameras")
+    most = max(bag.counts[topic] for topic in images)
+    complete = [topic for topic in images if bag.counts[topic] >= _FULL_RATE * most]
+    return min(complete, key=lambda t: (is_rectified(t.name), t.msgtype != RAW_IMAGE, "mono" in t.name))
+
+
+def _camera_name(image: Topic) -> str:
+    """The same for all that image_transport and image_proc make of one camera."""
+    return re.sub(r"(/image(_raw|_rect|_color|_mono)*)?(/compressed)?$", "", image.name, count=1)
+
+
+def _choose_camera_info(bag: Bag, image: Topic) -> Topic | None:
+    """The one beside the image, as ROS has it, or else the one in the image's frame."""
+    infos = _of_type(bag, "sensor_msgs/msg/CameraInfo")
+    namespace = image.name.removesuffix("/compressed").rpartition("/")[0]
+    matching = [topic for topic in infos if topic.name.rpartition("/")[0] == namespace]
+    if len(matching) != 1:
+        frame = bag.first(image).header.frame_id
+        matching = [topic for topic in matching or infos if bag.first(topic).header.frame_id == frame]
+    return matching[0] if len(matching) == 1 else None
+
+
+def _choose_imu(bag: Bag, name: str) -> Topic | None:
+    imus = _of_type(bag, "sensor_msgs/msg/Imu")
+    if name:
+        return None if name == NO_IMU else _named(bag, imus, "imu", name)
+    # A RealSense publishes each half of its IMU as an Imu too. `data` is `data_raw` after a filter.
+    names = {topic.name for topic in imus}
+    imus = [
+        t
+        for t in imus
+        if not t.name.endswith(("gyro/sample", "accel/sample")) and t.name + "_raw" not in names
+    ]
+    if len(imus) > 1:
+        raise _several(bag, imus, "imu", "IMUs")
+    return imus[0] if imus else None
+
+
+def _of_type(bag: Bag, *msgtypes: str) -> list[Topic]:
+    return sorted(topic for topic in bag.counts if topic.msgtype in msgtypes)
+
+
+def _first_of(topics: list[Topic], warnings: list[str]) -> Topic | None:
+    if len(topics) > 1:
+        warnings.append(f"Of {', '.join(topic.name for topic in topics)}, only the first is used.")
+    return topics[0] if topics else None
+
+
+def _named(bag: Bag, topics: list[Topic], setting: str, name: str) -> Topic:
+    by_name = {topic.name.strip("/"): topic for topic in topics}
+    if topic := by_name.get(name.strip("/")) or by_name.get(name.strip("/") + "/compressed"):
+        return topic
+    remedy = f"Choose one: {_choices(topics, setting)}" if topics else "It has none, so leave the setting out"
+    raise InputError(f"The bag {bag.path} has no {setting} topic {name}. {remedy}.")
+
+
+def _several(bag: Bag, topics: list[Topic], setting: str, what: str) -> InputError:
+    return InputError(f"The bag {bag.path} has several {what}. Choose one: {_choices(topics, setting)}.")
+
+
+def _choices(topics: list[Topic], setting: str) -> str:
+    return " or ".join(f"--set reading.{setting}={topic.name}" for topic in topics)

@@ -1,0 +1,109 @@
+"""Gathers a rig's calibration from files and messages. Files win over messages, later files over earlier."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cairn_core.calibration_checks import HOW_TO_CALIBRATE, checked_camera
+from cairn_core.calibration_files import Pieces, is_rectified, read_calibration
+from cairn_core.camera import Camera
+from cairn_core.errors import InputError
+from cairn_core.geometry import Pose, invert, pose_from_row
+from cairn_core.rig import Rig
+
+_HOW_TO_RELATE = (
+    "Pass Kalibr's camchain-imucam.yaml as the calibration, or publish the transform from the IMU's frame to "
+    "the camera's optical frame on /tf_static."
+)
+
+
+class Calibration:
+    def __init__(self, files: Sequence[Path], image_topic: str = ""):
+        """The topic picks a camera from a file that has several, and tells whether images are rectified."""
+        self._rectified = is_rectified(image_topic)
+        self._pieces = Pieces()
+        self._camera_info: Any = None
+        self._links: dict[str, Any] = {}  # TransformStamped, by child frame
+        for path in files:
+            read_calibration(path, image_topic, self._pieces)
+
+    def add_camera_info(self, message: Any) -> None:
+        self._camera_info = message
+
+    def add_transforms(self, tf_message: Any) -> None:
+        self._links |= {link.child_frame_id.lstrip("/"): link for link in tf_message.transforms}
+
+    def rig(self, camera_frame: str, imu_frame: str | None) -> Rig:
+        """With no IMU (None), the body is the camera."""
+        camera = self._pieces.camera or self._published_camera()
+        if imu_frame is None:
+            return Rig(camera, np.eye(4))
+        imu_from_camera = self._imu_from_camera(camera_frame.lstrip("/"), imu_frame.lstrip("/"))
+        return Rig(camera, imu_from_camera, self._pieces.imu_noise, self._pieces.time_offset_s)
+
+    def _published_camera(self) -> Camera:
+        if (info := self._camera_info) is None:
+            raise InputError(
+                f"The camera has no calibration: no camera_info, and no file. {HOW_TO_CALIBRATE}"
+            )
+        if self._rectified:
+            lens = np.reshape(info.p, (3, 4))[:, :3], "none", np.empty(0)
+        else:
+            lens = np.reshape(info.k, (3, 3)), info.distortion_model or "plumb_bob", np.array(info.d, float)
+        camera = checked_camera("camera_info", info.width, info.height, *lens)
+        # The message describes the whole sensor, of which the images may be a binned window.
+        whole, roi, bins = camera.pinhole, info.roi, (info.binning_x or 1, info.binning_y or 1)
+        pinhole = dataclasses.replace(
+            whole,
+            width=roi.width or whole.width,
+            height=roi.height or whole.height,
+            cx=whole.cx - roi.x_offset,
+            cy=whole.cy - roi.y_offset,
+        )
+        if bins != (1, 1):
+            pinhole = pinhole.resized(pinhole.width // bins[0], pinhole.height // bins[1])
+        return dataclasses.replace(camera, pinhole=pinhole)
+
+    def _imu_from_camera(self, camera_frame: str, imu_frame: str) -> Pose:
+        pieces = self._pieces
+        if pieces.imu_from_camera is not None:
+            return pieces.imu_from_camera
+        if pieces.mount_from_camera is not None:
+            mount_from_imu = np.eye(4) if pieces.mount_from_imu is None else pieces.mount_from_imu
+            return invert(mount_from_imu) @ pieces.mount_from_camera
+        # One name on both sensors is a driver's default, not a claim that their axes agree.
+        if camera_frame != imu_frame:
+            above_camera = self._ancestors(camera_frame)
+            for frame, frame_from_imu in self._ancestors(imu_frame).items():
+                if frame in above_camera:
+                    return invert(frame_from_imu) @ above_camera[frame]
+        frames = f" (from {imu_frame!r} to {camera_frame!r})" if camera_frame or imu_frame else ""
+        raise InputError(
+            f"The calibration has no transform between the IMU and the camera{frames}. {_HOW_TO_RELATE}"
+        )
+
+    def _ancestors(self, frame: str) -> dict[str, Pose]:
+        """`ancestor_from_frame` for the frame itself and each one above it, nearest first."""
+        poses = {frame: np.eye(4)}
+        while frame in self._links:
+            link = self._links[frame]
+            if (parent := link.header.frame_id.lstrip("/")) in poses:
+                break
+            poses[parent] = _parent_from_child(link) @ poses[frame]
+            frame = parent
+        return poses
+
+
+def _parent_from_child(link: Any) -> Pose:
+    shift, turn = link.transform.translation, link.transform.rotation
+    row = np.array([shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w])
+    if not np.isfinite(row).all() or abs(np.linalg.norm(row[3:]) - 1) > 0.02:
+        raise InputError(
+            f"The transform from {link.header.frame_id!r} to {link.child_frame_id!r} on /tf_static is not "
+            f"rigid: x y z qx qy qz qw are {' '.join(f'{value:g}' for value in row)}. "
+            "Publish a unit quaternion."
+        )
+    return pose_from_row(row)

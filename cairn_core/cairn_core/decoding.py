@@ -1,0 +1,87 @@
+"""Sensor messages to measurements. rclpy's and rosbags' messages have the same fields, so both fit."""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+
+from cairn_core.errors import InputError
+from cairn_core.images import compressed_frame, decode_photo, raw_frame
+from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
+
+__all__ = [
+    "decode_frame",
+    "decode_gnss",
+    "decode_imu",
+    "decode_photo",
+    "decode_pressure",
+    "decode_serialized_imu",
+    "is_depth",
+    "stamp_ns",
+]
+
+# sensor_msgs/Imu in CDR, by its first two bytes: the stamp and the length of the frame's name; then, past the
+# name, the two vectors between the orientation and the covariances.
+_IMU_LAYOUTS = {
+    mark: (struct.Struct(order + "4xiII"), struct.Struct(order + "104x3d72x3d72x"))
+    for mark, order in ((b"\0\0", ">"), (b"\0\1", "<"))
+}
+
+
+def stamp_ns(header_stamp: Any) -> int:
+    return header_stamp.sec * 1_000_000_000 + header_stamp.nanosec
+
+
+def is_depth(message: Any) -> bool:
+    """Whether an Image or CompressedImage holds distances rather than light."""
+    label = message.format if hasattr(message, "format") else message.encoding
+    return label.startswith(("16UC1", "32FC1")) or "compressedDepth" in label
+
+
+def decode_frame(message: Any) -> Frame:
+    """Takes an Image or a CompressedImage."""
+    stamp = stamp_ns(message.header.stamp)
+    if is_depth(message):
+        raise InputError("The image is a depth image. Choose the camera's colour or grey topic.")
+    if hasattr(message, "format"):
+        # As in "bayer_rggb8; png compressed bgr8": the last word, if any, is what the codec was given.
+        source, _, codec = message.format.partition(";")
+        encoding = codec.partition("compressed")[2].strip() or source
+        return compressed_frame(stamp, bytes(message.data), encoding)
+    data = np.frombuffer(message.data, np.uint8)
+    size = (message.width, message.height)
+    return raw_frame(stamp, data, message.encoding, *size, message.step, bool(message.is_bigendian))
+
+
+def decode_imu(message: Any) -> ImuSample:
+    gyro, accel = message.angular_velocity, message.linear_acceleration
+    return ImuSample(stamp_ns(message.header.stamp), (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
+
+
+def decode_serialized_imu(cdr: bytes) -> ImuSample:
+    """`decode_imu` without building the message, which would cost several times as much as the rest."""
+    try:
+        header, vectors = _IMU_LAYOUTS[cdr[:2]]
+        sec, nanosec, name_bytes = header.unpack_from(cdr)
+        # Doubles are aligned to 8 bytes, counted from the end of the 4-byte preamble.
+        values = vectors.unpack_from(cdr, 4 + (12 + name_bytes + 7) // 8 * 8)
+    except (KeyError, struct.error) as error:
+        raise InputError("An IMU message is damaged. Check the recording or the IMU's driver.") from error
+    return ImuSample(sec * 1_000_000_000 + nanosec, values[:3], values[3:])
+
+
+def decode_gnss(message: Any) -> GnssFix | None:
+    """None while the receiver has no fix."""
+    if message.status.status < 0 or not math.isfinite(message.latitude + message.longitude):
+        return None
+    known = message.position_covariance_type != 0 and message.position_covariance[0] > 0
+    east, north, up = (
+        math.sqrt(v) if known and v > 0 else math.nan for v in message.position_covariance[::4]
+    )
+    stamp = stamp_ns(message.header.stamp)
+    return GnssFix(stamp, message.latitude, message.longitude, message.altitude, (east, north, up))
+
+
+def decode_pressure(message: Any) -> Pressure:
+    return Pressure(stamp_ns(message.header.stamp), message.fluid_pressure)
