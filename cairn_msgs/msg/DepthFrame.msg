@@ -1,0 +1,8 @@
+# What one keyframe's camera measured. Every keyframe gives one, in order.
+# The images are row-major, and empty if nothing was measured.
+Key key
+builtin_interfaces/Time stamp
+Pinhole view
+float32[] depth_m  # along z; 0 where unknown
+float32[] sigma_m
+uint8[] rgb
