@@ -1,0 +1,1 @@
+"""A simulated flight along a facade, with exact truth. See docs/simulator.md."""

@@ -1,0 +1,46 @@
+"""A plan's world, which can be asked for the truth without writing anything."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cairn_bringup.simulator import imu
+from cairn_bringup.simulator.camera import make_camera, make_mount, pixel_rays
+from cairn_bringup.simulator.facade import design_facade
+from cairn_bringup.simulator.motion import Motion
+from cairn_bringup.simulator.plan import FlightPlan
+from cairn_bringup.simulator.raycast import Raycaster, View
+from cairn_bringup.simulator.surface import Surface, build_surface
+from cairn_bringup.simulator.textures import bake_textures
+from cairn_core.geometry import Pose
+from cairn_core.rig import Rig
+
+
+class Simulation:
+    """The building and its textures are made when first needed."""
+
+    def __init__(self, plan: FlightPlan):
+        self.plan = plan
+        self.motion = Motion(plan)
+        self.rig = Rig(make_camera(plan), make_mount(), imu.NOISE, plan.time_offset_s)
+
+    @cached_property
+    def surface(self) -> Surface:
+        return build_surface(design_facade(self.plan))
+
+    @cached_property
+    def rays(self) -> np.ndarray:
+        """(H, W, 2): where each pixel meets the camera's plane z = 1."""
+        return pixel_rays(self.rig.camera)
+
+    def world_from_camera(self, time_s: np.ndarray | float) -> Pose:
+        return self.motion.pose(time_s) @ self.rig.body_from_camera
+
+    def render(self, world_from_camera: Pose) -> View:
+        """Through the rig's lens, so the depth image is distorted like the picture."""
+        return self._raycaster.draw(world_from_camera)
+
+    @cached_property
+    def _raycaster(self) -> Raycaster:
+        textures = bake_textures(self.plan, self.surface)
+        return Raycaster(self.surface, textures, self.rays, self.rig.camera.pinhole.fx)
