@@ -1,6 +1,7 @@
 """Recordings that are folders of image files: EuRoC's layout and TUM's."""
 
 import heapq
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
 from cairn_core.measurements import Frame, ImuSample
 from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table
+from cairn_core.text import read_text
 
 
 def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
@@ -59,6 +61,11 @@ def _existing(paths: list[Path]) -> list[Path]:
 
 def _read_imu(path: Path) -> list[ImuSample]:
     columns = "nanoseconds gyro_x gyro_y gyro_z accel_x accel_y accel_z"
+    header = read_text(path).partition("\n")[0]
+    if re.search(r"(?i)\b(a_RS|acc|a_?x).*\b(w_RS|gyr|w_?x)", header):
+        raise InputError(
+            f"The header of {path} has the accelerometer before the gyro. Reorder it as: {columns}."
+        )
     rows = zip(*read_table(path, columns, NANOSECONDS, number), strict=True)
     return [ImuSample(stamp_ns, (wx, wy, wz), (ax, ay, az)) for stamp_ns, (wx, wy, wz, ax, ay, az) in rows]
 

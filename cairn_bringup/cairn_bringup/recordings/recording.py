@@ -28,11 +28,12 @@ class Recording:
     def measurements(self) -> Iterator[Measurement]:
         """With outside poses, each frame comes just after its pose; frames with none are left out."""
         self.frames_dropped, self.warnings[:] = 0, self._source.warnings
-        unposed = 0
+        found = unposed = 0
         for sample in self._source.samples():
             if not isinstance(sample, Shot):
                 yield sample
                 continue
+            found += 1
             stamp_ns = sample.stamp_ns + self._offset_ns
             pose = self._poses.at(stamp_ns) if self._poses else None
             if self._poses and pose is None:
@@ -41,6 +42,8 @@ class Recording:
                 if pose is not None:
                     yield OutsidePose(stamp_ns, pose)
                 yield frame
+        if found < self.frame_count:
+            self.warnings.append(f"The recording lists {self.frame_count} frames, but holds only {found}.")
         if unposed:
             self.warnings.append(
                 f"{unposed} of {self.frame_count} frames have no outside pose and were left out."
