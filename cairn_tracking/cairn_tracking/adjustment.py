@@ -1,0 +1,152 @@
+"""The joint adjustment of keyframes' states and the camera's timing. Start, window and finish all use it.
+
+The unknowns are the time offset, the readout time, and then a 15-number change for each node.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+import scipy.sparse.linalg
+
+from cairn_tracking.inertial import Delta
+from cairn_tracking.reprojection import Anchors, Reprojection
+from cairn_tracking.state import CHANGE, VELOCITY, change_between, changed, pose_of, rotation_of
+
+TIMING = 2
+OUTLIER_SIGMAS = 4.0
+
+_REST_SIGMA_M_S = 0.01
+_MOST_DENSE_NODES = 60
+
+
+@dataclass(frozen=True)
+class Estimate:
+    timing_s: np.ndarray  # the time offset, and the rolling shutter's readout
+    states: np.ndarray  # (nodes, 21)
+
+    def moved(self, step: np.ndarray) -> "Estimate":
+        return Estimate(
+            self.timing_s + step[:TIMING], changed(self.states, step[TIMING:].reshape(-1, CHANGE))
+        )
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A quadratic cost on the timing and the first nodes."""
+
+    about: Estimate
+    hessian: np.ndarray
+    gradient: np.ndarray
+
+    @staticmethod
+    def at_start(state: np.ndarray, offset_s: float) -> "Prior":
+        """Pins what nothing can observe, position and heading, and says what biases and timing are usual."""
+        sigmas = [0.03, 0.01, *[np.inf] * 3, *[1e-3] * 3, *[np.inf] * 3, *[0.05] * 3, *[0.15] * 3]
+        hessian = np.diag(np.array(sigmas) ** -2.0)
+        up_body = rotation_of(state)[2]
+        hessian[TIMING : TIMING + 3, TIMING : TIMING + 3] = np.outer(up_body, up_body) / 1e-3**2
+        unbiased = np.concatenate([state[: VELOCITY.stop], np.zeros(6)])
+        return Prior(Estimate(np.array([offset_s, 0.0]), unbiased[None]), hessian, np.zeros(len(hessian)))
+
+    def offset(self, estimate: Estimate) -> np.ndarray:
+        states = change_between(self.about.states, estimate.states[: len(self.about.states)])
+        return np.concatenate([estimate.timing_s - self.about.timing_s, states.ravel()])
+
+
+@dataclass(frozen=True)
+class Linearised:
+    estimate: Estimate
+    cost: float
+    hessian: Any  # dense for a window, sparse for a flight
+    gradient: np.ndarray
+    anchors: Anchors
+
+    def without_first_node(self) -> Prior:
+        """What the rest must remember of it."""
+        gone = np.zeros(len(self.gradient), bool)
+        gone[TIMING : TIMING + CHANGE] = True
+        link = self.hessian[gone][:, ~gone]
+        gain = np.linalg.solve(self.hessian[gone][:, gone], link).T
+        hessian = self.hessian[~gone][:, ~gone] - gain @ link
+        rest = Estimate(self.estimate.timing_s, self.estimate.states[1:])
+        return Prior(rest, (hessian + hessian.T) / 2, self.gradient[~gone] - gain @ self.gradient[gone])
+
+
+class Adjustment:
+    def __init__(self, prior: Prior, deltas: Sequence[Delta], at_rest: Sequence[bool], vision: Reprojection):
+        """`deltas[n]` joins node n to the next. Both it and `at_rest` may stop short of the last node."""
+        self._prior, self._deltas, self._vision = prior, deltas, vision
+        self._resting = np.flatnonzero(at_rest)
+        self._whitening = np.array([delta.whitening for delta in deltas])
+
+        firsts = TIMING + CHANGE * np.arange(vision.nodes)
+        # The timing's block is padded to six with zeros, which may land anywhere.
+        self._vision_columns = np.vstack([np.arange(6) % TIMING, firsts[:, None] + np.arange(6)])
+        self._imu_columns = firsts[: len(deltas), None] + np.arange(2 * CHANGE)
+        self._rest_columns = (firsts[self._resting, None] + np.arange(6, 9)).reshape(-1, 1)
+        self._prior_columns = np.arange(len(prior.gradient))[None]
+        self._size = TIMING + CHANGE * vision.nodes
+        squares = [(c, c) for c in (self._imu_columns, self._rest_columns, self._prior_columns)]
+        pairs = [tuple(self._vision_columns[vision.pairs.T]), *squares]
+        self._cells = np.concatenate([(r[:, :, None] * self._size + c[:, None, :]).ravel() for r, c in pairs])
+        # The Hessian is built as U + U', so blocks that are their own mirror image count half.
+        self._vision_share = np.where(vision.pairs[:, 0] == vision.pairs[:, 1], 0.5, 1.0)[:, None, None]
+
+    def solve(self, estimate: Estimate, rounds: int, enough: float = 1.0) -> Linearised:
+        """Levenberg-Marquardt, until a step promises to lower the cost by less than `enough`."""
+        best, damping = self.linearise(estimate), 1e-10
+        for _ in range(rounds):
+            step = _solve(best.hessian, -best.gradient, damping)
+            if step is not None and -step @ best.gradient < enough:
+                break
+            trial = None if step is None else self.linearise(best.estimate.moved(step))
+            if trial is not None and trial.cost < best.cost:
+                best, damping = trial, damping / 10
+            else:
+                damping = max(damping * 30, 1e-7)
+        return best
+
+    def linearise(self, estimate: Estimate) -> Linearised:
+        states, prior = estimate.states, self._prior
+        seen = self._vision.reduce(pose_of(states), estimate.timing_s)
+        felt = self._whitening @ np.array([d.compare(*states[n : n + 2]) for n, d in enumerate(self._deltas)])
+        felt = felt.swapaxes(1, 2) @ felt
+        creep = states[self._resting, VELOCITY].ravel() / _REST_SIGMA_M_S
+        offset = prior.offset(estimate)
+        pull = prior.gradient + prior.hessian @ offset
+
+        cost = seen.cost + felt[:, -1, -1].sum() + creep @ creep + offset @ (prior.gradient + pull)
+        columns = (self._vision_columns, self._imu_columns, self._rest_columns, self._prior_columns)
+        slopes = (seen.gradient, felt[:, :-1, -1], creep / _REST_SIGMA_M_S, pull)
+        gradient = np.bincount(_joined(columns), _joined(slopes), self._size)
+        rest = np.full(len(creep), 0.5 / _REST_SIGMA_M_S**2)
+        values = _joined((seen.blocks * self._vision_share, felt[:, :-1, :-1] / 2, rest, prior.hessian / 2))
+        if len(states) <= _MOST_DENSE_NODES:
+            upper = np.bincount(self._cells, values, self._size**2).reshape(self._size, self._size)
+        else:
+            upper = scipy.sparse.csc_array(
+                (values, divmod(self._cells, self._size)), (self._size, self._size)
+            )
+        return Linearised(estimate, cost, upper + upper.T, gradient, seen.anchors)
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate(arrays, axis=None)
+
+
+def _solve(hessian: Any, target: np.ndarray, damping: float) -> np.ndarray | None:
+    """None if the damped Hessian is not positive definite."""
+    padding = damping * hessian.diagonal() + 1e-6
+    try:
+        if isinstance(hessian, np.ndarray):
+            factor = scipy.linalg.cho_factor(hessian + np.diag(padding), overwrite_a=True, check_finite=False)
+            return scipy.linalg.cho_solve(factor, target, check_finite=False)
+        padded = (hessian + scipy.sparse.diags_array(padding)).tocsc()
+        symmetric = {"SymmetricMode": True}
+        return scipy.sparse.linalg.splu(padded, "MMD_AT_PLUS_A", 0.0, options=symmetric).solve(target)
+    except (np.linalg.LinAlgError, RuntimeError):
+        return None

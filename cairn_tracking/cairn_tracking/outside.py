@@ -1,0 +1,61 @@
+"""Poses from outside, such as a file. Tracking only triangulates anchors for them."""
+
+import numpy as np
+
+from cairn_core.geometry import interpolate, invert
+from cairn_core.rig import Rig
+from cairn_tracking.draft import Draft
+from cairn_tracking.samples import Samples
+from cairn_tracking.settings import TrackingSettings
+from cairn_tracking.small import log
+from cairn_tracking.state import VELOCITY, make_state, pose_of
+from cairn_tracking.tracks import Tracks
+from cairn_tracking.window import Window
+
+OUTSIDE_POSE = np.dtype([("stamp_ns", "<i8"), ("odom_from_body", "<f8", (4, 4))])
+
+_MIN_SIGHTINGS = 3  # two agree on any mismatch along the epipolar line
+
+
+class Outside:
+    metric = confirmed = True
+
+    def __init__(self, rig: Rig, settings: TrackingSettings, poses: Samples):
+        self._settings, self._poses, self._stamp_ns = settings, poses, 0
+        self.window = Window(rig)
+        self.state, self.turn_rate_rad_s = make_state(np.eye(4), np.zeros(9)), np.zeros(3)
+
+    def predict(self, stamp_ns: int) -> np.ndarray:
+        near, before = self._poses.covering(stamp_ns, stamp_ns), pose_of(self.state)
+        pose = near["odom_from_body"][0]
+        if len(near) > 1:
+            share = (stamp_ns - near["stamp_ns"][0]) / (near["stamp_ns"][1] - near["stamp_ns"][0])
+            pose = interpolate(pose, near["odom_from_body"][1], share)
+        self.state, step = make_state(pose, np.zeros(9)), invert(before) @ pose
+        if self._stamp_ns:
+            step_s = (stamp_ns - self._stamp_ns) * 1e-9
+            self.state[VELOCITY] = (pose - before)[:3, 3] / step_s
+            self.turn_rate_rad_s = log(step[:3, :3].copy()) / step_s
+        self._stamp_ns = stamp_ns
+        return step[:3, :3]
+
+    def correct(self, tracks: Tracks) -> None:
+        """Outside poses are taken as they come."""
+
+    def add_keyframe(self, draft: Draft, tracks: Tracks) -> None:
+        window = self.window
+        if len(window.drafts) >= self._settings.window_keyframes:
+            window.forget_first()
+        window.add(draft)
+        anchors = (
+            window.vision(window.sightings).reduce(pose_of(window.estimate().states), window.timing_s).anchors
+        )
+        _, track, counts = np.unique(window.sightings["track"], return_inverse=True, return_counts=True)
+        anchors.inverse_depth_sigma[counts[track] < _MIN_SIGHTINGS] = np.inf
+        window.take_anchors(anchors)
+
+    def advice(self) -> str:
+        return ""
+
+    def loss(self) -> str:
+        return ""

@@ -1,0 +1,42 @@
+"""A sensor's recent samples, in time order."""
+
+import bisect
+
+import numpy as np
+
+
+class Samples:
+    def __init__(self, kind: np.dtype):
+        self._table, self._count = np.empty(256, kind), 0
+        self.newest_ns: int | None = None
+        self.received = self.refused = 0
+
+    def append(self, sample: tuple) -> None:
+        """Repeated and backward stamps are counted and left out."""
+        self.received += 1
+        if self.newest_ns is not None and sample[0] <= self.newest_ns:
+            self.refused += 1
+            return
+        if self._count == len(self._table):
+            self._table = np.concatenate([self._table, np.empty_like(self._table)])
+        self._table[self._count], self.newest_ns = sample, sample[0]
+        self._count += 1
+
+    def covering(self, start_ns: int, end_ns: int) -> np.ndarray:
+        """The samples between two moments, and one beyond each where there is one."""
+        return self._table[max(self._after(start_ns) - 1, 0) : min(self._after(end_ns - 1) + 1, self._count)]
+
+    def between(self, after_ns: int, until_ns: int) -> np.ndarray:
+        return self._table[self._after(after_ns) : self._after(until_ns)]
+
+    def take_new(self) -> np.ndarray:
+        table, self._count = self._table[: self._count].copy(), 0
+        return table
+
+    def forget_before(self, stamp_ns: int) -> None:
+        """Tables handed out earlier stay valid."""
+        first = max(self._after(stamp_ns) - 1, 0)
+        self._table, self._count = self._table[first : self._count + 256].copy(), self._count - first
+
+    def _after(self, stamp_ns: int) -> int:
+        return bisect.bisect_right(self._table["stamp_ns"], stamp_ns, hi=self._count)

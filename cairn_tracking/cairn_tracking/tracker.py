@@ -1,0 +1,212 @@
+"""The tracking stage: measurements in; poses and keyframes out."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cairn_core.geometry import invert
+from cairn_core.measurements import (
+    GNSS,
+    IMU,
+    PRESSURE,
+    Frame,
+    GnssFix,
+    ImuSample,
+    Measurement,
+    OutsidePose,
+    Pressure,
+)
+from cairn_core.records import Keyframe, KeyframePoses, Leg, Odometry
+from cairn_core.rig import Rig
+from cairn_tracking.draft import Draft, FramePose
+from cairn_tracking.logbook import Logbook
+from cairn_tracking.odometer import Odometer
+from cairn_tracking.outside import OUTSIDE_POSE, Outside
+from cairn_tracking.samples import Samples
+from cairn_tracking.settings import TrackingSettings
+from cairn_tracking.state import VELOCITY, pose_of, rotation_of
+from cairn_tracking.tracks import Tracks
+from cairn_tracking.visual_inertial import REST_S, VisualInertial
+
+_MOST_WAITING_FRAMES = 60  # for the IMU to catch up
+_MIN_TRACKS = 12  # a barer frame is no keyframe
+_MIN_SURVIVING_SHARE = 0.6
+_MIN_KEYFRAME_STEP_S = 0.14
+_START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
+_LONGEST_IMU_GAP_S = 1.0
+
+
+@dataclass(frozen=True)
+class Step:
+    odometry: Odometry | None = None
+    keyframes: list[tuple[Keyframe, Leg]] = field(default_factory=list)
+    poses: KeyframePoses | None = None
+
+
+class Tracker:
+    def __init__(self, rig: Rig, settings: TrackingSettings, outside_poses: bool = False):
+        self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
+        kinds = {ImuSample: IMU, GnssFix: GNSS, Pressure: PRESSURE, OutsidePose: OUTSIDE_POSE}
+        self._samples: dict[type, Samples] = {sensor: Samples(kind) for sensor, kind in kinds.items()}
+        self._motion = self._samples[OutsidePose if outside_poses else ImuSample]
+        self._waiting: deque[Frame] = deque()
+        self._tracks = Tracks(rig.camera, settings.corners)
+        self._logbook = Logbook(rig)
+        self._odometer = self._new_odometer(rig.time_offset_s)
+        self._frame: Frame | None = None  # the newest that was tracked
+        self._stamp_ns = self._frames = self._dropped = 0
+        self._leg: list[FramePose] = []
+        self._warnings: list[str] = []
+
+    def feed(self, measurement: Measurement) -> list[Step]:
+        """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp."""
+        if isinstance(measurement, Frame):
+            self._frames += 1
+            self._waiting.append(measurement)
+            if len(self._waiting) > _MOST_WAITING_FRAMES:
+                self._waiting.popleft()
+                self._dropped += 1
+        else:
+            self._samples[type(measurement)].append(measurement)
+        steps = []
+        while self._waiting and (stamp_ns := self._on_imu_clock(self._waiting[0])) <= (
+            self._motion.newest_ns or -1
+        ):
+            frame = self._waiting.popleft()
+            if self._is_usable(frame, stamp_ns):
+                steps.append(self._track(frame, stamp_ns))
+            else:
+                self._dropped += 1
+        return steps
+
+    def close(self) -> list[Step]:
+        """End the last leg with a keyframe. Feeding may go on afterwards."""
+        keyframes = self._make_keyframe() if self._leg and self._odometer.confirmed else []
+        return [Step(None, keyframes, self._logbook.close())] if len(self._logbook.poses) else []
+
+    @property
+    def advice(self) -> str:
+        if self._frame is not None:
+            return self._odometer.advice()
+        if not self._frames:
+            return "No image has arrived. Check the camera's topic."
+        return "No image has IMU samples at its time. Check that the IMU is on, and on the camera's clock."
+
+    def progress(self) -> dict:
+        imu = self._samples[ImuSample]
+        refused = f"{imu.refused} IMU samples had repeated or backward stamps, and were left out."
+        return {
+            "duration_s": (self._frame.stamp_ns - self._logbook.scan) * 1e-9 if self._frame else 0.0,
+            "frames": self._frames,
+            "frames_dropped": self._dropped,
+            "imu_samples": imu.received,
+            "time_offset_s": float(self._odometer.window.timing_s[0]),
+            "outside_poses": self._outside_poses,
+            "warnings": self._warnings + [refused] * bool(imu.refused),
+            "advice": self.advice,
+        }
+
+    def _track(self, frame: Frame, stamp_ns: int) -> Step:
+        step_s, mount = (stamp_ns - self._stamp_ns) * 1e-9, self._rig.body_from_camera[:3, :3]
+        self._logbook.scan = self._logbook.scan if self._frame else frame.stamp_ns
+        self._frame, self._stamp_ns = frame, stamp_ns
+        previous_from_body = self._odometer.predict(stamp_ns)
+        self._tracks.follow(frame.grey, mount.T @ previous_from_body.T @ mount, step_s)
+        self._odometer.correct(self._tracks)
+        if reason := self._odometer.loss():
+            return self._lose(reason)
+
+        odometry = self._note_pose()
+        keyframes = self._make_keyframe() if self._wants_keyframe() else []
+        return Step(odometry, keyframes, self._logbook.poses if keyframes else None)
+
+    def _on_imu_clock(self, frame: Frame) -> int:
+        return frame.stamp_ns + round(self._odometer.window.timing_s[0] * 1e9)
+
+    def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
+        if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
+            return False
+        before = self._motion.covering(stamp_ns, stamp_ns)["stamp_ns"][0]
+        return bool(0 <= stamp_ns - before < _LONGEST_IMU_GAP_S * 1e9)
+
+    def _note_pose(self) -> Odometry | None:
+        odometer, drafts = self._odometer, self._odometer.window.drafts
+        pose = pose_of(odometer.state)
+        if not drafts:
+            self._leg.clear()
+            self._forget_samples()
+        previous_from_body = invert(pose_of(drafts[-1].state)) @ pose if drafts else np.eye(4)
+        self._leg.append(FramePose(self._stamp_ns, previous_from_body, pose if odometer.metric else None))
+        if not odometer.metric:
+            return None
+        velocity_body = odometer.state[VELOCITY] @ rotation_of(odometer.state)
+        segment = self._logbook.segment
+        return Odometry(self._stamp_ns, segment, np.eye(4), pose, velocity_body, odometer.turn_rate_rad_s)
+
+    def _wants_keyframe(self) -> bool:
+        drafts = self._odometer.window.drafts
+        since_s = (self._stamp_ns - drafts[-1].stamp_ns) * 1e-9 if drafts else math.inf
+        if since_s < _MIN_KEYFRAME_STEP_S:
+            return False
+        return (
+            not drafts
+            or (not self._odometer.metric and since_s > _START_KEYFRAME_STEP_S)
+            or self._tracks.surviving_share() < _MIN_SURVIVING_SHARE
+            or self._tracks.parallax_rad() > math.radians(self._settings.keyframe_parallax_deg)
+        )
+
+    def _make_keyframe(self) -> list[tuple[Keyframe, Leg]]:
+        """Returns the keyframes that can now be sent: none, this one, or all that waited for it."""
+        odometer = self._odometer
+        self._tracks.refresh()
+        if len(self._tracks) < _MIN_TRACKS and not odometer.confirmed:
+            return []
+        odometer.add_keyframe(self._draft(), self._tracks)
+        self._leg = []
+        self._forget_samples()
+        if odometer.metric:
+            self._logbook.hold(odometer.window.drafts)
+        return self._logbook.send(odometer.window.drafts) if odometer.confirmed else []
+
+    def _draft(self) -> Draft:
+        assert self._frame is not None
+        odometer, stamp_ns = self._odometer, self._stamp_ns
+        since_ns = odometer.window.drafts[-1].stamp_ns if odometer.window.drafts else stamp_ns
+        return Draft(
+            stamp_ns,
+            offset_s=(stamp_ns - self._frame.stamp_ns) * 1e-9,
+            photo=self._frame.photo(),
+            observations=self._tracks.mark_keyframe(),
+            frames=self._leg,
+            imu=self._samples[ImuSample].covering(since_ns, stamp_ns).copy(),
+            gnss=self._samples[GnssFix].take_new(),
+            pressure=self._samples[Pressure].take_new(),
+            state=odometer.state,
+        )
+
+    def _forget_samples(self) -> None:
+        for sensor in (ImuSample, OutsidePose):
+            self._samples[sensor].forget_before(self._stamp_ns - round(REST_S * 1e9))
+
+    def _lose(self, reason: str) -> Step:
+        lost, self._leg = self._odometer, []
+        self._odometer = self._new_odometer(
+            lost.window.timing_s[0] if lost.metric else lost.window.rig.time_offset_s
+        )
+        if not lost.metric:
+            return Step()
+        at_s = (self._stamp_ns - self._logbook.scan) * 1e-9
+        self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.")
+        self._logbook.end_segment()
+        return Step(poses=self._logbook.close())
+
+    def _new_odometer(self, offset_s: float) -> Odometer:
+        if self._outside_poses:
+            return Outside(self._rig, self._settings, self._motion)
+        cameras = self._logbook.poses.map_from_camera
+        origin_m = cameras[-1, :3, 3] if len(cameras) else np.zeros(3)
+        return VisualInertial(
+            replace(self._rig, time_offset_s=offset_s), self._settings, self._motion, origin_m
+        )

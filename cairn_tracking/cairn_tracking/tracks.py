@@ -1,0 +1,169 @@
+"""The corners being followed, and what they say of the camera's motion."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+
+from cairn_core.camera import Camera, Pinhole
+from cairn_core.records import OBSERVATION
+from cairn_tracking import flow, patches
+
+_MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
+_MIN_CORRELATION = 0.85
+_MAX_CREEP_PX = 1.5  # between the flow and the corner's first picture
+_MAX_STRETCH = 1.7
+_MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
+_STILL_PX = 0.5
+_MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis
+
+_TRACK = np.dtype(
+    [
+        ("id", "i8"),
+        ("slot", "i8"),  # of its patch
+        ("pixel", "f8", 2),
+        ("ray", "f8", 3),  # z = 1
+        ("flow_px_s", "f8", 2),
+        ("drift_s", "f8", 3),  # how fast the ray moves, turning apart
+        ("shape", "f8", (2, 2)),  # of the patch's warp
+        ("keyframe_ray", "f8", 3),
+        ("still_pixel", "f8", 2),
+    ]
+)
+
+
+def shrink_factor(camera: Camera) -> int:
+    factor = 1
+    while camera.pinhole.width * camera.pinhole.height > _MAX_PIXELS * factor**2:
+        factor *= 2
+    return factor
+
+
+def shrunk(grey: np.ndarray, factor: int) -> np.ndarray:
+    """Pixel p of the result is pixel p * factor of the image."""
+    return (
+        np.require(grey, requirements=["C", "W"]) if factor == 1 else shrunk(cv2.pyrDown(grey), factor // 2)
+    )
+
+
+class Tracks:
+    def __init__(self, camera: Camera, wanted: int):
+        self._factor, self._wanted = shrink_factor(camera), wanted
+        lens = Pinhole(*(value / self._factor for value in dataclasses.astuple(camera.pinhole)))  # type: ignore[arg-type]
+        self._camera = dataclasses.replace(camera, pinhole=lens)
+        self._templates, self._solvers = patches.prepare(np.zeros((wanted, patches.SIDE, patches.SIDE)))
+        self._pyramid: flow.Pyramid = ()
+        self._next_id = self._count_at_keyframe = 0
+        self._camera_from_keyframe = np.eye(3)
+        self.table = np.zeros(0, _TRACK)
+        self.still_s = 0.0  # for how long the image has not moved
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def follow(self, grey: np.ndarray, camera_from_previous: np.ndarray, step_s: float) -> None:
+        """Into the next frame. Brickwork aliases, so each search starts where turn and drift predict."""
+        before, self._pyramid = self._pyramid, flow.make_pyramid(shrunk(grey, self._factor))
+        self._camera_from_keyframe = camera_from_previous @ self._camera_from_keyframe
+        self._keep(self.table["ray"] @ camera_from_previous[2] > 0.2)
+        if len(self):
+            turned = _on_plane(self.table["ray"] @ camera_from_previous.T)
+            guesses = self._camera.project(turned + self.table["drift_s"] * step_s)
+            found = flow.follow(before, self._pyramid, self.table["pixel"].copy(), guesses)
+            self.table["flow_px_s"] = (found - self.table["pixel"]) / step_s
+            alive = self._move_to(found)
+            self.table["drift_s"] = (self.table["ray"] - turned[alive]) / step_s
+        moved_px = np.hypot(*(self.table["pixel"] - self.table["still_pixel"]).T)
+        self.still_s += step_s
+        if 2 * np.count_nonzero(moved_px < _STILL_PX) <= len(self):
+            self.still_s, self.table["still_pixel"] = 0.0, self.table["pixel"]
+
+    def end(self, ids: np.ndarray) -> None:
+        if len(ids):
+            self._keep(~np.isin(self.table["id"], ids))
+
+    def points_at_mid_frame(self, readout_s: float) -> np.ndarray:
+        """On the plane z = 1, as if every row were exposed with the middle one."""
+        lens = self._camera.pinhole
+        late_s = readout_s * (self.table["pixel"][:, 1:] / lens.height - 0.5)
+        return self.table["ray"][:, :2] - late_s * self.table["flow_px_s"] / lens.fx
+
+    def _keep(self, which: np.ndarray) -> None:
+        if not which.all():
+            self.table = self.table.compress(which)
+
+    def surviving_share(self) -> float:
+        return len(self) / max(self._count_at_keyframe, 1)
+
+    def parallax_rad(self) -> float:
+        """The median since the last keyframe, turning apart."""
+        if not len(self):
+            return 0.0
+        turned = _on_plane(self.table["keyframe_ray"] @ self._camera_from_keyframe.T)
+        return float(np.median(np.linalg.norm(self.table["ray"] - turned, axis=1)))
+
+    def refresh(self) -> None:
+        """Pin each track to its first picture, and find new corners where there are none."""
+        self._pin()
+        self._replenish()
+
+    def mark_keyframe(self) -> np.ndarray:
+        """Returns this frame's OBSERVATION table."""
+        self.table["keyframe_ray"] = self.table["ray"]
+        self._camera_from_keyframe, self._count_at_keyframe = np.eye(3), len(self)
+        observations = np.empty(len(self), OBSERVATION)
+        observations["track"] = self.table["id"]
+        observations["pixel"] = self.table["pixel"] * self._factor
+        observations["flow_px_s"] = self.table["flow_px_s"] * self._factor
+        observations["depth_m"] = observations["sigma_m"] = np.nan
+        return observations
+
+    def _move_to(self, pixels: np.ndarray) -> np.ndarray:
+        alive = np.isfinite(pixels[:, 0])
+        self._keep(alive)
+        self.table["pixel"], self.table["ray"][:, :2] = pixels[alive], self._camera.unproject(pixels[alive])
+        return alive
+
+    def _pin(self) -> None:
+        pixels, slots = self.table["pixel"], self.table["slot"]
+        warps = np.concatenate([self.table["shape"], pixels[:, :, None]], axis=2)
+        correlation = patches.align(self._pyramid[0], self._templates[slots], self._solvers[slots], warps)
+        stretch = np.linalg.norm(warps[:, :, :2], axis=1)
+        good = (correlation > _MIN_CORRELATION) & (np.hypot(*(warps[:, :, 2] - pixels).T) < _MAX_CREEP_PX)
+        good &= (stretch.max(axis=1) < _MAX_STRETCH) & (stretch.min(axis=1) > 1 / _MAX_STRETCH)
+        self.table["shape"] = warps[:, :, :2]
+        self._move_to(np.where(good[:, None], warps[:, :, 2], np.nan))
+
+    def _replenish(self) -> None:
+        if len(self) > 0.9 * self._wanted:
+            return
+        pixels = self._find_corners()
+        cut, rays = patches.cut(self._pyramid[0], pixels), self._camera.unproject(pixels)
+        good = (cut.std(axis=(1, 2)) > _MIN_CONTRAST) & (np.hypot(*rays.T) < _MAX_RAY)
+        new = np.zeros(np.count_nonzero(good), _TRACK)
+        new["id"], self._next_id = self._next_id + np.arange(len(new)), self._next_id + len(new)
+        new["slot"] = np.setdiff1d(np.arange(self._wanted), self.table["slot"])[: len(new)]
+        new["pixel"] = new["still_pixel"] = pixels[good]
+        new["ray"], new["shape"] = np.column_stack([rays[good], np.ones(len(new))]), np.eye(2)
+        new["keyframe_ray"] = new["ray"]
+        if len(self):  # until it has moved, a corner is taken to move like its nearest neighbour
+            nearest = np.abs(new["pixel"][:, None] - self.table["pixel"]).sum(axis=2).argmin(axis=1)
+            for name in ("drift_s", "flow_px_s"):
+                new[name] = self.table[name][nearest]
+        self._templates[new["slot"]], self._solvers[new["slot"]] = patches.prepare(cut[good])
+        self.table = np.concatenate([self.table, new])
+
+    def _find_corners(self) -> np.ndarray:
+        """At half size: a patch needs texture, not an exact corner."""
+        half, margin = self._pyramid[1], patches.MARGIN_PX
+        spacing_px = round(0.55 * np.sqrt(half.size / self._wanted))
+        free = np.zeros_like(half)
+        free[margin:-margin, margin:-margin] = 1
+        for centre in np.rint(self.table["pixel"] / 2).astype(int).tolist():
+            cv2.circle(free, centre, spacing_px, 0, cv2.FILLED)
+        corners = cv2.goodFeaturesToTrack(half, self._wanted - len(self), 0.002, spacing_px, mask=free)
+        return np.empty((0, 2)) if corners is None else 2.0 * corners.reshape(-1, 2)
+
+
+def _on_plane(rays: np.ndarray) -> np.ndarray:
+    return rays / rays[:, 2:]

@@ -1,0 +1,85 @@
+"""After landing: every keyframe of a segment adjusted at once, with nothing frozen into a prior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cairn_core.geometry import Pose, invert, make_pose
+from cairn_core.records import KeyframePoses
+from cairn_core.scan import Scan
+from cairn_tracking.adjustment import OUTLIER_SIGMAS, Prior
+from cairn_tracking.draft import Draft
+from cairn_tracking.small import exp
+from cairn_tracking.state import GYRO_BIAS, POSITION, VELOCITY, make_state, pose_of, rotation_of
+from cairn_tracking.window import Window
+
+
+@dataclass(frozen=True)
+class AdjustedFlight:
+    poses: KeyframePoses
+    map_from_body: Pose  # (N, 4, 4), at the keyframes' stamps
+    time_offset_s: float
+
+
+def as_landed(scan: Scan) -> AdjustedFlight:
+    poses = scan.poses("landed")
+    map_from_body = poses.map_from_camera @ invert(scan.rig().body_from_camera)
+    return AdjustedFlight(poses, map_from_body, scan.note("tracking")["time_offset_s"])
+
+
+def adjust_flight(scan: Scan) -> AdjustedFlight:
+    landed = as_landed(scan)
+    if scan.note("tracking")["outside_poses"]:
+        return landed
+    drafts = _read_drafts(scan, landed.map_from_body)
+    cameras, offsets_s = np.empty_like(landed.map_from_body), {}
+    for segment in np.unique(landed.poses.segments):
+        members = np.flatnonzero(landed.poses.segments == segment)
+        window = Window(scan.rig())
+        window.add(*(drafts[index] for index in members))
+        _adjust(window)
+        cameras[members], offsets_s[segment] = _exposure_poses(window), float(window.timing_s[0])
+    bodies = pose_of(np.array([draft.state for draft in drafts]))
+    poses = replace(landed.poses, map_from_camera=cameras)
+    return AdjustedFlight(poses, bodies, offsets_s[poses.main_segment()])
+
+
+def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
+    drafts = []
+    for index, leg in enumerate(scan.legs()):
+        keyframe, state = scan.keyframe(index), make_state(map_from_body[index], leg.motion)
+        sensors = (leg.imu, leg.gnss, leg.pressure)
+        drafts.append(
+            Draft(
+                keyframe.stamp_ns,
+                leg.time_offset_s,
+                b"",
+                keyframe.observations,
+                [],
+                *sensors,
+                state,
+                leg.at_rest,
+            )
+        )
+    return drafts
+
+
+def _adjust(window: Window) -> None:
+    prior = Prior.at_start(window.drafts[0].state, window.rig.time_offset_s)
+    window.timing_s = np.array([window.drafts[-1].offset_s, 0.0])
+    for _ in range(2):
+        solved = window.adjust(prior, rounds=8)
+        window.accept(solved.estimate)
+        window.sightings = window.sightings.compress(solved.anchors.error_sigmas < OUTLIER_SIGMAS)
+
+
+def _exposure_poses(window: Window) -> Pose:
+    """map_from_camera when each photo was really taken, which is not its stamp if the offset has changed."""
+    poses = []
+    for draft in window.drafts:
+        late_s = window.timing_s[0] - draft.offset_s
+        turn = exp(late_s * (draft.imu["gyro_rad_s"][-4:].mean(axis=0) - draft.state[GYRO_BIAS]))
+        poses.append(
+            make_pose(rotation_of(draft.state) @ turn, draft.state[POSITION] + late_s * draft.state[VELOCITY])
+        )
+    return np.array(poses) @ window.rig.body_from_camera

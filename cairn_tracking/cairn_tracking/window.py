@@ -1,0 +1,104 @@
+"""The last few keyframes, adjusted together. What leaves the window stays as a prior."""
+
+import itertools
+
+import numpy as np
+
+from cairn_core.rig import Rig
+from cairn_tracking.adjustment import OUTLIER_SIGMAS, Adjustment, Estimate, Linearised, Prior
+from cairn_tracking.draft import Draft
+from cairn_tracking.inertial import Delta, densities
+from cairn_tracking.pnp import AnchorSet
+from cairn_tracking.reprojection import Anchors, Reprojection, by_track
+from cairn_tracking.sightings import SIGHTING, make_sightings, on_time, pixel_size
+from cairn_tracking.state import BIASES, GYRO_BIAS, pose_of
+
+TRACK_SIGMA_PX = 0.3
+
+_STALE_TURN_RAD = 0.005  # a larger correction for the gyro's bias is no longer linear
+
+
+class Window:
+    def __init__(self, rig: Rig):
+        self.rig, self.sigma = rig, TRACK_SIGMA_PX * pixel_size(rig.camera)
+        self.drafts: list[Draft] = []
+        self.sightings = np.empty(0, SIGHTING)
+        self.timing_s = np.array([rig.time_offset_s, 0.0])
+
+    def add(self, *drafts: Draft) -> None:
+        numbered = enumerate(drafts, len(self.drafts))
+        new = [make_sightings(d.observations, self.rig.camera, node, d.offset_s) for node, d in numbered]
+        self.sightings = by_track(np.concatenate([self.sightings, *new]))
+        self.drafts += drafts
+
+    def estimate(self) -> Estimate:
+        return Estimate(self.timing_s, np.array([draft.state for draft in self.drafts]))
+
+    def accept(self, estimate: Estimate) -> None:
+        self.timing_s = estimate.timing_s
+        for draft, state in zip(self.drafts, estimate.states, strict=True):
+            draft.state = state
+
+    def deltas(self) -> list[Delta]:
+        return [self._delta(before, after) for before, after in itertools.pairwise(self.drafts)]
+
+    def vision(self, sightings: np.ndarray) -> Reprojection:
+        return Reprojection(sightings, len(self.drafts), self.rig.body_from_camera, self.sigma)
+
+    def adjust(self, prior: Prior, rounds: int) -> Linearised:
+        at_rest = [draft.at_rest for draft in self.drafts]
+        adjustment = Adjustment(prior, self.deltas(), at_rest, self.vision(self.sightings))
+        return adjustment.solve(self.estimate(), rounds)
+
+    def take_anchors(self, anchors: Anchors) -> tuple[AnchorSet, np.ndarray]:
+        """Note the anchors in unsent drafts and drop outliers. Returns the newest anchors, and bad tracks."""
+        nodes, good = self.sightings["node"], anchors.error_sigmas < OUTLIER_SIGMAS
+        for node, draft in enumerate(self.drafts):
+            if draft.index is None:
+                known = (nodes == node) & good & anchors.have_depth()
+                rows = np.searchsorted(draft.observations["track"], self.sightings["track"][known])
+                depth_m = 1 / anchors.inverse_depth[known]
+                draft.observations["depth_m"] = draft.observations["sigma_m"] = np.nan
+                draft.observations["depth_m"][rows] = depth_m
+                draft.observations["sigma_m"][rows] = anchors.inverse_depth_sigma[known] * depth_m**2
+
+        newest = nodes == len(self.drafts) - 1
+        voting, bad_tracks = newest & good, self.sightings["track"][newest & ~good]
+        anchor_set = AnchorSet(
+            self.sightings["track"][voting],
+            on_time(self.sightings[voting], self.timing_s),
+            Anchors(*(column[voting] for column in anchors)),
+            pose_of(self.drafts[-1].state) @ self.rig.body_from_camera,
+        )
+        self.sightings = self.sightings.compress(good)
+        return anchor_set, bad_tracks
+
+    def marginalise_first(self, prior: Prior) -> Prior:
+        """The first keyframe's tracks go into the prior. Their newer half stays, so they keep a baseline."""
+        tracks, nodes = self.sightings["track"], self.sightings["node"]
+        leaving = np.isin(tracks, tracks[nodes == 0])
+        first, second = self.drafts[:2]
+        vision = self.vision(self.sightings.compress(leaving))
+        linearised = Adjustment(prior, [self._delta(first, second)], [first.at_rest], vision).linearise(
+            self.estimate()
+        )
+        self.sightings = self.sightings.compress(~leaving | (nodes >= len(self.drafts) // 2))
+        self.forget_first()
+        return linearised.without_first_node()
+
+    def forget_first(self) -> Draft:
+        self.sightings = self.sightings.compress(self.sightings["node"] > 0)
+        self.sightings["node"] -= 1
+        return self.drafts.pop(0)
+
+    def _delta(self, before: Draft, after: Draft) -> Delta:
+        delta = after.delta
+        if (
+            delta is None
+            or np.abs(before.state[GYRO_BIAS] - delta.biases[:3]).max() * delta.duration_s > _STALE_TURN_RAD
+        ):
+            noise = densities(self.rig.imu_noise)
+            after.delta = delta = Delta(
+                after.imu, before.stamp_ns, after.stamp_ns, before.state[BIASES], noise
+            )
+        return delta
