@@ -1,0 +1,98 @@
+"""The `cairn` command's arguments. All that is heavy is imported late, so that help is instant."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from cairn_core.errors import CairnError
+
+_MAX_PICTURE_PX = 8192
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = _parser().parse_args(arguments)
+    # The matrices are small: BLAS's threads would only spin, and make results depend on the core count.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        return _run(given)
+    except CairnError as error:
+        print(f"cairn: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        print("cairn: Interrupted. `cairn finish DIR` finishes what the scan holds so far.", file=sys.stderr)
+        return 130
+
+
+def _run(given: argparse.Namespace) -> int:
+    if given.command == "launch":
+        from cairn_bringup.launcher import launch
+
+        return launch(given.name, given.arguments)
+    if given.command == "demo":
+        from cairn_bringup.demo import prepare_demo
+
+        return _run(_parser().parse_args(prepare_demo(given.out, given.live, given.overwrite)))
+
+    from cairn_bringup import commands
+
+    others = {"finish": commands.finish_scan, "render": commands.render_scan}
+    others.get(given.command, commands.map_recording)(given)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cairn",
+        description="Metric surfel maps of buildings, from a drone's camera and IMU.",
+        epilog="Exit codes: 0 done; 2 the input cannot be used; 3 it was fine, but nothing could be mapped.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, does: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=does, description=does)
+
+    demo = command("demo", "simulate a short facade flight and map it")
+    demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder, cairn-demo")
+    demo.add_argument("--live", action="store_true", help="fly it through the ROS 2 nodes")
+    demo.add_argument("--overwrite", action="store_true", help="replace the scan that DIR holds")
+
+    _add_recording_arguments(command("map", "map a recording"), surface=True)
+    _add_recording_arguments(command("track", "track a recording, without mapping it"), surface=False)
+
+    command("finish", "finish a scan, however its flight ended").add_argument(
+        "folder", type=Path, metavar="DIR"
+    )
+
+    render = command("render", "draw a scan")
+    render.add_argument("folder", type=Path, metavar="DIR")
+    render.add_argument("--out", type=Path, required=True, metavar="FILE.png")
+    render.add_argument("--backend", choices=["vulkan", "cpu"], default="cpu", help="only cpu exists so far")
+    render.add_argument("--size", type=_size, metavar="WxH", help="in pixels")
+    render.add_argument("--keyframe", type=int, metavar="N", help="from that keyframe, not from the front")
+
+    launch = command("launch", "start a launch file where `ros2 launch` is not installed")
+    launch.add_argument("name", metavar="NAME", help="drone or replay")
+    launch.add_argument("arguments", nargs="*", metavar="arg:=value")
+    return parser
+
+
+def _add_recording_arguments(parser: argparse.ArgumentParser, surface: bool) -> None:
+    add = parser.add_argument
+    add("input", type=Path, metavar="INPUT", help="a ROS 2 or ROS 1 bag, an EuRoC folder or a TUM folder")
+    add("--out", type=Path, required=True, metavar="DIR", help="the run's folder")
+    add("--calibration", type=Path, action="append", default=[], metavar="FILE", help="may be repeated")
+    add("--poses", type=Path, metavar="FILE.tum", help="the body's; the camera's where there is no IMU")
+    add("--config", type=Path, metavar="FILE", help="settings, as YAML")
+    add("--set", action="append", default=[], metavar="stage.name=value", help="one setting; may be repeated")
+    add("--overwrite", action="store_true", help="replace the scan that DIR holds")
+    parser.set_defaults(surface=surface)
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,5})[xX]([0-9]{1,5})", text.strip())
+    if not match or not all(16 <= int(side) <= _MAX_PICTURE_PX for side in match.groups()):
+        raise argparse.ArgumentTypeError(f"write it like 1280x720, each side from 16 to {_MAX_PICTURE_PX}")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,39 @@
+"""Every stage's settings together, from a file and from `--set`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_core.errors import InputError
+from cairn_core.settings import configure, read_config
+from cairn_depth.settings import DepthSettings
+from cairn_fusion.settings import FusionSettings
+from cairn_render.settings import RenderSettings
+from cairn_tracking.settings import TrackingSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    reading: ReadingSettings
+    tracking: TrackingSettings
+    depth: DepthSettings
+    fusion: FusionSettings
+    render: RenderSettings
+
+
+STAGES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Config)}
+
+
+def load_config(path: Path | None = None, assignments: Sequence[str] = ()) -> Config:
+    values = read_config(path) if path else {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        stage, dot, name = name.strip().partition(".")
+        if not (equals and dot):
+            raise InputError(f"Cannot read --set {assignment}. Write it as stage.name=value.")
+        values.setdefault(stage, {})[name] = value.strip()
+    for stage in sorted(values.keys() - STAGES.keys()):
+        raise InputError(f"There is no stage called {stage!r}. Use one of: {', '.join(STAGES)}.")
+    return Config(**{stage: configure(kind, stage, values.get(stage, {})) for stage, kind in STAGES.items()})

@@ -1,0 +1,131 @@
+"""From scan.db alone: adjust the whole flight, rebuild the surface and write the run's files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from cairn_bringup import run_folder as files
+from cairn_bringup.config import STAGES
+from cairn_bringup.meter import PARTS, Meter
+from cairn_core.errors import NothingMappedError
+from cairn_core.geometry import Pose
+from cairn_core.ply import write_surfels
+from cairn_core.records import KeyframePoses, Submap
+from cairn_core.scan import Scan
+from cairn_core.settings import configure
+from cairn_core.surfels import gather
+from cairn_core.tum import write_poses
+from cairn_depth.depth import measure_flight
+from cairn_export.pictures import front_view
+from cairn_fusion.fusion import Fusion
+from cairn_tracking import trajectory
+from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed
+
+_MIN_SURFELS = 100
+
+
+def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> dict:
+    """Returns the report. Without `surface`, writes the trajectories alone and leaves the scan unfinished."""
+    if meter is None:
+        meter = Meter()
+        meter.charge("startup")
+    with Scan(folder) as scan:
+        if not scan.keyframe_count():
+            advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")
+            raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
+        final = adjust_flight(scan)
+        _write_trajectories(scan, final)
+        counts = _build_surface(scan, final.poses) if surface else {"surfels": 0, "samples": 0}
+        meter.charge("finishing")
+        report = _report(scan, final, counts, meter)
+    with files.replacing(folder / files.REPORT) as path:
+        path.write_text(json.dumps(report, indent=2) + "\n")
+    if surface and report["surfels"] < _MIN_SURFELS:
+        raise NothingMappedError(
+            "The camera was tracked, but no surface could be measured. Fly sideways past a textured wall, "
+            "and check the calibration and any poses that you gave."
+        )
+    return report
+
+
+def stored_settings(scan: Scan, stage: str) -> Any:
+    """Those that the scan was flown with."""
+    return configure(STAGES[stage], stage, scan.note(f"settings.{stage}", {}))
+
+
+def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
+    """Segments share no frame, so all but the longest are written apart."""
+    apart = {
+        int(segment): scan.folder / files.SEGMENTS / str(segment) for segment in np.unique(poses.segments)
+    }
+    return apart | {poses.main_segment(): scan.folder}
+
+
+def _write_trajectories(scan: Scan, final: AdjustedFlight) -> None:
+    frames, landed = [leg.frames for leg in scan.legs()], as_landed(scan)
+    for segment, folder in _segment_folders(scan, final.poses).items():
+        members = np.flatnonzero(final.poses.segments == segment)
+        legs = [frames[index] for index in members]
+        tables: dict[Path, tuple[np.ndarray, Pose]] = {
+            folder / files.TRAJECTORY: trajectory.revised(legs, final.map_from_body[members]),
+            folder / files.LANDED / files.TRAJECTORY: trajectory.revised(legs, landed.map_from_body[members]),
+            folder / files.LIVE_TRAJECTORY: trajectory.as_published(legs),
+        }
+        for target, table in tables.items():
+            with files.replacing(target) as path:
+                write_poses(path, *table)
+
+
+def _build_surface(scan: Scan, poses: KeyframePoses) -> dict:
+    """Stereo runs again: depth measured between the flown poses carries their errors."""
+    fusion = Fusion(stored_settings(scan, "fusion"))
+    fusion.set_poses(poses)
+    frames = measure_flight(scan.keyframe, poses, stored_settings(scan, "depth"))
+    for frame in tqdm(frames, total=len(poses), desc="Finishing", unit=" keyframes", disable=None):
+        fusion.integrate(frame)
+
+    submaps, counts = fusion.submaps(), {"samples": fusion.samples}
+    landed = list(scan.submaps("landed")), scan.poses("landed")
+    for segment, folder in _segment_folders(scan, poses).items():
+        _write_surfels(folder / files.LANDED, *landed, segment)
+        surfels = _write_surfels(folder, submaps, poses, segment)
+        if len(surfels) >= _MIN_SURFELS:
+            cameras = poses.map_from_camera[poses.segments == segment]
+            files.write_png(folder / files.PREVIEW, front_view(surfels, cameras))
+        if folder == scan.folder:
+            counts["surfels"] = len(surfels)
+    scan.set_final(poses, submaps, counts)
+    return counts
+
+
+def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses, segment: int) -> np.ndarray:
+    surfels = gather(submaps, poses, segment)
+    with files.replacing(folder / files.SURFELS) as path:
+        write_surfels(path, surfels)
+    return surfels
+
+
+def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> dict:
+    tracking, segments = scan.note("tracking"), len(np.unique(final.poses.segments))
+    warnings = list(tracking["warnings"])
+    if segments > 1:
+        warnings.append(
+            f"The flight is in {segments} unjoined segments; all but the longest are in segments/."
+        )
+    # After a live flight the nodes' own time is in the scan.
+    cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
+    return {
+        **{name: tracking[name] for name in ("duration_s", "frames", "frames_dropped", "imu_samples")},
+        "keyframes": len(final.poses),
+        "surfels": counts["surfels"],
+        "samples": counts["samples"],
+        "loops": 0,  # tracking closes none
+        "segments": segments,
+        "time_offset_s": final.time_offset_s,
+        "warnings": warnings,
+        "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
+    }

@@ -1,0 +1,68 @@
+"""The files of a run's folder. See docs/formats.md."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cairn_core.errors import InputError
+from cairn_core.scan import FILE_NAME
+
+TRAJECTORY, LIVE_TRAJECTORY, SURFELS = "trajectory.tum", "trajectory_live.tum", "surfels.ply"
+PREVIEW, REPORT = "preview.png", "report.json"
+LANDED, SEGMENTS = "landed", "segments"
+
+_OF_A_SEGMENT = (
+    TRAJECTORY,
+    LIVE_TRAJECTORY,
+    SURFELS,
+    PREVIEW,
+    f"{LANDED}/{TRAJECTORY}",
+    f"{LANDED}/{SURFELS}",
+)
+
+
+def check_free(out: Path, overwrite: bool) -> None:
+    """Before any work is done."""
+    if (out / FILE_NAME).exists() and not overwrite:
+        raise InputError(f"{out} already holds a scan. Choose another folder, or add --overwrite.")
+    existing = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(
+            f"Cannot write to {out}: {existing} is no writable folder. Choose another with --out."
+        )
+
+
+def clear(out: Path) -> None:
+    """Remove an earlier run's files, and nobody else's."""
+    if not (out / FILE_NAME).exists():
+        return
+    names = [f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", REPORT, *_OF_A_SEGMENT]
+    patterns = [*names, *(f"{SEGMENTS}/[0-9]*/{name}" for name in _OF_A_SEGMENT), FILE_NAME]
+    for path in [path for pattern in patterns for path in out.glob(pattern)]:
+        path.unlink()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write to the path that this yields: the file appears whole or not at all."""
+    partial = path.with_name(f".partial-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
+        ) from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def write_png(path: Path, rgb: np.ndarray) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
