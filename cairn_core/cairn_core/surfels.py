@@ -1,0 +1,63 @@
+"""Arrays of SURFEL: which are fit to show, moving them between frames, and finding those in view."""
+
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+
+from cairn_core.camera import Pinhole
+from cairn_core.geometry import Pose, transform_points
+from cairn_core.records import SURFEL, KeyframePoses, Submap
+
+_MAX_SIGMA_RADII = 4.0  # a radius is about a pixel's footprint, so this bound serves every distance
+_MV = 2
+_MM = 2
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+_BYTES = np.dtype((np.void, SURFEL.itemsize))
+
+
+def fit_to_show(surfels: np.ndarray) -> np.ndarray:
+    """A mask of those that several views vouch for, few contradict, and whose sigma is of some use."""
+    vouched = surfels["views"] >= _MV + _MM * surfels["misses"].astype(np.int32)
+    return vouched & (surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"])
+
+
+def select(surfels: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """`surfels[which]`, but several times as fast: numpy would copy field by field."""
+    return surfels.view(_BYTES)[which].view(SURFEL)
+
+
+def join(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """A new array of all the parts."""
+    return np.concatenate([np.empty(0, _BYTES), *(part.view(_BYTES) for part in parts)]).view(SURFEL)
+
+
+def moved(a_from_b: Pose, surfels_b: np.ndarray) -> np.ndarray:
+    surfels, a_from_b = join([surfels_b]), a_from_b.astype(np.float32)
+    surfels["position_m"] = transform_points(a_from_b, surfels["position_m"])
+    surfels["normal"] = surfels["normal"] @ a_from_b[:3, :3].T
+    return surfels
+
+
+def gather(submaps: Iterable[Submap], poses: KeyframePoses, segment: int) -> np.ndarray:
+    """The segment's surfels that are fit to show, in `map`."""
+    return join(
+        moved(poses.map_from_camera[submap.key.keyframe], select(submap.surfels, fit_to_show(submap.surfels)))
+        for submap in submaps
+        if submap.key.segment == segment
+    )
+
+
+def bounds(surfels: np.ndarray) -> np.ndarray:
+    """The (2, 3) lowest and highest corner of a box round the surfels' centres."""
+    axes = surfels["position_m"].T
+    return np.array([[axis.min() for axis in axes], [axis.max() for axis in axes]])
+
+
+def boxes_in_view(boxes: np.ndarray, camera_from_box: Pose, view: Pinhole) -> np.ndarray:
+    """A mask of the (N, 2, 3) boxes, each in its own frame, that may reach into the view."""
+    corners = boxes[:, _CORNERS, np.arange(3)].swapaxes(1, 2)
+    seen = view.matrix @ (camera_from_box[:, :3, :3] @ corners + camera_from_box[:, :3, 3:])
+    u, v, z = seen.swapaxes(0, 1)
+    beyond = np.stack([z <= 0, u < -z, v < -z, u > view.width * z, v > view.height * z])
+    return ~beyond.all(2).any(0)

@@ -1,0 +1,59 @@
+"""Finding the main wall among surfels in `map`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cairn_core.geometry import Pose, make_pose
+
+_MAX_LEAN = 0.35  # the sine of a wall's angle from the vertical
+_RELIEF = 0.06  # how far sills, piers and recesses stand off their wall, as a share of the viewing distance
+_SAMPLE = 6000
+
+
+@dataclass(frozen=True)
+class Wall:
+    map_from_wall: Pose  # like a camera that faces it, standing on it: x right, y down, z into the wall
+    share: float  # of the surfels that are not floor, those that lie on it
+    distance_m: float  # from the cameras, typically
+
+
+def main_wall(surfels: np.ndarray, map_from_camera: Pose) -> Wall | None:
+    """The upright plane with the most surfels on it, or None if nothing is upright."""
+    up, cameras = up_direction(map_from_camera), map_from_camera[:, :3, 3]
+    sample = surfels[:: 1 + len(surfels) // _SAMPLE]
+    sample = sample[np.abs(sample["normal"] @ up) < 0.7]
+    points, normals = sample["position_m"].astype(float), sample["normal"].astype(float)
+    seeds = np.flatnonzero(np.abs(normals @ up) < _MAX_LEAN)
+    if len(seeds) < 10:
+        return None
+    seeds = seeds[:: 1 + len(seeds) // 200]
+    distance_m = float(np.median(np.linalg.norm(points[seeds, None] - cameras, axis=2).min(1)))
+    relief_m = _RELIEF * distance_m
+    facings = _level(normals[seeds], up)
+    gaps_m = np.abs(facings @ points.T - (facings * points[seeds]).sum(1)[:, None])
+    best = ((gaps_m < relief_m / 2) & (facings @ normals.T > 0.7)).sum(1).argmax()
+    centre, facing = points[seeds[best]], facings[best]
+    for reach_m in relief_m * np.array([1, 1, 0.5, 0.5, 0.25]):
+        near = points[np.abs((points - centre) @ facing) < reach_m]
+        if len(near) < 10:
+            break
+        centre, along = near.mean(0), np.cross(up, facing)
+        run, rise = (near - centre) @ along, (near - centre) @ facing
+        facing = _level(facing - along * (run @ rise) / (run @ run + 1e-9), up)
+    share = float((np.abs((points - centre) @ facing) < relief_m).mean())
+    return Wall(make_pose(np.column_stack([np.cross(up, facing), -up, -facing]), centre), share, distance_m)
+
+
+def up_direction(map_from_camera: Pose) -> np.ndarray:
+    """The map's z, unless the cameras say otherwise, as outside poses in a camera's own frame do."""
+    tops = -map_from_camera[:, :3, 1].mean(0)
+    level = np.abs(map_from_camera[:, 2, 2]).mean() < 0.7
+    if abs(tops[2]) > 0.5 or not level or np.linalg.norm(tops) < 0.5:
+        return np.array([0.0, 0.0, 1.0])
+    return tops / np.linalg.norm(tops)
+
+
+def _level(directions: np.ndarray, up: np.ndarray) -> np.ndarray:
+    flat = directions - (directions @ up)[..., None] * up
+    return flat / np.linalg.norm(flat, axis=-1, keepdims=True)
