@@ -112,7 +112,7 @@ class _Mason:
 
     def door(self, x: int, head: int) -> None:
         leaf = -self._recess - 10
-        self.put(Material.STONE, _around(x, 96), (_PLINTH, head + 16), (leaf, _BASE + 6))
+        self.put(Material.STONE, _around(x, 96), (0, head + 16), (leaf, _BASE + 6))
         self.put(Material.AIR, _around(x, 78), (_PLINTH, head), (leaf, _BASE + 6))
         self.put(Material.PAINT, _around(x, 78), (_PLINTH, head), (leaf - 4, leaf))
         for side in (-1, 1):

@@ -24,7 +24,7 @@ _SEEN_EVERY_S = 0.5
 
 
 def write_flight(folder: Path, plan: FlightPlan) -> None:
-    """Write `bag/`, `truth.tum`, `truth_mesh.ply` and `truth_seen.ply`. One plan always gives the same files."""
+    """Write `bag/`, `truth.tum`, `truth_mesh.ply` and `truth_seen.ply`. The plan decides every byte."""
     simulation = Simulation(plan)
     motion = simulation.motion
     times_s = frame_times_s(plan, motion.duration_s)

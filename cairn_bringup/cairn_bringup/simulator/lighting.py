@@ -8,9 +8,9 @@ from cairn_bringup.simulator.surface import Surface
 from cairn_core.jit import kernel
 
 # In linear light, as RGB.
-_SUN = np.array([0.98, 0.87, 0.68], np.float32)
-_SKY = np.array([0.36, 0.42, 0.54], np.float32)
-_BOUNCE = np.array([0.13, 0.115, 0.10], np.float32)
+_SUN = np.array([1.15, 1.02, 0.80], np.float32)
+_SKY = np.array([0.25, 0.31, 0.43], np.float32)
+_BOUNCE = np.array([0.10, 0.09, 0.08], np.float32)
 _SKY_RAYS = 48
 _SKY_STEP = 8  # texels between samples; the sky's shadows are soft
 _SUN_STEP = 2

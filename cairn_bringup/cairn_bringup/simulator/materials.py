@@ -51,7 +51,7 @@ def make_sheets(plan: FlightPlan) -> dict[Material, Sheet]:
         Material.BRICK: Sheet(_tint(_bond(rng, wall, (8, 23), brick, (190, 178, 160), 0.13), weathered)),
         Material.ASHLAR: Sheet(_tint(_bond(rng, wall, (36, 78), stone, (128, 118, 102), 0.05), weathered)),
         Material.STONE: Sheet(_tint(_plain(wall, stone), weathered * 1.04)),
-        Material.GRANITE: Sheet(_tint(_plain(wall, (146, 142, 138)), weathered**2)),
+        Material.GRANITE: Sheet(_tint(_plain(wall, (146, 142, 138)), weathered**1.3)),
         Material.GLASS: Sheet(
             _tint(_plain(wall, (58, 78, 104)), _mottle(rng, wall, {6: 0.05, 20: 0.1, 70: 0.22}))
         ),

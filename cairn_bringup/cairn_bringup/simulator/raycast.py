@@ -7,24 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cairn_bringup.simulator.shading import SKY, shade
 from cairn_bringup.simulator.surface import Surface
 from cairn_bringup.simulator.textures import Textures
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
 
-SKY = -1
 _TILE = 16
 _PIXELS = _TILE * _TILE
 # In pixels: the centre, then four pairs around it. No two share a row or a column.
 _PAIRS = np.array([[1, 3], [3, -1], [2, -4], [4, 2]]) / 9
 _OFFSETS = np.concatenate([[[0.0, 0.0]], _PAIRS, -_PAIRS])
 _SAMPLES = len(_OFFSETS)
+_NEAR_M = 1e-3
 _OVERLAP_M = 5e-5  # so that rounding lets no ray slip between neighbouring faces
-# A colour is one integer with 16 bits each for red, blue and green, so that one product scales all three.
-_LANES = 0x00FF_00FF_00FF
-_HALF = 0x0080_0080_0080
-_HORIZON = 208 | 238 << 16 | 222 << 32
-_ZENITH = 96 | 216 << 16 | 148 << 32
 
 
 class View(NamedTuple):
@@ -51,21 +47,26 @@ class Raycaster:
         shape = (self._rays.shape[0] * _TILE, self._rays.shape[1] * _TILE)
         view = View(np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32), np.empty(shape, np.int32))
         facing = np.flatnonzero(np.einsum("ij,ij->i", bounds_m[:, 0], self._surface.normals) < 0)
-        ahead, extents = _extents((self._quads_m[facing] - eye_m).reshape(-1, 3) @ rotation)
+        extents = _extents((self._quads_m[facing] - eye_m).reshape(-1, 3) @ rotation)
+        ahead = ~np.isnan(extents[:, 0])
         offsets = np.column_stack([_OFFSETS / self._focal_px, np.ones(_SAMPLES)]) @ rotation.T
         lens = (self._rays, self._tiles, rotation.astype(np.float32), offsets.astype(np.float32))
-        _draw(*lens, 1 / self._focal_px, facing[ahead], extents[ahead], bounds_m, *self._textures, *view)
+        _draw(*lens, 1 / self._focal_px, facing[ahead], extents[ahead], bounds_m, self._textures, *view)
         return View(*(np.ascontiguousarray(image[: self._height, : self._width]) for image in view))
 
 
-def _extents(corners_camera: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which quads reach ahead of the camera, and their bounds on z = 1: all of it, if they reach behind too."""
+def _extents(corners_camera: np.ndarray) -> np.ndarray:
+    """(N, 4) left, top, right and bottom on z = 1 of each quad's part ahead of the camera, or NaN."""
     corners = np.ascontiguousarray(corners_camera.reshape(-1, 4, 3).T)
-    ahead = corners[2] > 1e-6
-    flat = corners[:2] / np.where(ahead, corners[2], 1.0)
-    extents = np.concatenate([flat.min(axis=1), flat.max(axis=1)]).T
-    extents[~ahead.all(axis=0)] = -np.inf, -np.inf, np.inf, np.inf
-    return ahead.any(axis=0), extents
+    ahead, ends = corners[2] > _NEAR_M, []
+    for turn in (-1, 1):  # a corner behind the camera slides along each of its edges, up to the near plane
+        other = np.roll(corners, turn, axis=1)
+        share = np.where(ahead, 0.0, np.nan)
+        np.divide(_NEAR_M - corners[2], other[2] - corners[2], share, where=~ahead & (other[2] > _NEAR_M))
+        end = corners + share * (other - corners)
+        ends.append(end[:2] / end[2])
+    flat = np.concatenate(ends, axis=1)
+    return np.concatenate([np.fmin.reduce(flat, axis=1), np.fmax.reduce(flat, axis=1)]).T
 
 
 @kernel
@@ -78,47 +79,60 @@ def _draw(
     candidates: np.ndarray,
     extents: np.ndarray,
     bounds: np.ndarray,
-    texels: np.ndarray,
-    levels: np.ndarray,
-    texel_m: np.ndarray,
-    axes: np.ndarray,
+    textures: Textures,
     rgb: np.ndarray,
     depth_m: np.ndarray,
     faces: np.ndarray,
 ) -> None:
     directions = np.empty((3, _SAMPLES * _PIXELS), np.float32)
     nearness, hits = np.empty(_SAMPLES * _PIXELS, np.float32), np.empty(_SAMPLES * _PIXELS, np.int32)
+    band, shares = np.empty(len(extents), np.int64), np.empty(_SAMPLES * _PIXELS, np.int32)
+    colours, axes = np.empty((_PIXELS, 3), np.uint8), textures.axes
     for row in range(len(tiles)):
+        count = _select_band(tiles[row], extents, band)
         for column in range(tiles.shape[1]):
             _aim(rays[row, column], rotation, offsets, directions, nearness, hits)
             left, top, right, bottom = tiles[row, column]
-            for k in range(len(candidates)):
+            for k in band[:count]:
                 if (
-                    (extents[k, 1] < bottom)
-                    & (extents[k, 3] > top)
-                    & (extents[k, 0] < right)
-                    & (extents[k, 2] > left)
+                    extents[k, 0] < right
+                    and extents[k, 2] > left
+                    and extents[k, 1] < bottom
+                    and extents[k, 3] > top
                 ):
                     _cast(candidates[k], bounds, axes, directions, nearness, hits)
+            _count_shares(hits, shares)
+            shade(hits, shares, directions, pixel_rad, bounds, textures, colours)
             for pixel in range(_PIXELS):
-                ray = (directions[0, pixel], directions[1, pixel], directions[2, pixel])
-                total, left_over = 0, (1 << _SAMPLES) - 1
-                for sample in range(_SAMPLES):
-                    if not left_over >> sample & 1:
-                        continue
-                    face, share = hits[sample * _PIXELS + pixel], 0
-                    for other in range(_SAMPLES):
-                        same = hits[other * _PIXELS + pixel] == face
-                        share += same
-                        left_over &= ~(same << other)
-                    total += share * _shade(face, ray, pixel_rad, bounds, texels, levels, texel_m, axes)
-                    if not left_over:
-                        break
                 v, u = row * _TILE + pixel // _TILE, column * _TILE + pixel % _TILE
-                for channel, shift in enumerate((0, 32, 16)):
-                    rgb[v, u, channel] = ((total >> shift & 0xFFFF) + _SAMPLES // 2) // _SAMPLES
+                for channel in range(3):
+                    rgb[v, u, channel] = colours[pixel, channel]
                 faces[v, u] = hits[pixel]
                 depth_m[v, u] = 0.0 if hits[pixel] == SKY else 1 / nearness[pixel]
+
+
+@kernel
+def _select_band(tiles: np.ndarray, extents: np.ndarray, band: np.ndarray) -> int:
+    """List the extents that reach into a row of tiles, and return their number."""
+    top, bottom, count = np.inf, -np.inf, 0
+    for column in range(len(tiles)):
+        top, bottom = min(top, tiles[column, 1]), max(bottom, tiles[column, 3])
+    for k in range(len(extents)):
+        band[count] = k
+        count += (extents[k, 1] < bottom) & (extents[k, 3] > top)
+    return count
+
+
+@kernel
+def _count_shares(hits: np.ndarray, shares: np.ndarray) -> None:
+    """The first of a pixel's rays to meet a face gets the number that met it, and the others 0."""
+    for sample in range(_SAMPLES):
+        for pixel in range(_PIXELS):
+            face, share, first = hits[sample * _PIXELS + pixel], np.int32(0), True
+            for other in range(_SAMPLES):
+                same = hits[other * _PIXELS + pixel] == face
+                share, first = np.int32(share + same), first & ~(same & (other < sample))
+            shares[sample * _PIXELS + pixel] = share * first
 
 
 @kernel
@@ -157,55 +171,6 @@ def _cast(
     inverse, label = np.float32(1 / bounds[face, 0, c]), np.int32(face)
     for i in range(len(hits)):
         w, u, v = directions[c, i] * inverse, directions[a, i], directions[b, i]
-        if (w > nearness[i]) & (u >= a0 * w) & (u <= a1 * w) & (v >= b0 * w) & (v <= b1 * w):
-            nearness[i], hits[i] = w, label
-
-
-@kernel
-def _shade(
-    face: int,
-    ray: tuple,
-    pixel_rad: float,
-    bounds: np.ndarray,
-    texels: np.ndarray,
-    levels: np.ndarray,
-    texel_m: np.ndarray,
-    axes: np.ndarray,
-) -> int:
-    if face == SKY:
-        rise = max(ray[2], 0.0) / np.sqrt(ray[0] ** 2 + ray[1] ** 2 + ray[2] ** 2)
-        return _mix(_HORIZON, _ZENITH, rise * (2 - rise))
-    a, b, c = axes[face, 0], axes[face, 1], axes[face, 2]
-    slant = 1 / max(abs(ray[c]), 1e-6)
-    depth = abs(bounds[face, 0, c]) * slant
-    u = (depth * ray[a] - bounds[face, 0, a]) / (bounds[face, 1, a] - bounds[face, 0, a])
-    v = (depth * ray[b] - bounds[face, 0, b]) / (bounds[face, 1, b] - bounds[face, 0, b])
-    footprint, level = depth * pixel_rad * (1 + slant) / (2 * texel_m[face]), 0
-    while footprint >= 2 and level < levels.shape[1] - 2:
-        footprint, level = footprint / 2, level + 1
-    fine = _bilinear(texels, levels[face, level, 0], levels[face, level, 1], levels[face, level, 2], u, v)
-    level += 1
-    coarse = _bilinear(texels, levels[face, level, 0], levels[face, level, 1], levels[face, level, 2], u, v)
-    return _mix(fine, coarse, min(max(footprint - 1, 0.0), 1.0))
-
-
-@kernel
-def _bilinear(texels: np.ndarray, first: int, width: int, height: int, u: float, v: float) -> int:
-    x, y = min(max(u * width - 0.5, 0.0), width - 1.0), min(max(v * height - 0.5, 0.0), height - 1.0)
-    column, row = int(x), int(y)
-    at, right, up = first + row * width + column, int(column < width - 1), width * (row < height - 1)
-    below = _mix(_texel(texels, at), _texel(texels, at + right), x - column)
-    above = _mix(_texel(texels, at + up), _texel(texels, at + up + right), x - column)
-    return _mix(below, above, y - row)
-
-
-@kernel
-def _texel(texels: np.ndarray, index: int) -> int:
-    texel = texels[np.uint64(index)] & 0xFFFFFF
-    return (texel | texel << 24) & _LANES
-
-
-@kernel
-def _mix(first: int, second: int, share: float) -> int:
-    weight = int(share * 256 + 0.5)
-    return (first * (256 - weight) + second * weight + _HALF) >> 8 & _LANES
+        nearest, hit = nearness[i], hits[i]
+        meets = (w > nearest) & (u >= a0 * w) & (u <= a1 * w) & (v >= b0 * w) & (v <= b1 * w)
+        nearness[i], hits[i] = w if meets else nearest, label if meets else hit

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from cairn_bringup.simulator.materials import Material
-from cairn_bringup.simulator.raycast import SKY, View
+from cairn_bringup.simulator.raycast import View
+from cairn_bringup.simulator.shading import SKY
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.simulator.surface import Surface
 from cairn_core.geometry import Pose, transform_points
