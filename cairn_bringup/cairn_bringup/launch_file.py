@@ -1,0 +1,121 @@
+"""Reads the part of `ros2 launch`'s YAML that Cairn's launch files use."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from cairn_core.errors import InputError
+
+SHARE = Path(__file__).parent / "share"  # in a checkout, links to launch/ and config/
+
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    command: list[str]  # ends within --ros-args
+    environment: dict[str, str]
+    parameters: dict[str, object]
+    essential: bool  # the others end when it does
+
+
+def read_launch(name: str, arguments: list[str]) -> list[Program]:
+    files = {
+        path.name.removesuffix(".launch.yaml"): path for path in sorted(SHARE.glob("launch/*.launch.yaml"))
+    }
+    if not (file := files.get(name.removesuffix(".launch.yaml"))):
+        raise InputError(f"There is no launch file called {name}. Use one of: {', '.join(files)}.")
+    given = {}
+    for argument in arguments:
+        key, _, value = argument.partition(":=")
+        given[key] = value
+        if not key or not value:
+            raise InputError(f"Cannot read the argument {argument}. Write it as name:=value.")
+    reader = _Reader(dict(given))
+    reader.read(file)
+    for unknown in sorted(given.keys() - reader.declared):
+        raise InputError(
+            f"{name} has no argument {unknown}. Use one of: {', '.join(sorted(reader.declared))}."
+        )
+    return reader.programs
+
+
+class _Reader:
+    def __init__(self, values: dict[str, str]):
+        self.declared: set[str] = set()
+        self.programs: list[Program] = []
+        self._values, self._environment = values, dict(os.environ)
+
+    def read(self, file: Path) -> None:
+        for entry in yaml.safe_load(file.read_text())["launch"]:
+            ((action, fields),) = entry.items()
+            if self._holds(fields.get("if", "true")):
+                getattr(self, f"_{action}")(fields)
+
+    def _arg(self, fields: dict) -> None:
+        name = fields["name"]
+        self.declared.add(name)
+        if name not in self._values:
+            if "default" not in fields:
+                raise InputError(f"The argument {name}:= is missing. {fields['description']}")
+            self._values[name] = self._text(fields["default"])
+
+    def _let(self, fields: dict) -> None:
+        self._values[fields["name"]] = self._text(fields["value"])
+
+    def _set_env(self, fields: dict) -> None:
+        self._environment[fields["name"]] = self._text(fields["value"])
+
+    def _include(self, fields: dict) -> None:
+        for argument in fields.get("arg", []):
+            self._let(argument)
+        self.read(Path(self._text(fields["file"])))
+
+    def _node(self, fields: dict) -> None:
+        words = re.findall(r"(?:\$\(.*?\)|\S)+", fields.get("args", ""))
+        command = [*_executable(fields["pkg"], fields["exec"]), *map(self._text, words), "--ros-args"]
+        command += ["-r", f"__ns:=/{fields.get('namespace', '')}"]
+        for remap in fields.get("remap", []):
+            if not _TOPIC.fullmatch(topic := self._text(remap["to"])):
+                raise InputError(
+                    f"{topic!r} is no topic name. Give one like {remap['from']}:=/rig/{remap['from']}."
+                )
+            command += ["-r", f"{remap['from']}:={topic}"]
+        parameters = {
+            param["name"]: (str if param.get("type") == "str" else yaml.safe_load)(self._text(param["value"]))
+            for param in fields.get("param", [])
+        }
+        essential = fields.get("on_exit") == "shutdown"
+        self.programs.append(Program(fields["exec"], command, dict(self._environment), parameters, essential))
+
+    def _text(self, template: str) -> str:
+        known = {f"var {name}": value for name, value in self._values.items()}
+        known["find-pkg-share cairn_bringup"] = str(SHARE)
+        return re.sub(r"\$\((.*?)\)", lambda match: known[match[1]], template)
+
+    def _holds(self, condition: str) -> bool:
+        if (word := self._text(condition).lower()) not in _TRUTH:
+            raise InputError(
+                f"{condition.removeprefix('$(var ')[:-1]}:= cannot be {word!r}. Give true or false."
+            )
+        return _TRUTH[word]
+
+
+def _executable(package: str, name: str) -> list[str]:
+    if package.startswith("cairn_"):
+        module = f"{package}.{name}"  # a stage's one node is in its node.py
+        return [sys.executable, "-P", "-m", module if importlib.util.find_spec(module) else f"{package}.node"]
+    if not (program := shutil.which(name)):
+        raise InputError(
+            f"{name} is not installed. Install ros-jazzy-{package} and source ROS, or run "
+            "it on another machine, as docs/ros.md shows."
+        )
+    return [program]

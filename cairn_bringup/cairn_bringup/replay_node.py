@@ -1,0 +1,189 @@
+"""The replay node: plays a bag to the other nodes as its rig would, then finishes their scan."""
+
+import dataclasses
+import re
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
+from rosgraph_msgs.msg import Clock
+from sensor_msgs import msg as sensor_msgs
+from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
+from tqdm import tqdm
+
+from cairn_bringup.finishing import finish
+from cairn_bringup.meter import Meter
+from cairn_bringup.recordings.bag import Bag
+from cairn_bringup.recordings.opening import open_recording
+from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_bringup.recordings.topics import choose_topics
+from cairn_bringup.summary import summary
+from cairn_core.errors import CairnError, InputError, NothingMappedError
+from cairn_core.ros import parameters, qos
+from cairn_core.ros.convert import time_to_msg
+from cairn_core.ros.running import CairnNode, run
+from cairn_core.scan import Scan
+from cairn_core.scan_writer import newest_scan
+from cairn_core.settings import configure, setting
+
+_STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion", "map_update": "render"}
+_CLOCK_STEP_NS = 20_000_000
+_STILL_REPORTS = 4  # of tracking's, with nothing new: the rest of what was sent is lost
+
+
+@dataclasses.dataclass(frozen=True)
+class Pace:
+    rate: float = setting(1.0, "Seconds of the bag for each second.", (0.01, 100.0))
+
+
+class ReplayStoppedError(CairnError):
+    exit_code = 130
+
+
+class ReplayNode(CairnNode):
+    def __init__(self) -> None:
+        super().__init__("replay")
+        self.out = parameters.out(self)
+        self.rate = configure(Pace, "replay", {"rate": parameters.declare(self, "rate", 1.0, "Speed.")}).rate
+        self.open_bag()
+        roles = {
+            role: getattr(self.topics, role) for role in ("image", "camera_info", "imu", "pressure", "gnss")
+        }
+        self.outlets = {
+            topic: self.create_publisher(
+                getattr(sensor_msgs, topic.msgtype.rpartition("/")[2]),
+                role,
+                qos.SAMPLES if role == "imu" else qos.STREAM,
+            )
+            for role, topic in roles.items()
+            if topic
+        }
+        self.transforms = self.create_publisher(TFMessage, "/tf_static", qos.STATIC_TF)
+        self.clock = self.create_publisher(Clock, "/clock", qos.STREAM)
+        self.sent = dict.fromkeys(self.outlets, 0)
+
+    def open_bag(self) -> None:
+        path = parameters.path(self, "bag", "", "The bag to play.")
+        reading = parameters.settings(self, ReadingSettings, "reading")
+        try:
+            open_recording(path, parameters.calibration_files(self), None, reading)  # for its checks
+        except InputError as error:
+            raise InputError(re.sub(r"--set reading\.(\w+)=", r"\1:=", str(error))) from error
+        if path.is_dir() and not (path / "metadata.yaml").exists():
+            raise InputError(f"{path} is no bag, and only a bag can be replayed. Map it with `cairn map`.")
+        self.bag = Bag(path)
+        self.topics = choose_topics(self.bag, reading)
+
+    def work(self) -> None:
+        meter = Meter()
+        try:
+            with self.interruptible():
+                self.await_nodes()
+                meter.charge("startup")
+                self.play()
+                self.land()
+                meter.charge("reading")
+                print(summary(finish(self.folder, meter), self.folder), flush=True)
+        except KeyboardInterrupt:
+            remedy = f" `cairn finish {self.out}` finishes what was mapped." if newest_scan(self.out) else ""
+            raise ReplayStoppedError(f"The replay was stopped.{remedy * any(self.sent.values())}") from None
+
+    def await_nodes(self) -> None:
+        def ready() -> bool:
+            readers = {self.resolve_topic_name(topic): node for topic, node in _STAGE_INPUTS.items()}
+            readers |= {outlet.topic_name: "tracking" for outlet in self.outlets.values()}
+            return all(outlet.get_subscription_count() for outlet in self.outlets.values()) and all(
+                any(info.node_name == node for info in self.get_subscriptions_info_by_topic(topic))
+                for topic, node in readers.items()
+            )
+
+        self.get_logger().info("Waiting for the nodes. The first time, they compile their kernels.")
+        self.await_(ready)
+        name = Parameter("recorded_image_topic", value=self.topics.image.name).to_parameter_msg()
+        self.call(SetParameters, "tracking/set_parameters", parameters=[name])
+
+    def play(self) -> None:
+        for _, _, cdr in self.bag.messages(self.topics.transforms):
+            self.transforms.publish(bytes(cdr))
+        began_s, first_ns, clock_ns = time.monotonic(), None, -_CLOCK_STEP_NS
+        with tqdm(
+            total=self.bag.counts[self.topics.image], desc="Playing", unit=" frames", disable=None
+        ) as bar:
+            for topic, time_ns, cdr in self.bag.messages(self.outlets):
+                first_ns = time_ns if first_ns is None else first_ns
+                time.sleep(max(began_s + (time_ns - first_ns) * 1e-9 / self.rate - time.monotonic(), 0))
+                if time_ns >= clock_ns + _CLOCK_STEP_NS:
+                    clock_ns = time_ns
+                    self.clock.publish(Clock(clock=time_to_msg(time_ns)))
+                self.outlets[topic].publish(bytes(cdr))
+                self.sent[topic] += 1
+                if topic is self.topics.image:
+                    bar.update()
+                    self.spin(0.0)
+
+    def land(self) -> None:
+        """Let tracking take all that was sent and close the flight, and fusion store its last keyframe."""
+        assert self.topics.imu
+        imu_sent = self.sent[self.topics.imu]
+        imu_received, advice = self.await_tracking(imu_sent, self.sent[self.topics.image])
+        self.call(Trigger, "pause")
+        if not (folder := newest_scan(self.out)):
+            raise NothingMappedError(f"Nothing was mapped. {advice}")
+        self.folder = folder
+        print(f"IMU       {imu_received} of {imu_sent} samples reached tracking", flush=True)
+        with Scan(folder) as scan:
+            self.await_(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
+            lost = [f"Only {imu_received} of {imu_sent} IMU samples reached tracking."] * (
+                imu_received < imu_sent
+            )
+            progress = scan.note("tracking")
+            scan.set_note(
+                "tracking", progress | {"warnings": self.topics.warnings + lost + progress["warnings"]}
+            )
+
+    def await_tracking(self, imu_sent: int, images_sent: int) -> tuple[int, str]:
+        """The IMU samples that it received, and its advice."""
+        reports: list[DiagnosticStatus] = []
+
+        def on_diagnostics(message: DiagnosticArray) -> None:
+            reports.extend(status for status in message.status if status.name == tracking)
+
+        def counts(report: DiagnosticStatus) -> tuple[int, int]:
+            figures = {figure.key: figure.value for figure in report.values}
+            return int(figures["imu_received"]), int(figures["images_seen"])
+
+        def settled() -> bool:
+            last = [counts(report) for report in reports[-_STILL_REPORTS:]]
+            return (imu_sent, images_sent) in last or last == last[:1] * _STILL_REPORTS != []
+
+        tracking = self.resolve_topic_name("tracking")
+        self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, qos.STREAM)
+        self.await_(settled)
+        return counts(reports[-1])[0], reports[-1].message
+
+    def call(self, kind: Any, service: str, **request: Any) -> None:
+        """A reply is lost if the server has not yet discovered the client, so this asks until one comes."""
+        client, replies = self.create_client(kind, service), []
+        self.await_(client.service_is_ready)
+        timer = self.create_timer(3.0, lambda: replies.append(client.call_async(kind.Request(**request))))
+        timer.callback()
+        self.await_(lambda: any(reply.done() for reply in replies))
+        self.destroy_timer(timer)
+
+    def await_(self, condition: Callable[[], bool]) -> None:
+        """With no time limit: if a node dies, the launch file ends this one too."""
+        while not condition():
+            self.spin(0.1)
+
+
+def main() -> int:
+    return run(ReplayNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

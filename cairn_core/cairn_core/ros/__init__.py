@@ -1,0 +1,1 @@
+"""What the ROS 2 nodes share. Nothing else in Cairn imports rclpy or messages, but for the nodes."""

@@ -1,0 +1,72 @@
+"""How a node that started late, or fell behind, finds its gap and asks for what fills it."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.task import Future
+
+from cairn_core.records import KeyframePoses
+
+_ANSWER_S = 3.0  # a question with no answer by then is asked again
+
+
+class Asker:
+    """A service's client with one question open at a time."""
+
+    def __init__(self, node: Node, kind: Any, service: str, on_answer: Callable[[Any], None]):
+        self._client, self._kind, self._on_answer = node.create_client(kind, service), kind, on_answer
+        self._open: Future | None = None
+        self._asked_s = 0.0
+
+    def ask(self, **request: int) -> None:
+        if self._open and time.monotonic() > self._asked_s + _ANSWER_S:
+            self._open = None  # its answer is still welcome
+        if not self._open and self._client.service_is_ready():
+            self._open, self._asked_s = (
+                self._client.call_async(self._kind.Request(**request)),
+                time.monotonic(),
+            )
+            self._open.add_done_callback(self._answered)
+
+    def _answered(self, future: Future) -> None:
+        self._open = None
+        self._on_answer(future.result())
+
+
+class Backlog:
+    """Messages that name a keyframe, handed out in order, once each, and only when its pose is known."""
+
+    def __init__(self) -> None:
+        self.scan = 0
+        self.next = 0  # the keyframe to be handed out next
+        self._newest = -1  # that any message has named
+        self._waiting: deque[Any] = deque()
+
+    @property
+    def missing(self) -> int | None:
+        """The first keyframe that was skipped, if any was."""
+        wanted = self.next + len(self._waiting)
+        return wanted if wanted <= self._newest else None
+
+    def add(self, message: Any) -> None:
+        """What lies beyond a gap is not kept: it comes again with what fills the gap."""
+        if message.key.scan != self.scan:
+            self.scan, self._newest = message.key.scan, -1
+            self.rewind(0)
+        self._newest = max(self._newest, message.key.keyframe)
+        if message.key.keyframe == self.next + len(self._waiting):
+            self._waiting.append(message)
+
+    def rewind(self, keyframe: int) -> None:
+        self.next = keyframe
+        self._waiting.clear()
+
+    def take(self, poses: KeyframePoses) -> Any:
+        """None if the next is not ready."""
+        if not self._waiting or poses.scan != self.scan or self.next >= len(poses):
+            return None
+        self.next += 1
+        return self._waiting.popleft()

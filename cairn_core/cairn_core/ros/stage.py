@@ -1,0 +1,89 @@
+"""What the four stages' nodes have in common."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import Generic
+
+import numpy as np
+from cairn_msgs import msg
+
+from cairn_core.records import KeyframePoses
+from cairn_core.ros import parameters, qos
+from cairn_core.ros.convert import poses_from_msg
+from cairn_core.ros.running import CairnNode
+from cairn_core.scan import Scan
+from cairn_core.scan_writer import ScanWriter, find_scan
+from cairn_core.settings import Settings
+
+
+class StageNode(CairnNode, Generic[Settings]):
+    """Keeps its settings, and its CPU time since it was ready, in the scan."""
+
+    def __init__(self, stage: str, kind: type[Settings], warm_up: Callable[[], None]):
+        super().__init__(stage)
+        self.stage = stage
+        self.settings = parameters.settings(self, kind, stage)
+        self.out = parameters.out(self)
+        self.writer: ScanWriter | None = None
+        self._warm_up = warm_up
+        self._cpu_before_s = 0.0
+
+    def start(self) -> None:
+        """Make the topics and services. Kernels are ready by now, so no message waits for the compiler."""
+        raise NotImplementedError
+
+    def work(self) -> None:
+        with self.interruptible():
+            self._warm_up()
+        self._cpu_before_s = time.process_time()
+        self.start()
+        self.create_timer(5.0, self.note_cpu)
+        super().work()
+
+    def commit(self) -> None:
+        self.leave_scan()
+
+    def join_scan(self, writer: ScanWriter) -> None:
+        self.writer = writer
+        writer.write(Scan.set_note, f"settings.{self.stage}", dataclasses.asdict(self.settings))  # type: ignore[call-overload]
+
+    def leave_scan(self) -> None:
+        if self.writer:
+            self.note_cpu()
+            self.writer.close()
+            self.writer, self._cpu_before_s = None, time.process_time()
+
+    def note_cpu(self) -> None:
+        if self.writer:
+            self.writer.write(Scan.set_note, f"cpu_s.{self.stage}", time.process_time() - self._cpu_before_s)
+
+
+class FollowerNode(StageNode[Settings]):
+    """Follows `keyframe_poses`, and with it from one scan to the next."""
+
+    def start(self) -> None:
+        self.poses = KeyframePoses(0, -1, np.empty(0, np.int32), np.empty((0, 4, 4)))
+        self.begin_scan()
+        self.create_subscription(msg.KeyframePoses, "keyframe_poses", self._on_poses, qos.LATEST)
+
+    def begin_scan(self) -> None:
+        """Start afresh, with an empty stage."""
+        raise NotImplementedError
+
+    def follow_poses(self) -> None:
+        """`self.poses` is new."""
+        raise NotImplementedError
+
+    def _on_poses(self, message: msg.KeyframePoses) -> None:
+        poses = poses_from_msg(message)
+        if poses.scan != self.poses.scan or not self.writer:
+            self.leave_scan()
+            self.join_scan(ScanWriter(find_scan(self.out, poses.scan)))
+            self.begin_scan()
+        elif poses.revision < self.poses.revision:
+            return
+        self.poses = poses
+        self.follow_poses()
+        if poses.closed:
+            self.note_cpu()

@@ -1,0 +1,147 @@
+"""The fusion node: depth frames in; the map out, to its topics and to scan.db."""
+
+import dataclasses
+import sys
+from typing import Any
+
+from cairn_msgs import msg
+from cairn_msgs.srv import GetSubmaps, RepeatDepth
+from sensor_msgs.msg import PointCloud2
+
+from cairn_core.errors import CairnError
+from cairn_core.ply import write_surfels
+from cairn_core.records import MapUpdate
+from cairn_core.ros import parameters, qos
+from cairn_core.ros.catch_up import Asker, Backlog
+from cairn_core.ros.convert import depth_frame_from_msg, map_update_to_msg, model_view_to_msg
+from cairn_core.ros.running import run
+from cairn_core.ros.stage import FollowerNode
+from cairn_core.ros.standard import cloud_to_msg, header
+from cairn_core.scan import Scan
+from cairn_core.surfels import gather
+from cairn_fusion.fusion import Fusion
+from cairn_fusion.settings import FusionSettings
+from cairn_fusion.warm_up import warm_up
+
+_PUBLISH_S = 1.0
+_STORE_S = 3.0  # the submaps in view change with every frame, so storing more often would only wear the card
+
+
+class FusionNode(FollowerNode[FusionSettings]):
+    def __init__(self) -> None:
+        super().__init__("fusion", FusionSettings, warm_up)
+        self.map_frame = parameters.frame(self, "map")
+        self.backlog = Backlog()
+        self.missed: int | None = None
+
+    def start(self) -> None:
+        super().start()
+        self.updates = self.create_publisher(msg.MapUpdate, "map_update", qos.MAP_UPDATES)
+        self.model_views = self.create_publisher(msg.ModelView, "model_view", qos.PICTURE)
+        self.cloud = self.create_publisher(PointCloud2, "cloud", qos.LATEST)
+        self.depth = Asker(self, RepeatDepth, "repeat_depth", lambda _: None)
+        self.create_service(GetSubmaps, "get_submaps", self.get_submaps)
+        self.offer("save", self.save)
+        self.create_subscription(msg.DepthFrame, "depth_frame", self.on_depth_frame, qos.KEYFRAMES)
+        self.create_timer(_PUBLISH_S, self.tick)
+        self.create_timer(_STORE_S, self.store)
+
+    def begin_scan(self) -> None:
+        self.fusion, self.stamp_ns = Fusion(self.settings), 0
+        self.last: MapUpdate | None = None
+        self.unstored: MapUpdate | None = None
+        self.map_changed = self.cloud_changed = False
+
+    def follow_poses(self) -> None:
+        self.fusion.set_poses(self.poses)
+        self.cloud_changed = True
+        self.fuse()
+
+    def on_depth_frame(self, message: msg.DepthFrame) -> None:
+        self.backlog.add(message)
+        self.fuse()
+
+    def fuse(self) -> None:
+        while not self.stopping and (message := self.backlog.take(self.poses)):
+            frame = depth_frame_from_msg(message)
+            self.fusion.integrate(frame)
+            self.stamp_ns, self.map_changed, self.cloud_changed = frame.stamp_ns, True, True
+            if frame.depth_m.size and self.model_views.get_subscription_count():
+                self.model_views.publish(model_view_to_msg(self.fusion.model_view(frame.key, frame.view)))
+        if self.poses.closed and self.backlog.next == len(self.poses):
+            self.send_update()
+            self.send_cloud()
+            self.note_cpu()
+            self.store()
+
+    def tick(self) -> None:
+        self.send_update()
+        if self.cloud.get_subscription_count():
+            self.send_cloud()
+        # Only a gap that has stood still for a tick: otherwise depth is already filling it.
+        if self.missed is not None and self.missed == self.backlog.missing:
+            self.depth.ask(scan=self.backlog.scan, first=self.missed)
+        self.missed = self.backlog.missing
+
+    def send_update(self) -> None:
+        if self.map_changed:
+            self.last, self.map_changed = self.fusion.take_update(), False
+            self.unstored = merged(self.unstored, self.last) if self.unstored else self.last
+            self.updates.publish(map_update_to_msg(self.last))
+
+    def send_cloud(self) -> None:
+        if self.cloud_changed and self.last:
+            self.cloud.publish(cloud_to_msg(header(self.stamp_ns, self.map_frame), self.fusion.cloud()))
+            self.cloud_changed = False
+
+    def store(self) -> None:
+        if self.writer and self.unstored:
+            self.writer.write(Scan.update_map, self.unstored)
+            self.unstored = None
+
+    def leave_scan(self) -> None:
+        if self.writer:
+            self.send_update()
+            self.store()
+        super().leave_scan()
+
+    def get_submaps(self, _request: GetSubmaps.Request, reply: GetSubmaps.Response) -> Any:
+        self.send_update()  # so that the map is that of its revision
+        if self.last:
+            whole = dataclasses.replace(self.last, changed=self.fusion.submaps(), removed=[])
+            reply.map = map_update_to_msg(whole)
+        return reply
+
+    def save(self) -> str:
+        self.send_update()
+        if not (self.writer and self.last):
+            raise CairnError("There is no map to save yet. /diagnostics tells what tracking is waiting for.")
+        self.store()
+        self.writer.flush()
+        path = self.writer.folder / "saved.ply"
+        surfels = gather(self.fusion.submaps(), self.poses, self.poses.main_segment())
+        try:
+            write_surfels(path, surfels)
+        except OSError as error:
+            raise CairnError(f"Cannot write {path}: {error.strerror}. Check the disk.") from error
+        return f"Saved {len(surfels)} surfels to {path}."
+
+    def status(self) -> tuple[str, dict[str, Any]]:
+        trouble = "" if self.backlog.missing is None else "Catching up with depth."
+        return trouble, {"depth_frames": self.backlog.next, "samples": self.fusion.samples}
+
+
+def merged(earlier: MapUpdate, later: MapUpdate) -> MapUpdate:
+    """One update that does what the two do in turn."""
+    touched = {*later.removed, *(submap.key.keyframe for submap in later.changed)}
+    changed = [submap for submap in earlier.changed if submap.key.keyframe not in touched]
+    removed = [keyframe for keyframe in earlier.removed if keyframe not in touched]
+    return dataclasses.replace(later, changed=changed + later.changed, removed=removed + later.removed)
+
+
+def main() -> int:
+    return run(FusionNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

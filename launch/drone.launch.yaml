@@ -1,0 +1,71 @@
+# Cairn's four nodes on a live rig's topics. `cairn launch` reads this file too; see docs/ros.md.
+launch:
+  - arg: {name: out, default: cairn-scan, description: "The folder to write the scan to. It must not hold one."}
+  - arg: {name: image, default: image, description: "The camera's topic, raw or compressed."}
+  - arg: {name: imu, default: imu, description: "The IMU's topic."}
+  - arg: {name: camera_info, default: camera_info, description: "Only if it is not beside the image's topic."}
+  - arg: {name: pressure, default: pressure, description: "The barometer's topic, if there is one."}
+  - arg: {name: gnss, default: gnss, description: "The GNSS receiver's topic, if there is one."}
+  - arg: {name: calibration, default: "", description: "Calibration files, with commas between them."}
+  - arg: {name: config, default: "", description: "A settings file."}
+  - arg: {name: model, default: "", description: "The depth network. There is none yet, so only `none`."}
+  - arg: {name: map_frame, default: map, description: "The frame of the cloud and the path."}
+  - arg: {name: odom_frame, default: odom, description: "The frame of the odometry."}
+  - arg: {name: body_frame, default: cairn_body, description: "The frame that Cairn gives the IMU."}
+  - arg: {name: camera_frame, default: cairn_camera, description: "The frame that Cairn gives the camera."}
+  - arg: {name: rviz, default: "false", description: "Whether to open RViz."}
+  - arg: {name: use_sim_time, default: "false", description: "Whether RViz follows /clock."}
+  - arg:
+      name: dds_profile
+      default: $(find-pkg-share cairn_bringup)/config/fastdds.xml
+      description: "Fast DDS's settings. Its own defaults lose large messages."
+
+  - set_env: {name: FASTRTPS_DEFAULT_PROFILES_FILE, value: $(var dds_profile)}
+  # The matrices are small: BLAS's threads would only spin.
+  - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
+
+  # First, so that nothing else has started if it is not installed.
+  - node:
+      if: $(var rviz)
+      pkg: rviz2
+      exec: rviz2
+      args: -d $(find-pkg-share cairn_bringup)/config/cairn.rviz -f $(var map_frame)
+      param:
+        - {name: use_sim_time, value: $(var use_sim_time)}
+
+  - node:
+      <<: &stage {namespace: cairn, output: screen, on_exit: shutdown}
+      pkg: cairn_tracking
+      exec: tracking_node
+      param:
+        - &out {name: out, value: $(var out), type: str}
+        - &config {name: config, value: $(var config), type: str}
+        - {name: calibration, value: $(var calibration), type: str}
+        - &map_frame {name: map_frame, value: $(var map_frame), type: str}
+        - {name: odom_frame, value: $(var odom_frame), type: str}
+        - {name: body_frame, value: $(var body_frame), type: str}
+        - &camera_frame {name: camera_frame, value: $(var camera_frame), type: str}
+      remap:
+        - {from: image, to: $(var image)}
+        - {from: imu, to: $(var imu)}
+        - {from: camera_info, to: $(var camera_info)}
+        - {from: pressure, to: $(var pressure)}
+        - {from: gnss, to: $(var gnss)}
+
+  - node:
+      <<: *stage
+      pkg: cairn_depth
+      exec: depth_node
+      param: [*out, *config, {name: model, value: $(var model), type: str}]
+
+  - node:
+      <<: *stage
+      pkg: cairn_fusion
+      exec: fusion_node
+      param: [*out, *config, *map_frame]
+
+  - node:
+      <<: *stage
+      pkg: cairn_render
+      exec: render_node
+      param: [*out, *config, *camera_frame]

@@ -1,0 +1,34 @@
+# A bag through the nodes of drone.launch.yaml, whose other arguments apply here too.
+launch:
+  - arg: {name: bag, description: "The ROS 2 or ROS 1 bag to play."}
+  - arg: {name: rate, default: "1.0", description: "Seconds of the bag for each second."}
+  - arg: {name: image, default: "", description: "The bag's camera topic, if it has several."}
+  - arg: {name: imu, default: "", description: "The bag's IMU topic, if it has several."}
+
+  # Here these two choose from the bag. What is chosen is played on the nodes' own topic names.
+  - let: {name: recorded_image, value: $(var image)}
+  - let: {name: recorded_imu, value: $(var imu)}
+  - include:
+      file: $(find-pkg-share cairn_bringup)/launch/drone.launch.yaml
+      arg:
+        - {name: image, value: image}
+        - {name: imu, value: imu}
+        - {name: camera_info, value: camera_info}
+        - {name: pressure, value: pressure}
+        - {name: gnss, value: gnss}
+        - {name: use_sim_time, value: "true"}
+
+  - node:
+      pkg: cairn_bringup
+      exec: replay_node
+      namespace: cairn
+      output: screen
+      on_exit: shutdown
+      param:
+        - {name: bag, value: $(var bag), type: str}
+        - {name: rate, value: $(var rate), type: str}
+        - {name: image, value: $(var recorded_image), type: str}
+        - {name: imu, value: $(var recorded_imu), type: str}
+        - {name: out, value: $(var out), type: str}
+        - {name: config, value: $(var config), type: str}
+        - {name: calibration, value: $(var calibration), type: str}
