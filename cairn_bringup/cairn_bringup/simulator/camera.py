@@ -19,7 +19,7 @@ _NOISE_LEVELS = 2.0  # sigma, of 255
 
 def make_camera(plan: FlightPlan) -> Camera:
     width, height = plan.image_size
-    pinhole = Pinhole(width, height, 0.75 * width, 0.752 * width, 0.504 * width, 0.493 * height)
+    pinhole = Pinhole(width, height, 0.75 * width, 0.752 * width, 0.505 * width - 0.5, 0.494 * height - 0.5)
     return Camera(pinhole, "radtan", _DISTORTION)
 
 

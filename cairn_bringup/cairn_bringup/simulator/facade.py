@@ -8,7 +8,7 @@ from cairn_bringup.simulator.materials import Material
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.surface import Block
 
-_BAY = 300
+_BAY = 290  # at least
 _STOREY = 330
 _ROOF = 110  # cornice and parapet
 _PLINTH = 45
@@ -23,7 +23,7 @@ def design_facade(plan: FlightPlan) -> list[Block]:
     """In the order of building: a block replaces whatever was in its place."""
     rng = plan.random("facade")
     width, height = round(plan.wall_width_m * 100), round(plan.wall_height_m * 100)
-    storeys, bays = max(1, round((height - _ROOF) / _STOREY)), 2 * round((width / _BAY - 1) / 2) + 1
+    storeys, bays = max(1, round((height - _ROOF) / _STOREY)), 2 * ((width - _BAY) // (2 * _BAY)) + 1
     floors = np.linspace(0, height - _ROOF, storeys + 1).astype(int).tolist()
     piers = np.linspace(30, width - 30, bays + 1).astype(int).tolist()
 
@@ -122,14 +122,9 @@ class _Mason:
     def portico(self, x: int, deck: int) -> None:
         """Steps, and two pillars that carry a balcony."""
         porch = self._porch
-        for step in range(3):
-            spread = 15 + 28 * step
-            self.put(
-                Material.GRANITE,
-                _around(x, 150 + spread),
-                (30 - 15 * step, 45 - 15 * step),
-                (0, porch + spread),
-            )
+        for top, spread in ((_PLINTH, 15), (30, 43), (15, 71)):
+            self.put(Material.GRANITE, _around(x, 147 + spread), (0, top - 5), (0, porch + spread - 3))
+            self.put(Material.STONE, _around(x, 150 + spread), (top - 5, top), (0, porch + spread))
         self.put(Material.STONE, _around(x, 152), (deck - 42, deck - 12), (0, porch))
         self.put(Material.STONE, _around(x, 164), (deck - 12, deck), (0, porch + 12))
         for baluster in range(x - 108, x + 109, 27):

@@ -30,13 +30,13 @@ class Light:
         self, bounds_m: np.ndarray, normal: np.ndarray, spans: list[int], size: np.ndarray
     ) -> np.ndarray:
         """What multiplies a face's colour: an RGB image of `size` texels along the two axes in `spans`."""
-        lifted_m = bounds_m + 1e-4 * normal
-        sun, sky = (
-            cv2.resize(gather_light(lifted_m, normal, *spans, *-(-size // step), rays, self._solids_m), size)
-            for rays, step in ((self._sun, _SUN_STEP), (self._sky, _SKY_STEP))
-        )
+        lifted_m, (across, along), lights = bounds_m + 1e-4 * normal, spans, []
+        for rays, step in ((self._sun, _SUN_STEP), (self._sky, _SKY_STEP)):
+            columns, rows = -(-size // step)
+            light = gather_light(lifted_m, normal, across, along, columns, rows, rays, self._solids_m)
+            lights.append(cv2.resize(light, size.tolist()))
         terms = np.column_stack([_SUN, 2 * _SKY, _BOUNCE])
-        return cv2.pow(cv2.transform(cv2.merge([sun, sky]), terms), 1 / _GAMMA)
+        return cv2.pow(cv2.transform(cv2.merge(lights), terms), 1 / _GAMMA)
 
 
 def _directions(azimuth: np.ndarray, up: np.ndarray) -> np.ndarray:

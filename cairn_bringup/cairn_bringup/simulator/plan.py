@@ -18,6 +18,7 @@ _LEAST = {
     "rows": 0,
     "speed_m_s": 0.1,
     "rest_s": 0.0,
+    "image_size": 16,
     "image_rate_hz": 1.0,
     "start_s": 0.0,
     "vibration_m_s2": 0.0,
@@ -43,7 +44,7 @@ class FlightPlan:
 
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
-            if not (value := getattr(self, name)) >= least:
+            if not np.min(value := getattr(self, name)) >= least:
                 raise InputError(f"A flight's {name} cannot be {value}. Give {least} or more.")
 
     def random(self, purpose: str, *index: int) -> np.random.Generator:
