@@ -25,7 +25,7 @@ from cairn_tracking.state import BIASES, CHANGE, POSITION, VELOCITY, rotation_in
 GRAVITY = np.array([0.0, 0.0, -GRAVITY_M_S2])
 
 # Data sheets describe an IMU on a bench. Under propellers it is never better than this.
-NOISE_FLOOR = ImuNoise(4e-4, 8e-3, 3e-5, 1e-3)
+NOISE_FLOOR = ImuNoise(2.5e-4, 1.6e-2, 3e-5, 1e-3)
 
 
 def densities(declared: ImuNoise) -> np.ndarray:

@@ -27,6 +27,10 @@ class Anchors(NamedTuple):
     inverse_depth: np.ndarray  # 1/m
     inverse_depth_sigma: np.ndarray
 
+    def checked_errors(self) -> np.ndarray:
+        """A track's only sighting has none."""
+        return self.error_sigmas[self.error_sigmas > 0]
+
     def have_depth(self) -> np.ndarray:
         return self.inverse_depth_sigma < 0.2 * self.inverse_depth
 

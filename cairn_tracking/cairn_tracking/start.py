@@ -15,6 +15,7 @@ _MIN_KEYFRAMES = 5
 _MIN_PARALLAX_RAD = 0.04
 _GUESSED_DEPTH_M = 5.0
 _MIN_ANCHORS = 20
+_MIN_AGREEING_SHARE = 0.85
 
 
 class Start:
@@ -39,13 +40,16 @@ class Start:
         for rounds in (6, 12):  # in between, the IMU is integrated again with better biases
             solved = window.adjust(prior, rounds)
             window.accept(solved.estimate)
+            window.measure_noise(solved.anchors)
 
         anchors = solved.anchors
         agree = anchors.error_sigmas < OUTLIER_SIGMAS
         anchored = agree & anchors.have_depth()
         near = np.count_nonzero(anchored & (window.sightings["node"] == len(window.drafts) - 1))
         spread = scale_sigma(solved)
-        fits = agree.mean() > 0.85 and near >= _MIN_ANCHORS
+        fits = (
+            near >= _MIN_ANCHORS and np.mean(anchors.checked_errors() < OUTLIER_SIGMAS) > _MIN_AGREEING_SHARE
+        )
         self._fitted = fits and spread < 0.5
         return (prior, solved) if fits and spread < self._scale_sigma else None
 

@@ -10,8 +10,8 @@ from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
-_MIN_CORRELATION = 0.85
-_MAX_CREEP_PX = 1.5  # between the flow and the corner's first picture
+_MIN_CORRELATION = 0.8
+_MAX_CREEP_PX = 2.0  # between the flow and the corner's first picture
 _MAX_STRETCH = 1.7
 _MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
 _STILL_PX = 0.5

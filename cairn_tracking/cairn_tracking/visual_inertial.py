@@ -88,6 +88,7 @@ class VisualInertial:
         window.accept(solved.estimate)
         self._anchors, bad_tracks = window.take_anchors(solved.anchors)
         tracks.end(bad_tracks)
+        window.measure_noise(solved.anchors)
         self._reckoning = DeadReckoning(draft.state, _motion_covariance(solved))
 
     def advice(self) -> str:

@@ -67,9 +67,10 @@ def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
 def _adjust(window: Window) -> None:
     prior = Prior.at_start(window.drafts[0].state, window.rig.time_offset_s)
     window.timing_s = np.array([window.drafts[-1].offset_s, 0.0])
-    for _ in range(2):
+    for _ in range(3):
         solved = window.adjust(prior, rounds=8)
         window.accept(solved.estimate)
+        window.measure_noise(solved.anchors)
         window.sightings = window.sightings.compress(solved.anchors.error_sigmas < OUTLIER_SIGMAS)
 
 

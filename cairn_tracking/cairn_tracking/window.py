@@ -13,14 +13,15 @@ from cairn_tracking.reprojection import Anchors, Reprojection, by_track
 from cairn_tracking.sightings import SIGHTING, make_sightings, on_time, pixel_size
 from cairn_tracking.state import BIASES, GYRO_BIAS, pose_of
 
-TRACK_SIGMA_PX = 0.3
-
+# Tracks' noise is measured, within these bounds: it differs fivefold between a sharp wall and a dim hall.
+_LEAST_SIGMA_PX, _FIRST_SIGMA_PX, _MOST_SIGMA_PX = 0.2, 0.4, 1.0
+_SIGMAS_PER_MEDIAN_ERROR = 1.6
 _STALE_TURN_RAD = 0.005  # a larger correction for the gyro's bias is no longer linear
 
 
 class Window:
     def __init__(self, rig: Rig):
-        self.rig, self.sigma = rig, TRACK_SIGMA_PX * pixel_size(rig.camera)
+        self.rig, self.sigma = rig, _FIRST_SIGMA_PX * pixel_size(rig.camera)
         self.drafts: list[Draft] = []
         self.sightings = np.empty(0, SIGHTING)
         self.timing_s = np.array([rig.time_offset_s, 0.0])
@@ -49,6 +50,12 @@ class Window:
         at_rest = [draft.at_rest for draft in self.drafts]
         adjustment = Adjustment(prior, self.deltas(), at_rest, self.vision(self.sightings))
         return adjustment.solve(self.estimate(), rounds)
+
+    def measure_noise(self, anchors: Anchors) -> None:
+        if len(errors := anchors.checked_errors()):
+            sigma = self.sigma * np.sqrt(_SIGMAS_PER_MEDIAN_ERROR * np.median(errors))  # half-way there
+            pixel = pixel_size(self.rig.camera)
+            self.sigma = float(np.clip(sigma, _LEAST_SIGMA_PX * pixel, _MOST_SIGMA_PX * pixel))
 
     def take_anchors(self, anchors: Anchors) -> tuple[AnchorSet, np.ndarray]:
         """Note the anchors in unsent drafts and drop outliers. Returns the newest anchors, and bad tracks."""
