@@ -23,9 +23,11 @@ from cairn_depth.depth import measure_flight
 from cairn_export.pictures import front_view
 from cairn_fusion.fusion import Fusion
 from cairn_tracking import trajectory
+from cairn_tracking.corrections import MOUNT_TURN_RAD, OFFSET_S
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed
 
 _MIN_SURFELS = 100
+_NOTABLE_MOUNT_TURN_DEG = 1.0
 
 
 def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> dict:
@@ -112,6 +114,11 @@ def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses
 def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> dict:
     tracking, segments = scan.note("tracking"), len(np.unique(final.poses.segments))
     warnings = list(tracking["warnings"])
+    if (turn_deg := np.degrees(np.linalg.norm(final.corrections[MOUNT_TURN_RAD]))) > _NOTABLE_MOUNT_TURN_DEG:
+        warnings.append(
+            f"The camera is mounted {turn_deg:.1f} degrees off its calibration. "
+            "Cairn allowed for it; calibrating again would do better."
+        )
     if segments > 1:
         warnings.append(
             f"The flight is in {segments} unjoined segments; all but the longest are in segments/."
@@ -125,7 +132,7 @@ def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> di
         "samples": counts["samples"],
         "loops": 0,  # tracking closes none
         "segments": segments,
-        "time_offset_s": final.time_offset_s,
+        "time_offset_s": float(final.corrections[OFFSET_S]),
         "warnings": warnings,
         "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
     }

@@ -37,11 +37,12 @@ def _checked(field: dataclasses.Field, stage: str, given: Any) -> Any:
     if isinstance(field.default, str):
         return str(given)
     low, high = field.metadata["within"]
+    whole = isinstance(field.default, int)
     try:
-        value = type(field.default)(str(given))  # type: ignore[call-arg]
+        value = int(str(given)) if whole else float(given)
         if low <= value <= high:
             return value
-    except ValueError:
+    except (TypeError, ValueError):
         pass
-    number = "a whole number" if isinstance(field.default, int) else "a number"
+    number = "a whole number" if whole else "a number"
     raise InputError(f"{stage}.{field.name} cannot be {given!r}. Give {number} from {low} to {high}.")

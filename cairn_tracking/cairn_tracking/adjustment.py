@@ -1,6 +1,6 @@
-"""The joint adjustment of keyframes' states and the camera's timing. Start, window and finish all use it.
+"""The joint adjustment of keyframes' states and the rig's corrections. Start, window and finish all use it.
 
-The unknowns are the time offset, the readout time, and then a 15-number change for each node.
+The unknowns are the corrections, and then a 15-number change for each node.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
+from cairn_tracking.corrections import CORRECTIONS, SIGMAS
 from cairn_tracking.inertial import Delta
 from cairn_tracking.reprojection import Anchors, Reprojection
 from cairn_tracking.state import CHANGE, VELOCITY, change_between, changed, pose_of, rotation_of
 
-TIMING = 2
 OUTLIER_SIGMAS = 4.0
 
 _REST_SIGMA_M_S = 0.01
@@ -25,36 +25,39 @@ _MOST_DENSE_NODES = 60
 
 @dataclass(frozen=True)
 class Estimate:
-    timing_s: np.ndarray  # the time offset, and the rolling shutter's readout
+    corrections: np.ndarray
     states: np.ndarray  # (nodes, 21)
 
     def moved(self, step: np.ndarray) -> "Estimate":
         return Estimate(
-            self.timing_s + step[:TIMING], changed(self.states, step[TIMING:].reshape(-1, CHANGE))
+            self.corrections + step[:CORRECTIONS],
+            changed(self.states, step[CORRECTIONS:].reshape(-1, CHANGE)),
         )
 
 
 @dataclass(frozen=True)
 class Prior:
-    """A quadratic cost on the timing and the first nodes."""
+    """A quadratic cost on the corrections and the first nodes."""
 
     about: Estimate
     hessian: np.ndarray
     gradient: np.ndarray
 
     @staticmethod
-    def at_start(state: np.ndarray, offset_s: float) -> "Prior":
-        """Pins what nothing can observe, position and heading, and says what biases and timing are usual."""
-        sigmas = [0.03, 0.01, *[np.inf] * 3, *[1e-3] * 3, *[np.inf] * 3, *[0.05] * 3, *[0.15] * 3]
+    def at_start(state: np.ndarray, corrections: np.ndarray) -> "Prior":
+        """Pins what nothing can observe, position and heading, and says what biases and rigs are usual."""
+        sigmas = [*SIGMAS, *[np.inf] * 3, *[1e-3] * 3, *[np.inf] * 3, *[0.05] * 3, *[0.15] * 3]
         hessian = np.diag(np.array(sigmas) ** -2.0)
         up_body = rotation_of(state)[2]
-        hessian[TIMING : TIMING + 3, TIMING : TIMING + 3] = np.outer(up_body, up_body) / 1e-3**2
+        hessian[CORRECTIONS : CORRECTIONS + 3, CORRECTIONS : CORRECTIONS + 3] = (
+            np.outer(up_body, up_body) / 1e-3**2
+        )
         unbiased = np.concatenate([state[: VELOCITY.stop], np.zeros(6)])
-        return Prior(Estimate(np.array([offset_s, 0.0]), unbiased[None]), hessian, np.zeros(len(hessian)))
+        return Prior(Estimate(corrections, unbiased[None]), hessian, np.zeros(len(hessian)))
 
     def offset(self, estimate: Estimate) -> np.ndarray:
         states = change_between(self.about.states, estimate.states[: len(self.about.states)])
-        return np.concatenate([estimate.timing_s - self.about.timing_s, states.ravel()])
+        return np.concatenate([estimate.corrections - self.about.corrections, states.ravel()])
 
 
 @dataclass(frozen=True)
@@ -64,15 +67,16 @@ class Linearised:
     hessian: Any  # dense for a window, sparse for a flight
     gradient: np.ndarray
     anchors: Anchors
+    imu_misfit: float  # the IMU's residuals in sigmas, RMS
 
     def without_first_node(self) -> Prior:
         """What the rest must remember of it."""
         gone = np.zeros(len(self.gradient), bool)
-        gone[TIMING : TIMING + CHANGE] = True
+        gone[CORRECTIONS : CORRECTIONS + CHANGE] = True
         link = self.hessian[gone][:, ~gone]
         gain = np.linalg.solve(self.hessian[gone][:, gone], link).T
         hessian = self.hessian[~gone][:, ~gone] - gain @ link
-        rest = Estimate(self.estimate.timing_s, self.estimate.states[1:])
+        rest = Estimate(self.estimate.corrections, self.estimate.states[1:])
         return Prior(rest, (hessian + hessian.T) / 2, self.gradient[~gone] - gain @ self.gradient[gone])
 
 
@@ -83,13 +87,13 @@ class Adjustment:
         self._resting = np.flatnonzero(at_rest)
         self._whitening = np.array([delta.whitening for delta in deltas])
 
-        firsts = TIMING + CHANGE * np.arange(vision.nodes)
-        # The timing's block is padded to six with zeros, which may land anywhere.
-        self._vision_columns = np.vstack([np.arange(6) % TIMING, firsts[:, None] + np.arange(6)])
+        firsts = CORRECTIONS + CHANGE * np.arange(vision.nodes)
+        # The corrections' block is padded to six with zeros, which may land anywhere.
+        self._vision_columns = np.vstack([np.arange(6) % CORRECTIONS, firsts[:, None] + np.arange(6)])
         self._imu_columns = firsts[: len(deltas), None] + np.arange(2 * CHANGE)
         self._rest_columns = (firsts[self._resting, None] + np.arange(6, 9)).reshape(-1, 1)
         self._prior_columns = np.arange(len(prior.gradient))[None]
-        self._size = TIMING + CHANGE * vision.nodes
+        self._size = CORRECTIONS + CHANGE * vision.nodes
         squares = [(c, c) for c in (self._imu_columns, self._rest_columns, self._prior_columns)]
         pairs = [tuple(self._vision_columns[vision.pairs.T]), *squares]
         self._cells = np.concatenate([(r[:, :, None] * self._size + c[:, None, :]).ravel() for r, c in pairs])
@@ -112,7 +116,7 @@ class Adjustment:
 
     def linearise(self, estimate: Estimate) -> Linearised:
         states, prior = estimate.states, self._prior
-        seen = self._vision.reduce(pose_of(states), estimate.timing_s)
+        seen = self._vision.reduce(pose_of(states), estimate.corrections)
         felt = self._whitening @ np.array([d.compare(*states[n : n + 2]) for n, d in enumerate(self._deltas)])
         felt = felt.swapaxes(1, 2) @ felt
         creep = states[self._resting, VELOCITY].ravel() / _REST_SIGMA_M_S
@@ -131,7 +135,9 @@ class Adjustment:
             upper = scipy.sparse.csc_array(
                 (values, divmod(self._cells, self._size)), (self._size, self._size)
             )
-        return Linearised(estimate, cost, upper + upper.T, gradient, seen.anchors)
+        return Linearised(
+            estimate, cost, upper + upper.T, gradient, seen.anchors, np.sqrt(felt[:, -1, -1].mean() / 9)
+        )
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:

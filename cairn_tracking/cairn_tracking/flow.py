@@ -21,7 +21,7 @@ _BUFFER = _STRIDE * (_STRIDE + 2)
 _INSIDE = np.array([i % _STRIDE <= 2 * _RADIUS and i // _STRIDE <= 2 * _RADIUS for i in range(_LENGTH)], "f4")
 _PIXELS = (2 * _RADIUS + 1) ** 2
 
-_MIN_CORRELATION = 0.7
+_MIN_CORRELATION, _MIN_COARSE_CORRELATION = 0.8, 0.7
 _MAX_ROUND_TRIP_PX = 0.5
 
 
@@ -38,10 +38,10 @@ def follow(before: Pyramid, after: Pyramid, pixels: np.ndarray, guesses: np.ndar
     found, work = np.empty((len(pixels), 2)), np.zeros((5, _BUFFER), np.float32)
     for n in range(len(pixels)):
         x0, y0 = pixels[n, 0], pixels[n, 1]
-        x, y, correlation = _descend(before, after, x0, y0, guesses[n, 0], guesses[n, 1], LEVELS, work)
+        x, y, correlation = _descend(before, after, x0, y0, guesses[n, 0], guesses[n, 1], len(before), work)
         found[n, 0] = found[n, 1] = np.nan
         if correlation > _MIN_CORRELATION:
-            back_x, back_y, _ = _descend(after, before, x, y, x0, y0, np.int64(2), work)
+            back_x, back_y, _ = _descend(after, before, x, y, x0, y0, len(before) // 2, work)
             if math.hypot(back_x - x0, back_y - y0) < _MAX_ROUND_TRIP_PX:
                 found[n, 0], found[n, 1] = x, y
     return found
@@ -56,7 +56,7 @@ def _descend(
         s = 0.5**level
         enough_px = 0.1 if level else 0.02
         u, v, correlation = _align(before[level], after[level], x0 * s, y0 * s, x * s, y * s, enough_px, work)
-        if correlation > _MIN_CORRELATION:  # a level that sees only blur leaves the guess alone
+        if correlation > _MIN_COARSE_CORRELATION:  # a level that sees only blur leaves the guess alone
             x, y = u / s, v / s
     return x, y, correlation
 
@@ -115,10 +115,10 @@ def _align(
         if min(spread_w, spread_t) < 10.0:
             return x, y, 0.0
         gain = math.sqrt(spread_t / spread_w)
-        correlation = gain * (wt - mean_t * sum_w) / spread_t
+        correlation = float(gain * (wt - mean_t * sum_w) / spread_t)
         bx, by = gain * (wx - mean_x * sum_w) - own_x, gain * (wy - mean_y * sum_w) - own_y
         step_x, step_y = (hyy * bx - hxy * by) / determinant, (hxx * by - hxy * bx) / determinant
-        x, y = x - step_x, y - step_y
+        x, y = x - float(step_x), y - float(step_y)
         if step_x**2 + step_y**2 < enough_px**2:
             break
     return x, y, correlation

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from cairn_core.camera import Camera
 from cairn_core.records import Key, Keyframe, KeyframePoses, Leg
-from cairn_core.rig import Rig
 from cairn_tracking.draft import Draft
 from cairn_tracking.state import MOTION, pose_of
+from cairn_tracking.window import Window
 
 
 class Logbook:
-    def __init__(self, rig: Rig):
-        self._rig = rig
+    def __init__(self, camera: Camera):
+        self._camera = camera
         self.scan = self.segment = 0
         self._unsent: list[Draft] = []
         self._sent: list[Draft] = []  # those that the window may still move
@@ -28,15 +29,16 @@ class Logbook:
         self._unsent, self._sent = [], []
         self.segment += 1
 
-    def send(self, window: Sequence[Draft]) -> list[tuple[Keyframe, Leg]]:
+    def send(self, window: Window) -> list[tuple[Keyframe, Leg]]:
         """Number what was held, and bring the table up to date."""
         new, self._unsent, known = self._unsent, [], len(self.poses)
         for index, draft in enumerate(new, known):
             draft.index = index
         map_from_camera = np.concatenate([self.poses.map_from_camera, np.empty((len(new), 4, 4))])
+        mount = window.body_from_camera
         for draft in self._sent + new:
-            map_from_camera[draft.index] = pose_of(draft.state) @ self._rig.body_from_camera
-        self._sent = list(window)
+            map_from_camera[draft.index] = pose_of(draft.state) @ mount
+        self._sent = list(window.drafts)
         segments = np.concatenate([self.poses.segments, np.full(len(new), self.segment, np.int32)])
         self.poses = KeyframePoses(self.scan, self.poses.revision + 1, segments, map_from_camera)
         return [self._records(draft, index) for index, draft in enumerate(new, known)]
@@ -47,7 +49,7 @@ class Logbook:
 
     def _records(self, draft: Draft, index: int) -> tuple[Keyframe, Leg]:
         key = Key(self.scan, self.segment, index)
-        keyframe = Keyframe(key, draft.stamp_ns, self._rig.camera, draft.photo, draft.observations)
+        keyframe = Keyframe(key, draft.stamp_ns, self._camera, draft.photo, draft.observations)
         sensors = (draft.imu, draft.gnss, draft.pressure)
         return keyframe, Leg(
             draft.frame_table(), *sensors, draft.state[MOTION], draft.offset_s, draft.at_rest

@@ -8,13 +8,18 @@ from cairn_tracking.draft import Draft
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
+NOT_MOVED = "The camera has not moved, so no distance can be measured. Fly a metre or two sideways or up."
+
 
 class Odometer(Protocol):
     window: Window
-    state: np.ndarray  # at the newest frame
     turn_rate_rad_s: np.ndarray
     metric: bool  # whether the state is in metres yet
     confirmed: bool  # whether anything but the IMU vouches for the newest frame
+
+    @property
+    def state(self) -> np.ndarray:
+        """At the newest frame."""
 
     def predict(self, stamp_ns: int) -> np.ndarray:
         """Advance to a frame. Returns the body's turn, previous_from_body."""

@@ -3,26 +3,26 @@
 import numpy as np
 
 from cairn_core.geometry import interpolate, invert
-from cairn_core.rig import Rig
 from cairn_tracking.draft import Draft
+from cairn_tracking.odometer import NOT_MOVED
 from cairn_tracking.samples import Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.small import log
-from cairn_tracking.state import VELOCITY, make_state, pose_of
+from cairn_tracking.state import POSITION, VELOCITY, make_state, pose_of
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
 OUTSIDE_POSE = np.dtype([("stamp_ns", "<i8"), ("odom_from_body", "<f8", (4, 4))])
 
+_MIN_PATH_M = 0.02
 _MIN_SIGHTINGS = 3  # two agree on any mismatch along the epipolar line
 
 
 class Outside:
-    metric = confirmed = True
-
-    def __init__(self, rig: Rig, settings: TrackingSettings, poses: Samples):
+    def __init__(self, window: Window, settings: TrackingSettings, poses: Samples):
         self._settings, self._poses, self._stamp_ns = settings, poses, 0
-        self.window = Window(rig)
+        self.window = window
+        self.metric, self.confirmed = True, False  # nothing is sent until the poses have moved
         self.state, self.turn_rate_rad_s = make_state(np.eye(4), np.zeros(9)), np.zeros(3)
 
     def predict(self, stamp_ns: int) -> np.ndarray:
@@ -41,21 +41,23 @@ class Outside:
 
     def correct(self, tracks: Tracks) -> None:
         """Outside poses are taken as they come."""
+        if not self.confirmed and self.window.drafts:
+            moved_m = self.state[POSITION] - self.window.drafts[0].state[POSITION]
+            self.confirmed = bool(np.linalg.norm(moved_m) > _MIN_PATH_M)
 
     def add_keyframe(self, draft: Draft, tracks: Tracks) -> None:
         window = self.window
         if len(window.drafts) >= self._settings.window_keyframes:
             window.forget_first()
         window.add(draft)
-        anchors = (
-            window.vision(window.sightings).reduce(pose_of(window.estimate().states), window.timing_s).anchors
-        )
+        poses = pose_of(window.estimate().states)
+        anchors = window.vision(window.sightings).reduce(poses, window.corrections).anchors
         _, track, counts = np.unique(window.sightings["track"], return_inverse=True, return_counts=True)
         anchors.inverse_depth_sigma[counts[track] < _MIN_SIGHTINGS] = np.inf
         window.take_anchors(anchors)
 
     def advice(self) -> str:
-        return ""
+        return "" if self.confirmed else NOT_MOVED
 
     def loss(self) -> str:
         return ""

@@ -57,7 +57,7 @@ def align(grey: np.ndarray, templates: np.ndarray, solvers: np.ndarray, warps: n
                     square + seen[i] * seen[i],
                     match + seen[i] * templates[n, i],
                 )
-            norm = math.sqrt(max(square - total * total / _PIXELS, 1e-3))
+            norm = math.sqrt(max(float(square - total * total / _PIXELS), 1e-3))
             correlations[n] = match / norm
             for k in range(6):
                 projected = np.float32(0.0)

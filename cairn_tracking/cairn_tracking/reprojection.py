@@ -12,6 +12,7 @@ import numpy as np
 
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
+from cairn_tracking.corrections import CORRECTIONS, corrected_mount
 from cairn_tracking.sightings import on_time
 
 _CAUCHY_SIGMAS = 2.0
@@ -36,7 +37,7 @@ class Anchors(NamedTuple):
 
 
 class Reduced(NamedTuple):
-    """Normal equations in blocks of six. Block 0 is the timing; block n + 1 is node n's turn and position."""
+    """Normal equations in blocks of six: the corrections, then each node's turn and position."""
 
     cost: float
     blocks: np.ndarray  # (pairs, 6, 6), for the upper triangle
@@ -47,23 +48,24 @@ class Reduced(NamedTuple):
 class Reprojection:
     def __init__(self, sightings: np.ndarray, nodes: int, body_from_camera: Pose, sigma: float):
         """`sightings` are sorted by track, then node. `sigma` is their noise on the plane z = 1."""
-        self._sightings, self._body_from_camera, self._sigma = sightings, body_from_camera.copy(), sigma
+        self._sightings, self._body_from_camera, self._sigma = sightings, body_from_camera, sigma
         self.nodes, self._nodes = nodes, sightings["node"].copy()
         self._starts = np.flatnonzero(np.diff(sightings["track"], prepend=-1, append=-2))
         self._by_timing = np.column_stack([sightings["flow_s"], sightings["row"]])
         self._slots = _number_pairs(self._starts, self._nodes, nodes)
         self.pairs = np.argwhere(self._slots >= 0)
 
-    def reduce(self, odom_from_body: Pose, timing_s: np.ndarray) -> Reduced:
+    def reduce(self, odom_from_body: Pose, corrections: np.ndarray) -> Reduced:
         blocks, gradient = np.zeros((len(self.pairs), 6, 6)), np.zeros((len(self._slots), 6))
         found = np.zeros((3, len(self._nodes)))
+        mount = corrected_mount(self._body_from_camera, corrections)
         cost = _reduce(
             self._starts,
             self._nodes,
-            on_time(self._sightings, timing_s),
+            on_time(self._sightings, corrections),
             self._by_timing,
-            odom_from_body @ self._body_from_camera,
-            self._body_from_camera,
+            odom_from_body @ mount,
+            mount,
             self._sigma,
             self._slots,
             blocks,
@@ -109,7 +111,7 @@ def _reduce(
 ) -> float:
     cost, most = 0.0, len(cameras) + 1
     views, rows, links = np.empty((most, 3, 4)), np.empty((most, 2, 8)), np.empty((most, 3, 6))
-    anchor, normal, pose_row, timing_row = np.empty(3), np.empty((3, 4)), np.empty(6), np.zeros(6)
+    anchor, normal, pose_row, rig_row = np.empty(3), np.empty((3, 4)), np.empty(6), np.zeros(6)
     members = np.zeros(most, np.int64)
     for track in range(len(starts) - 1):
         first, count = starts[track], starts[track + 1] - starts[track]
@@ -136,8 +138,10 @@ def _reduce(
             for axis in range(2):
                 row = rows[n, axis]
                 pose_jacobian(row[4:7], x, y, z, anchor[2], cameras[node], body_from_camera, pose_row)
-                timing_row[0] = row[7] * by_timing[first + n, axis]
-                timing_row[1] = timing_row[0] * by_timing[first + n, 2]
+                rig_row[0] = row[7] * by_timing[first + n, axis]
+                rig_row[1] = rig_row[0] * by_timing[first + n, 2]
+                rig_row[2], rig_row[3] = row[5] * z - row[6] * y, row[6] * x - row[4] * z
+                rig_row[4] = row[4] * y - row[5] * x
                 own, mixed = slots[block, block], slots[0, block]
                 for i in range(6):
                     gradient[block, i] += pose_row[i] * row[3]
@@ -145,13 +149,13 @@ def _reduce(
                         blocks[own, i, j] += pose_row[i] * pose_row[j]
                     for k in range(3):
                         links[n + 1, k, i] += row[k] * pose_row[i]
-                for i in range(2):
-                    gradient[0, i] += timing_row[i] * row[3]
+                for i in range(CORRECTIONS):
+                    gradient[0, i] += rig_row[i] * row[3]
                     for j in range(6):
-                        blocks[0, i, j] += timing_row[i] * timing_row[j]
-                        blocks[mixed, i, j] += timing_row[i] * pose_row[j]
+                        blocks[0, i, j] += rig_row[i] * rig_row[j]
+                        blocks[mixed, i, j] += rig_row[i] * pose_row[j]
                     for k in range(3):
-                        links[0, k, i] += row[k] * timing_row[i]
+                        links[0, k, i] += row[k] * rig_row[i]
         _eliminate(normal, links, members[: count + 1], slots, blocks, gradient)
     return cost
 

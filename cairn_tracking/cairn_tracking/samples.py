@@ -1,6 +1,7 @@
 """A sensor's recent samples, in time order."""
 
 import bisect
+import math
 
 import numpy as np
 
@@ -8,19 +9,25 @@ import numpy as np
 class Samples:
     def __init__(self, kind: np.dtype):
         self._table, self._count = np.empty(256, kind), 0
-        self.newest_ns: int | None = None
+        self._newest_ns = -math.inf
         self.received = self.refused = 0
 
     def append(self, sample: tuple) -> None:
         """Repeated and backward stamps are counted and left out."""
-        self.received += 1
-        if self.newest_ns is not None and sample[0] <= self.newest_ns:
-            self.refused += 1
+        if self.reach(sample[0]):
+            self.refuse()
             return
+        self.received += 1
         if self._count == len(self._table):
             self._table = np.concatenate([self._table, np.empty_like(self._table)])
-        self._table[self._count], self.newest_ns = sample, sample[0]
+        self._table[self._count], self._newest_ns = sample, sample[0]
         self._count += 1
+
+    def reach(self, stamp_ns: int) -> bool:
+        return stamp_ns <= self._newest_ns
+
+    def refuse(self) -> None:
+        self.received, self.refused = self.received + 1, self.refused + 1
 
     def covering(self, start_ns: int, end_ns: int) -> np.ndarray:
         """The samples between two moments, and one beyond each where there is one."""

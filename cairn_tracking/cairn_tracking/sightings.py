@@ -3,6 +3,7 @@
 import numpy as np
 
 from cairn_core.camera import Camera
+from cairn_tracking.corrections import OFFSET_S, READOUT_S
 from cairn_tracking.tracks import shrink_factor
 
 SIGHTING = np.dtype(
@@ -31,9 +32,9 @@ def make_sightings(observations: np.ndarray, camera: Camera, node: int, offset_s
     return sightings
 
 
-def on_time(sightings: np.ndarray, timing_s: np.ndarray) -> np.ndarray:
+def on_time(sightings: np.ndarray, corrections: np.ndarray) -> np.ndarray:
     """Slide each point along its flow, to undo the time offset and the rolling shutter's readout."""
-    late_s = timing_s[0] - sightings["offset_s"] + timing_s[1] * sightings["row"]
+    late_s = corrections[OFFSET_S] - sightings["offset_s"] + corrections[READOUT_S] * sightings["row"]
     return sightings["point"] - late_s[:, None] * sightings["flow_s"]
 
 

@@ -7,7 +7,9 @@ import scipy.linalg
 from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import make_pose
-from cairn_tracking.adjustment import OUTLIER_SIGMAS, TIMING, Estimate, Linearised, Prior
+from cairn_tracking.adjustment import Estimate, Linearised, Prior
+from cairn_tracking.corrections import CORRECTIONS
+from cairn_tracking.plausibility import objection
 from cairn_tracking.state import CHANGE, POSITION, make_state
 from cairn_tracking.window import Window
 
@@ -15,7 +17,6 @@ _MIN_KEYFRAMES = 5
 _MIN_PARALLAX_RAD = 0.04
 _GUESSED_DEPTH_M = 5.0
 _MIN_ANCHORS = 20
-_MIN_AGREEING_SHARE = 0.85
 
 
 class Start:
@@ -24,7 +25,7 @@ class Start:
     def __init__(self, window: Window, origin_m: np.ndarray, scale_sigma: float):
         self._window, self._origin_m, self._scale_sigma = window, origin_m, scale_sigma
         self._fitted = False
-        self.moved = False
+        self.moved, self.objection = False, ""
 
     def attempt(self) -> tuple[Prior, Linearised] | None:
         window = self._window
@@ -36,21 +37,16 @@ class Start:
         if not self._fitted and np.ptp(path_m, axis=0).max() < _MIN_PARALLAX_RAD * _GUESSED_DEPTH_M:
             return None
         self.moved = True
-        prior = Prior.at_start(window.drafts[0].state, window.rig.time_offset_s)
+        prior = Prior.at_start(window.drafts[0].state, window.believed)
         for rounds in (6, 12):  # in between, the IMU is integrated again with better biases
             solved = window.adjust(prior, rounds)
             window.accept(solved.estimate)
             window.measure_noise(solved.anchors)
 
-        anchors = solved.anchors
-        agree = anchors.error_sigmas < OUTLIER_SIGMAS
-        anchored = agree & anchors.have_depth()
-        near = np.count_nonzero(anchored & (window.sightings["node"] == len(window.drafts) - 1))
-        spread = scale_sigma(solved)
-        fits = (
-            near >= _MIN_ANCHORS and np.mean(anchors.checked_errors() < OUTLIER_SIGMAS) > _MIN_AGREEING_SHARE
-        )
-        self._fitted = fits and spread < 0.5
+        spread, self.objection = scale_sigma(solved), objection(solved, starting=True)
+        newest = window.sightings["node"] == len(window.drafts) - 1
+        fits = not self.objection and np.count_nonzero(newest & solved.anchors.have_depth()) >= _MIN_ANCHORS
+        self._fitted = bool(fits) and spread < 0.5
         return (prior, solved) if fits and spread < self._scale_sigma else None
 
     def _guess(self) -> Estimate:
@@ -65,7 +61,7 @@ class Start:
         turns = np.array(
             list(itertools.accumulate((d.rotation for d in deltas), np.matmul, initial=np.eye(3)))
         )
-        up = sum(turn @ delta.shift[3:] for turn, delta in zip(turns, deltas, strict=False))
+        up = np.einsum("nij,nj->i", turns[:-1], np.array([delta.shift[3:] for delta in deltas]))
         mount = window.rig.body_from_camera[:3, :3]
         turns = _level(up, mount[:, 2]) @ turns
 
@@ -77,7 +73,7 @@ class Start:
             make_state(pose, np.concatenate([v, motion[3:]]))
             for pose, v in zip(poses, velocities, strict=True)
         ]
-        return Estimate(np.array([window.rig.time_offset_s, 0.0]), np.array(states))
+        return Estimate(window.believed, np.array(states))
 
     def _step(self, node: int, odom_from_cameras: np.ndarray) -> np.ndarray:
         sightings = self._window.sightings
@@ -97,7 +93,7 @@ def scale_sigma(solved: Linearised) -> float:
     path_m = solved.estimate.states[:, POSITION]
     stretch = np.zeros((len(path_m), CHANGE))
     stretch[:, 3:6] = path_m - path_m.mean(axis=0)
-    direction = np.concatenate([np.zeros(TIMING), stretch.ravel()]) / max(np.sum(stretch**2), 1e-12)
+    direction = np.concatenate([np.zeros(CORRECTIONS), stretch.ravel()]) / max(np.sum(stretch**2), 1e-12)
     try:
         factor = scipy.linalg.cho_factor(solved.hessian, check_finite=False)
     except np.linalg.LinAlgError:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,15 +20,18 @@ from cairn_core.measurements import (
 )
 from cairn_core.records import Keyframe, KeyframePoses, Leg, Odometry
 from cairn_core.rig import Rig
+from cairn_tracking.corrections import OFFSET_S, as_calibrated
 from cairn_tracking.draft import Draft, FramePose
 from cairn_tracking.logbook import Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import OUTSIDE_POSE, Outside
+from cairn_tracking.plausibility import DISAGREE, REMEDY
 from cairn_tracking.samples import Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import VELOCITY, pose_of, rotation_of
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.visual_inertial import REST_S, VisualInertial
+from cairn_tracking.window import Window
 
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
 _MIN_TRACKS = 12  # a barer frame is no keyframe
@@ -36,6 +39,7 @@ _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
 _LONGEST_IMU_GAP_S = 1.0
+_MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,8 @@ class Tracker:
         self._motion = self._samples[OutsidePose if outside_poses else ImuSample]
         self._waiting: deque[Frame] = deque()
         self._tracks = Tracks(rig.camera, settings.corners)
-        self._logbook = Logbook(rig)
-        self._odometer = self._new_odometer(rig.time_offset_s)
+        self._logbook = Logbook(rig.camera)
+        self._odometer = self._new_odometer(as_calibrated(rig.time_offset_s))
         self._frame: Frame | None = None  # the newest that was tracked
         self._stamp_ns = self._frames = self._dropped = 0
         self._leg: list[FramePose] = []
@@ -68,12 +72,12 @@ class Tracker:
             if len(self._waiting) > _MOST_WAITING_FRAMES:
                 self._waiting.popleft()
                 self._dropped += 1
+        elif isinstance(measurement, ImuSample) and not _is_possible(measurement):
+            self._samples[ImuSample].refuse()
         else:
             self._samples[type(measurement)].append(measurement)
         steps = []
-        while self._waiting and (stamp_ns := self._on_imu_clock(self._waiting[0])) <= (
-            self._motion.newest_ns or -1
-        ):
+        while self._waiting and self._motion.reach(stamp_ns := self._on_imu_clock(self._waiting[0])):
             frame = self._waiting.popleft()
             if self._is_usable(frame, stamp_ns):
                 steps.append(self._track(frame, stamp_ns))
@@ -96,15 +100,19 @@ class Tracker:
 
     def progress(self) -> dict:
         imu = self._samples[ImuSample]
-        refused = f"{imu.refused} IMU samples had repeated or backward stamps, and were left out."
+        left_out = {
+            "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
+            "frames were left out for stamps out of order or no IMU samples at their time.": self._dropped,
+        }
         return {
             "duration_s": (self._frame.stamp_ns - self._logbook.scan) * 1e-9 if self._frame else 0.0,
             "frames": self._frames,
             "frames_dropped": self._dropped,
             "imu_samples": imu.received,
-            "time_offset_s": float(self._odometer.window.timing_s[0]),
+            "time_offset_s": float(self._odometer.window.corrections[OFFSET_S]),
+            "corrections": self._odometer.window.corrections.tolist(),
             "outside_poses": self._outside_poses,
-            "warnings": self._warnings + [refused] * bool(imu.refused),
+            "warnings": self._warnings + [f"{count} {why}" for why, count in left_out.items() if count],
             "advice": self.advice,
         }
 
@@ -123,7 +131,7 @@ class Tracker:
         return Step(odometry, keyframes, self._logbook.poses if keyframes else None)
 
     def _on_imu_clock(self, frame: Frame) -> int:
-        return frame.stamp_ns + round(self._odometer.window.timing_s[0] * 1e9)
+        return frame.stamp_ns + round(self._odometer.window.corrections[OFFSET_S] * 1e9)
 
     def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
         if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
@@ -168,7 +176,7 @@ class Tracker:
         self._forget_samples()
         if odometer.metric:
             self._logbook.hold(odometer.window.drafts)
-        return self._logbook.send(odometer.window.drafts) if odometer.confirmed else []
+        return self._logbook.send(odometer.window) if odometer.confirmed else []
 
     def _draft(self) -> Draft:
         assert self._frame is not None
@@ -193,20 +201,24 @@ class Tracker:
     def _lose(self, reason: str) -> Step:
         lost, self._leg = self._odometer, []
         self._odometer = self._new_odometer(
-            lost.window.timing_s[0] if lost.metric else lost.window.rig.time_offset_s
+            lost.window.believed if reason == DISAGREE or not lost.metric else lost.window.corrections
         )
         if not lost.metric:
             return Step()
+        remedy = f" {REMEDY}" if reason == DISAGREE else ""
         at_s = (self._stamp_ns - self._logbook.scan) * 1e-9
-        self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.")
+        self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.{remedy}")
         self._logbook.end_segment()
         return Step(poses=self._logbook.close())
 
-    def _new_odometer(self, offset_s: float) -> Odometer:
+    def _new_odometer(self, corrections: np.ndarray) -> Odometer:
+        window = Window(self._rig, corrections)
         if self._outside_poses:
-            return Outside(self._rig, self._settings, self._motion)
+            return Outside(window, self._settings, self._motion)
         cameras = self._logbook.poses.map_from_camera
         origin_m = cameras[-1, :3, 3] if len(cameras) else np.zeros(3)
-        return VisualInertial(
-            replace(self._rig, time_offset_s=offset_s), self._settings, self._motion, origin_m
-        )
+        return VisualInertial(window, self._settings, self._motion, origin_m)
+
+
+def _is_possible(sample: ImuSample) -> bool:
+    return math.hypot(*sample.gyro_rad_s, *sample.accel_m_s2) < _MAX_READING  # NaN fails too

@@ -49,7 +49,7 @@ def shrunk(grey: np.ndarray, factor: int) -> np.ndarray:
 class Tracks:
     def __init__(self, camera: Camera, wanted: int):
         self._factor, self._wanted = shrink_factor(camera), wanted
-        lens = Pinhole(*(value / self._factor for value in dataclasses.astuple(camera.pinhole)))  # type: ignore[arg-type]
+        lens = Pinhole(*(value / self._factor for value in dataclasses.astuple(camera.pinhole)))
         self._camera = dataclasses.replace(camera, pinhole=lens)
         self._templates, self._solvers = patches.prepare(np.zeros((wanted, patches.SIDE, patches.SIDE)))
         self._pyramid: flow.Pyramid = ()

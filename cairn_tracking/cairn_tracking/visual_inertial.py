@@ -5,16 +5,18 @@ import itertools
 import numpy as np
 
 from cairn_core.geometry import invert
-from cairn_core.rig import Rig
+from cairn_tracking import plausibility
 from cairn_tracking.adjustment import Linearised, Prior
+from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.dead_reckoning import DeadReckoning, is_quiet
 from cairn_tracking.draft import Draft, FramePose
 from cairn_tracking.inertial import Delta, densities
+from cairn_tracking.odometer import NOT_MOVED
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.samples import Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.start import Start
-from cairn_tracking.state import ACCEL_BIAS, BIASES, CHANGE, GYRO_BIAS, VELOCITY, make_state, pose_of
+from cairn_tracking.state import BIASES, CHANGE, GYRO_BIAS, make_state, pose_of
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
@@ -24,13 +26,12 @@ _MOST_START_KEYFRAMES = 30
 _LONGEST_START_LEG_S = 1.5
 _UNMOVED = np.eye(4)
 _MOST_WAITING_FRAMES = 2000  # of the wait before take-off, kept for the trajectory
-_MAX_SPEED_M_S, _MAX_GYRO_BIAS_RAD_S, _MAX_ACCEL_BIAS_M_S2 = 40.0, 0.3, 2.0
 
 
 class VisualInertial:
-    def __init__(self, rig: Rig, settings: TrackingSettings, imu: Samples, origin_m: np.ndarray):
-        self._settings, self._imu, self._noise = settings, imu, densities(rig.imu_noise)
-        self.window = Window(rig)
+    def __init__(self, window: Window, settings: TrackingSettings, imu: Samples, origin_m: np.ndarray):
+        self._settings, self._imu, self._noise = settings, imu, densities(window.rig.imu_noise)
+        self.window, self._objection = window, ""
         self._start = Start(self.window, origin_m, settings.start_scale_sigma)
         self._reckoning = DeadReckoning(make_state(np.eye(4), np.zeros(9)), np.eye(9))
         self._prior: Prior | None = None
@@ -63,10 +64,10 @@ class VisualInertial:
         fix = locate(
             self._anchors,
             tracks.table["id"],
-            tracks.points_at_mid_frame(window.timing_s[1]),
+            tracks.points_at_mid_frame(window.corrections[READOUT_S]),
             reckoning.state,
             reckoning.covariance[:6, :6],
-            window.rig.body_from_camera,
+            window.body_from_camera,
             window.sigma,
         )
         if fix is not None:
@@ -85,6 +86,10 @@ class VisualInertial:
         if solved is None or self._prior is None:
             self._reckoning = DeadReckoning(draft.state, np.eye(9))
             return
+        self._objection = plausibility.objection(solved, starting=False)
+        if self._objection:
+            self.confirmed = False
+            return
         window.accept(solved.estimate)
         self._anchors, bad_tracks = window.take_anchors(solved.anchors)
         tracks.end(bad_tracks)
@@ -96,9 +101,13 @@ class VisualInertial:
             return "The camera sees no texture to follow. Point it at a lit, textured surface."
         if self.metric:
             return "" if self.confirmed else "Only the IMU carries the pose. Fly sideways, facing the wall."
+        if self.window.drafts and (unit := plausibility.gravity_advice(self.window.drafts[-1].imu)):
+            return unit
+        if self._start.objection == plausibility.DISAGREE:
+            return f"Tracking cannot start: {plausibility.DISAGREE}. {plausibility.REMEDY}"
         if self._start.moved:
             return "Scale is not known yet. Speed up and slow down, or climb and stop, facing the wall."
-        return "The camera has not moved, so no distance can be measured. Fly a metre or two sideways or up."
+        return NOT_MOVED
 
     def loss(self) -> str:
         if not self.metric:
@@ -109,14 +118,7 @@ class VisualInertial:
             return "the start stalled" if stalled else ""
         if self._stamp_ns - self._confirmed_ns > self._settings.coast_s * 1e9:
             return f"no anchor confirmed the pose for {self._settings.coast_s:g} s"
-        limits = {
-            VELOCITY.start: _MAX_SPEED_M_S,
-            GYRO_BIAS.start: _MAX_GYRO_BIAS_RAD_S,
-            ACCEL_BIAS.start: _MAX_ACCEL_BIAS_M_S2,
-        }
-        if not all(np.abs(self.state[first : first + 3]).max() < limit for first, limit in limits.items()):
-            return "the speed or the IMU's bias became impossible"
-        return ""
+        return self._objection
 
     def _try_start(self) -> Linearised | None:
         self._trim_start()

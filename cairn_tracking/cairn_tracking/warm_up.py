@@ -6,6 +6,7 @@ from cairn_core.camera import Camera, Pinhole
 from cairn_core.measurements import IMU
 from cairn_core.rig import Rig
 from cairn_tracking.adjustment import Prior
+from cairn_tracking.corrections import as_calibrated
 from cairn_tracking.draft import Draft
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
@@ -18,12 +19,12 @@ def warm_up() -> None:
     rig = Rig(Camera(Pinhole(128, 128, 100.0, 100.0, 64.0, 64.0)), np.eye(4))
     grey = np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8)
     state, imu = make_state(np.eye(4), np.zeros(9)), np.zeros(1, IMU)
-    tracks, window = Tracks(rig.camera, 20), Window(rig)
+    tracks, window = Tracks(rig.camera, 20), Window(rig, as_calibrated(0.0))
     for stamp_ns in (0, 100_000_000):
         tracks.follow(grey, np.eye(3), 0.1)
         tracks.refresh()
         window.add(Draft(stamp_ns, 0.0, b"", tracks.mark_keyframe(), [], imu, imu[:0], imu[:0], state))
-    window.adjust(Prior.at_start(state, 0.0), rounds=1)
+    window.adjust(Prior.at_start(state, window.believed), rounds=1)
 
     ids, points, ones = tracks.table["id"], tracks.points_at_mid_frame(0.0), np.ones(len(tracks))
     anchors = AnchorSet(ids, points, Anchors(ones, ones, 0.01 * ones), np.eye(4))

@@ -8,6 +8,7 @@ from cairn_core.geometry import Pose, invert, make_pose
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Prior
+from cairn_tracking.corrections import OFFSET_S, as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft
 from cairn_tracking.small import exp
 from cairn_tracking.state import GYRO_BIAS, POSITION, VELOCITY, make_state, pose_of, rotation_of
@@ -18,13 +19,13 @@ from cairn_tracking.window import Window
 class AdjustedFlight:
     poses: KeyframePoses
     map_from_body: Pose  # (N, 4, 4), at the keyframes' stamps
-    time_offset_s: float
+    corrections: np.ndarray
 
 
 def as_landed(scan: Scan) -> AdjustedFlight:
-    poses = scan.poses("landed")
-    map_from_body = poses.map_from_camera @ invert(scan.rig().body_from_camera)
-    return AdjustedFlight(poses, map_from_body, scan.note("tracking")["time_offset_s"])
+    poses, corrections = scan.poses("landed"), np.array(scan.note("tracking")["corrections"])
+    map_from_body = poses.map_from_camera @ invert(corrected_mount(scan.rig().body_from_camera, corrections))
+    return AdjustedFlight(poses, map_from_body, corrections)
 
 
 def adjust_flight(scan: Scan) -> AdjustedFlight:
@@ -32,16 +33,17 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     if scan.note("tracking")["outside_poses"]:
         return landed
     drafts = _read_drafts(scan, landed.map_from_body)
-    cameras, offsets_s = np.empty_like(landed.map_from_body), {}
+    rig, cameras, corrections = scan.rig(), np.empty_like(landed.map_from_body), {}
     for segment in np.unique(landed.poses.segments):
         members = np.flatnonzero(landed.poses.segments == segment)
-        window = Window(scan.rig())
+        window = Window(rig, as_calibrated(rig.time_offset_s))
+        window.corrections = landed.corrections
         window.add(*(drafts[index] for index in members))
         _adjust(window)
-        cameras[members], offsets_s[segment] = _exposure_poses(window), float(window.timing_s[0])
+        cameras[members], corrections[segment] = _exposure_poses(window), window.corrections
     bodies = pose_of(np.array([draft.state for draft in drafts]))
     poses = replace(landed.poses, map_from_camera=cameras)
-    return AdjustedFlight(poses, bodies, offsets_s[poses.main_segment()])
+    return AdjustedFlight(poses, bodies, corrections[poses.main_segment()])
 
 
 def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
@@ -65,8 +67,7 @@ def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
 
 
 def _adjust(window: Window) -> None:
-    prior = Prior.at_start(window.drafts[0].state, window.rig.time_offset_s)
-    window.timing_s = np.array([window.drafts[-1].offset_s, 0.0])
+    prior = Prior.at_start(window.drafts[0].state, window.believed)
     for _ in range(3):
         solved = window.adjust(prior, rounds=8)
         window.accept(solved.estimate)
@@ -78,9 +79,9 @@ def _exposure_poses(window: Window) -> Pose:
     """map_from_camera when each photo was really taken, which is not its stamp if the offset has changed."""
     poses = []
     for draft in window.drafts:
-        late_s = window.timing_s[0] - draft.offset_s
+        late_s = window.corrections[OFFSET_S] - draft.offset_s
         turn = exp(late_s * (draft.imu["gyro_rad_s"][-4:].mean(axis=0) - draft.state[GYRO_BIAS]))
         poses.append(
             make_pose(rotation_of(draft.state) @ turn, draft.state[POSITION] + late_s * draft.state[VELOCITY])
         )
-    return np.array(poses) @ window.rig.body_from_camera
+    return np.array(poses) @ window.body_from_camera

@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 
+from cairn_core.geometry import Pose
 from cairn_core.rig import Rig
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Adjustment, Estimate, Linearised, Prior
+from cairn_tracking.corrections import corrected_mount
 from cairn_tracking.draft import Draft
 from cairn_tracking.inertial import Delta, densities
 from cairn_tracking.pnp import AnchorSet
@@ -20,11 +22,16 @@ _STALE_TURN_RAD = 0.005  # a larger correction for the gyro's bias is no longer 
 
 
 class Window:
-    def __init__(self, rig: Rig):
+    def __init__(self, rig: Rig, corrections: np.ndarray):
+        """`corrections` are what is believed of the rig before this window has seen anything."""
         self.rig, self.sigma = rig, _FIRST_SIGMA_PX * pixel_size(rig.camera)
         self.drafts: list[Draft] = []
         self.sightings = np.empty(0, SIGHTING)
-        self.timing_s = np.array([rig.time_offset_s, 0.0])
+        self.corrections = self.believed = corrections
+
+    @property
+    def body_from_camera(self) -> Pose:
+        return corrected_mount(self.rig.body_from_camera, self.corrections)
 
     def add(self, *drafts: Draft) -> None:
         numbered = enumerate(drafts, len(self.drafts))
@@ -33,10 +40,10 @@ class Window:
         self.drafts += drafts
 
     def estimate(self) -> Estimate:
-        return Estimate(self.timing_s, np.array([draft.state for draft in self.drafts]))
+        return Estimate(self.corrections, np.array([draft.state for draft in self.drafts]))
 
     def accept(self, estimate: Estimate) -> None:
-        self.timing_s = estimate.timing_s
+        self.corrections = estimate.corrections
         for draft, state in zip(self.drafts, estimate.states, strict=True):
             draft.state = state
 
@@ -73,9 +80,9 @@ class Window:
         voting, bad_tracks = newest & good, self.sightings["track"][newest & ~good]
         anchor_set = AnchorSet(
             self.sightings["track"][voting],
-            on_time(self.sightings[voting], self.timing_s),
+            on_time(self.sightings[voting], self.corrections),
             Anchors(*(column[voting] for column in anchors)),
-            pose_of(self.drafts[-1].state) @ self.rig.body_from_camera,
+            pose_of(self.drafts[-1].state) @ self.body_from_camera,
         )
         self.sightings = self.sightings.compress(good)
         return anchor_set, bad_tracks

@@ -1,0 +1,224 @@
+"""The `cairn` command, run as users run it."""
+
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import open3d
+import pytest
+
+from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.simulation import Simulation
+from cairn_core.geometry import transform_points
+from cairn_core.scan import Scan
+from cairn_core.tum import read_poses
+from scoring import fit_to_flight
+
+CAIRN = Path(sys.executable).with_name("cairn")
+FILES = {
+    "scan.db",
+    "trajectory.tum",
+    "trajectory_live.tum",
+    "surfels.ply",
+    "landed/trajectory.tum",
+    "landed/surfels.ply",
+    "preview.png",
+    "report.json",
+}
+
+
+def cairn(*arguments, code=0):
+    done = subprocess.run([CAIRN, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    assert done.returncode == code, done.stderr
+    if code:
+        assert len(done.stderr.splitlines()) == 1, done.stderr
+    return done.stderr if code else done.stdout
+
+
+def contents(folder, but=("report.json",)):
+    paths = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
+    return {name: hash(path.read_bytes()) for name, path in paths.items() if name not in but}
+
+
+@pytest.fixture(scope="module")
+def mapped(flight, tmp_path_factory):
+    out, before = tmp_path_factory.mktemp("mapped") / "a run", os.times()
+    said = cairn("map", flight / "bag", "--out", out)
+    return out, said, sum(os.times()[2:4]) - sum(before[2:4])
+
+
+@pytest.fixture
+def run(mapped, tmp_path):
+    return shutil.copytree(mapped[0], tmp_path / "run")
+
+
+def test_map_writes_the_run_folder_and_says_where(mapped):
+    out, said, _ = mapped
+    assert set(contents(out, but=())) == FILES
+    assert str(out / "preview.png") in said and "surfels" in said
+
+
+def test_the_report_counts_what_was_written_and_its_cpu_time_adds_up(mapped):
+    out, _, cpu_s = mapped
+    report = json.loads((out / "report.json").read_text())
+    assert report["surfels"] == len(open3d.io.read_point_cloud(str(out / "surfels.ply")).points)
+    assert report["samples"] > report["surfels"]
+    assert report["frames"] - len(read_poses(out / "trajectory.tum")[0]) in (0, 1)
+    assert (report["frames_dropped"], report["loops"], report["segments"], report["warnings"]) == (
+        0,
+        0,
+        1,
+        [],
+    )
+    assert report["duration_s"] == pytest.approx(Simulation(SHORT).motion.duration_s, abs=0.3)
+    assert sum(report["cpu_s"].values()) == pytest.approx(cpu_s, rel=0.1)
+
+
+@pytest.mark.parametrize("edition", ["", "landed"])
+def test_the_map_lies_on_the_true_building_in_the_frame_of_its_trajectory(mapped, flight, edition):
+    folder = mapped[0] / edition
+    _, error_m = fit_to_flight(flight, *read_poses(folder / "trajectory.tum"))
+    assert error_m < 0.04
+    # One straight row leaves a fit of positions free to roll, so place the map by a pose.
+    (stamps_ns, poses), (true_ns, true) = (
+        read_poses(folder / "trajectory.tum"),
+        read_poses(flight / "truth.tum"),
+    )
+    middle = len(poses) // 2
+    truth_from_map = true[np.abs(true_ns - stamps_ns[middle]).argmin()] @ np.linalg.inv(poses[middle])
+    points_m = transform_points(
+        truth_from_map, np.asarray(open3d.io.read_point_cloud(str(folder / "surfels.ply")).points)
+    )
+    wall_m = points_m[(points_m[:, 2] > 0.5) & (np.abs(points_m[:, 1]) < 2)]
+    assert len(wall_m) > 30_000
+    assert np.median(Simulation(SHORT).surface.distance_m(wall_m[::20])) < 0.04
+
+
+def test_the_live_trajectory_starts_once_scale_is_known(mapped, flight):
+    live_ns, live = read_poses(mapped[0] / "trajectory_live.tum")
+    final_ns, _ = read_poses(mapped[0] / "trajectory.tum")
+    assert live_ns[0] > final_ns[0] + SHORT.rest_s * 1e9
+    assert fit_to_flight(flight, live_ns, live)[1] < 0.06
+
+
+def test_a_scan_is_replaced_only_when_asked_and_a_rerun_gives_identical_files(run, flight):
+    (run / "notes.txt").write_text("mine")
+    before = contents(run)
+    assert "--overwrite" in cairn("map", flight / "bag", "--out", run, code=2)
+    cairn("map", run / "missing", "--out", run, "--overwrite", code=2)
+    assert contents(run) == before
+    (run / "surfels.ply").write_text("spoilt")
+    cairn("map", flight / "bag", "--out", run, "--overwrite", "--set", "depth.model=none")
+    assert contents(run) == before
+
+
+def test_finish_needs_the_scan_alone(run, tmp_path):
+    (tmp_path / "bare").mkdir()
+    shutil.copy(run / "scan.db", tmp_path / "bare")
+    cairn("finish", tmp_path / "bare")
+    but = ("report.json", "scan.db")
+    assert contents(tmp_path / "bare", but) == contents(run, but)
+
+
+def test_track_maps_nothing_until_a_command_needs_the_map(mapped, flight, tmp_path):
+    cairn("track", flight / "bag", "--out", tmp_path)
+    assert not (tmp_path / "surfels.ply").exists()
+    assert (tmp_path / "trajectory.tum").read_bytes() == (mapped[0] / "trajectory.tum").read_bytes()
+    cairn("render", tmp_path, "--out", tmp_path / "front.png")
+    assert (tmp_path / "front.png").read_bytes() == (mapped[0] / "preview.png").read_bytes()
+
+
+def test_a_killed_flight_can_be_finished(flight, tmp_path):
+    def keyframes():
+        try:
+            with closing(sqlite3.connect(f"file:{tmp_path}/scan.db?mode=ro", uri=True)) as db:
+                return db.execute("SELECT count(*) FROM keyframes").fetchone()[0]
+        except sqlite3.OperationalError:
+            return 0
+
+    with subprocess.Popen([CAIRN, "map", flight / "bag", "--out", tmp_path]) as flying:
+        while flying.poll() is None and keyframes() < 16:
+            time.sleep(0.01)
+        flying.kill()
+    assert flying.returncode == -signal.SIGKILL
+    cairn("finish", tmp_path)
+    assert json.loads((tmp_path / "report.json").read_text())["surfels"] > 10_000
+
+
+def test_a_keyframes_view_of_the_map_looks_like_its_photo(run):
+    cairn("render", run, "--out", run / "view.png", "--keyframe", 15, "--size", "320x240", "--backend", "cpu")
+    with Scan(run) as scan:
+        keyframe = scan.keyframe(15)
+    photo = cv2.imdecode(np.frombuffer(keyframe.photo, np.uint8), cv2.IMREAD_COLOR)
+    expected = cv2.resize(
+        keyframe.camera.rectify(photo, keyframe.camera.pinhole), (320, 240), interpolation=cv2.INTER_AREA
+    )
+    assert np.median(np.abs(cv2.imread(str(run / "view.png")).astype(int) - expected)) < 12
+
+
+def test_outside_poses_are_written_back_unchanged(flight, tmp_path):
+    cairn("track", flight / "bag", "--out", tmp_path, "--poses", flight / "truth.tum")
+    truth_from_map, error_m = fit_to_flight(flight, *read_poses(tmp_path / "trajectory.tum"))
+    assert error_m < 1e-5
+    assert truth_from_map == pytest.approx(np.eye(4), abs=1e-4)
+
+
+@pytest.mark.parametrize("poses", [False, True])
+def test_a_recording_that_never_moves_exits_3_and_leaves_no_scan(tmp_path, poses):
+    write_flight(tmp_path, replace(SHORT, rows=0, rest_s=3.0, image_size=(320, 240)))
+    more = ["--poses", tmp_path / "truth.tum"] if poses else []
+    assert "has not moved" in cairn("map", tmp_path / "bag", "--out", tmp_path / "out", *more, code=3)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("map {run}/nothing --out {run}/new", "nothing"),
+        ("map {bag} --out {run}/report.json/new", "--out"),
+        ("map {bag} --out {run}/new --set corners=9", "stage.name=value"),
+        ("map {bag} --out {run}/new --set tracking.corner=90", "corners"),
+        ("map {bag} --out {run}/new --set tracking.corners=many", "from 40 to 1000"),
+        ("map {bag} --out {run}/new --set tracker.corners=90", "tracking"),
+        ("map {bag} --out {run}/new --config {run}/trajectory.tum", "settings file"),
+        ("finish {run}/landed", "no scan.db"),
+        ("render {run} --out {run}/a.png --keyframe 999", "from 0 to"),
+        ("render {run} --out {run}/a.jpg", ".png"),
+        ("render {run} --out {run}/a.png --backend vulkan", "--backend cpu"),
+    ],
+)
+def test_unusable_input_exits_2_with_its_remedy(mapped, flight, arguments, words):
+    out = mapped[0]
+    assert words in cairn(*(word.format(run=out, bag=flight / "bag") for word in arguments.split()), code=2)
+    assert set(contents(out, but=())) == FILES
+
+
+def test_a_foreign_or_newer_scan_is_refused_untouched(run):
+    with closing(sqlite3.connect(run / "scan.db")) as db:
+        db.execute("PRAGMA user_version = 99")
+    before = contents(run)
+    assert "Update Cairn" in cairn("finish", run, code=2)
+    assert contents(run) == before
+    (run / "scan.db").write_text("not a database, whatever its name")
+    assert "scan.db" in cairn("finish", run, code=2)
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, cairn_bringup.cli; sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_demo_maps_its_own_flight(tmp_path):
+    assert "preview.png" in cairn("demo", "--out", tmp_path)
+    assert fit_to_flight(tmp_path / "simulated", *read_poses(tmp_path / "trajectory.tum"))[1] < 0.03
+    assert json.loads((tmp_path / "report.json").read_text())["surfels"] > 100_000
