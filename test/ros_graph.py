@@ -1,0 +1,175 @@
+"""Real nodes in their own processes, and a node in this one that watches them and plays the rig."""
+
+import importlib.util
+import itertools
+import os
+import platform
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from cairn_bringup.launch_file import SHARE
+from cairn_bringup.recordings.bag import Bag
+
+# Where the wheels exist, a missing rclpy is a broken install and must fail, not skip.
+if platform.machine() != "x86_64" and not importlib.util.find_spec("rclpy"):
+    pytest.skip("ROS 2 is not installed", allow_module_level=True)
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs import msg as sensor_msgs
+from tf2_msgs.msg import TFMessage
+
+from cairn_core.ros import qos
+
+PATIENCE_S = 400  # met only by a failure: a busy machine that has to compile every kernel is slow
+os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
+_domains = itertools.count(os.getpid() * 7)
+
+
+class Graph:
+    """A DDS domain to itself. Whatever was started in it is stopped when it is left."""
+
+    def __init__(self, folder):
+        self.folder, self.domain = folder, 1 + next(_domains) % 100
+        self._context = rclpy.Context()
+        rclpy.init(args=[], context=self._context, domain_id=self.domain)
+        self.node = rclpy.create_node("probe", context=self._context)
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self.processes, self.reports = [], defaultdict(dict)
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 100)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            if process.poll() is None:
+                process.send_signal(signal.SIGCONT)
+                process.terminate()
+        for process in self.processes:
+            process.wait(60)
+        self._executor.shutdown()
+        self.node.destroy_node()
+        self._context.shutdown()
+
+    def start(self, *command):
+        log = self.folder / f"{len(self.processes)}.log"
+        environment = os.environ | {
+            "ROS_DOMAIN_ID": str(self.domain),
+            "ROS_LOG_DIR": str(self.folder / "logs"),
+        }
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdout=file, stderr=file, start_new_session=True
+            )
+        process.said = log.read_text
+        self.processes.append(process)
+        return process
+
+    def launch(self, *arguments):
+        return self.start(Path(sys.executable).with_name("cairn"), "launch", *arguments)
+
+    def start_node(self, stage, *ros_arguments):
+        return self.start(sys.executable, "-m", f"cairn_{stage}.node", "--ros-args", *ros_arguments)
+
+    def listen(self, kind, topic, terms=qos.STREAM):
+        messages = []
+        self.node.create_subscription(kind, topic, lambda message: messages.append(message), terms)
+        return messages
+
+    def until(self, condition, may_end=False):
+        deadline_s, alive = time.monotonic() + PATIENCE_S, [p for p in self.processes if p.poll() is None]
+        while not condition():
+            ended = not may_end and any(process.poll() is not None for process in alive)
+            if (ended or time.monotonic() > deadline_s) and not condition():
+                pytest.fail("\n".join([str(dict(self.reports)), *(p.said() for p in self.processes)]))
+            self._executor.spin_once(0.05)
+
+    def idle(self, seconds):
+        end_s = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > end_s, may_end=True)
+
+    def exit_code(self, process):
+        self.until(lambda: process.poll() is not None, may_end=True)
+        return process.returncode
+
+    def figure(self, stage, name):
+        return float(self.reports[stage].get(name, "nan"))
+
+    def call(self, kind, service, **request):
+        client = self.node.create_client(kind, f"/cairn/{service}")
+        self.until(client.service_is_ready)
+        self.idle(0.3)  # a server that has not discovered its client drops the reply
+        reply = client.call_async(kind.Request(**request))
+        self.until(reply.done)
+        return reply.result()
+
+    def _on_diagnostics(self, message):
+        for status in message.status:
+            figures = {value.key: value.value for value in status.values}
+            self.reports[status.name.removeprefix("/cairn/")] = figures | {"message": status.message}
+
+
+class PlayedRig:
+    """A bag's topics under their own names and best effort, as drivers publish them."""
+
+    def __init__(self, graph, bag, without=()):
+        self._graph, self._publishers, self.sent = graph, {}, defaultdict(int)
+        with Bag(bag) as opened:
+            topics = [topic for topic in opened.counts if topic.name not in without]
+            self.messages = [(topic.name, bytes(cdr)) for topic, _, cdr in opened.messages(topics)]
+        best_effort = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
+        for name, msgtype in topics:
+            kind = getattr(sensor_msgs, msgtype.rpartition("/")[2], TFMessage)
+            terms = qos.STATIC_TF if kind is TFMessage else best_effort
+            self._publishers[name] = graph.node.create_publisher(kind, name, terms)
+        self.image = next(name for name in self._publishers if "image" in name)
+
+    def connect(self):
+        wanted = [self._publishers[name] for name in (self.image, "/imu/data_raw")]
+        self._graph.until(lambda: all(publisher.get_subscription_count() for publisher in wanted))
+        self._graph.idle(1.0)  # best effort loses what is sent before both ends have matched
+
+    def play(self, frames=None, paced=True):
+        """Paced, it waits for tracking after every 25 frames, so that none is dropped on any machine."""
+        while self.messages and frames != 0:
+            name, cdr = self.messages.pop(0)
+            self._publishers[name].publish(cdr)
+            self.sent[name] += 1
+            if name == self.image:
+                frames = frames and frames - 1
+                time.sleep(0.01)
+                if paced and self.sent[name] % 25 == 0:
+                    self.settle()
+        if paced:
+            self.settle()
+
+    def settle(self):
+        self._graph.until(
+            lambda: (
+                self._graph.figure("tracking", "images_seen") == self.sent[self.image]
+                and self._graph.figure("tracking", "imu_received") == self.sent["/imu/data_raw"]
+            )
+        )
+
+
+def session_members(process):
+    """The living processes that it started, by their command lines."""
+    members = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            state, _, _, session = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
+            if int(session) == process.pid != int(folder.name) and state != "Z":
+                members[(folder / "cmdline").read_text()] = int(folder.name)
+        except OSError:
+            pass  # it has just ended
+    return members

@@ -1,0 +1,45 @@
+import pytest
+
+from cairn_bringup.launch_file import read_launch
+from cairn_core.errors import InputError
+
+
+def test_replay_adds_one_node_to_the_drones_four():
+    drone = [program.name for program in read_launch("drone", [])]
+    assert drone == ["tracking_node", "depth_node", "fusion_node", "render_node"]
+    replay = read_launch("replay.launch.yaml", ["bag:=b", "image:=/left", "out:=a $(var bag):=007"])
+    assert [program.name for program in replay] == [*drone, "replay_node"]
+    assert {program.parameters["out"] for program in replay} == {"a $(var bag):=007"}
+    assert replay[-1].parameters["image"] == "/left"
+    assert "image:=image" in replay[0].command
+    assert all(program.essential and program.environment["OPENBLAS_NUM_THREADS"] == "1" for program in replay)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("boat", [], "drone, replay"),
+        ("replay", [], "bag:= is missing"),
+        ("replay", ["bag:=b", "recorded_imu:=x"], "no argument recorded_imu"),
+        ("drone", ["rate:=2"], "no argument rate"),
+        ("drone", ["out=here"], "name:=value"),
+        ("drone", ["out:="], "name:=value"),
+        ("drone", ["image:=/my camera"], "no topic name"),
+        ("drone", ["rviz:=maybe"], "rviz:= cannot be 'maybe'"),
+        ("drone", ["rviz:=true"], "rviz2 is not installed"),
+    ],
+)
+def test_bad_arguments_are_named(name, arguments, message, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match=message):
+        read_launch(name, arguments)
+
+
+def test_rviz_gets_the_shipped_file_and_the_replays_clock(monkeypatch, tmp_path):
+    (tmp_path / "rviz2").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    rviz = read_launch("replay", ["bag:=b", "rviz:=True", "map_frame:=site"])[0]
+    assert rviz.command[2].endswith("config/cairn.rviz")
+    assert (rviz.command[1], rviz.command[3:5]) == ("-d", ["-f", "site"])
+    assert rviz.parameters == {"use_sim_time": True}
+    assert not rviz.essential
