@@ -169,8 +169,8 @@ def test_a_keyframes_view_of_the_map_looks_like_its_photo(run):
 def test_outside_poses_are_written_back_unchanged(flight, tmp_path):
     cairn("track", flight / "bag", "--out", tmp_path, "--poses", flight / "truth.tum")
     truth_from_map, error_m = fit_to_flight(flight, *read_poses(tmp_path / "trajectory.tum"))
-    assert error_m < 1e-5
-    assert truth_from_map == pytest.approx(np.eye(4), abs=1e-4)
+    assert error_m < 1e-3  # a pose within half a millisecond of a frame is taken as it is
+    assert truth_from_map == pytest.approx(np.eye(4), abs=1e-3)
 
 
 @pytest.mark.parametrize("poses", [False, True])

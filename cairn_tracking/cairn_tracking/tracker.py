@@ -34,7 +34,6 @@ from cairn_tracking.visual_inertial import REST_S, VisualInertial
 from cairn_tracking.window import Window
 
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
-_MIN_TRACKS = 12  # a barer frame is no keyframe
 _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
@@ -169,7 +168,7 @@ class Tracker:
         """Returns the keyframes that can now be sent: none, this one, or all that waited for it."""
         odometer = self._odometer
         self._tracks.refresh()
-        if len(self._tracks) < _MIN_TRACKS and not odometer.confirmed:
+        if self._tracks.bare and not odometer.confirmed:
             return []
         odometer.add_keyframe(self._draft(), self._tracks)
         self._leg = []

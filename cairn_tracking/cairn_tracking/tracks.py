@@ -10,6 +10,7 @@ from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
+_MIN_TRACKS = 12
 _MIN_CORRELATION = 0.8
 _MAX_CREEP_PX = 2.0  # between the flow and the corner's first picture
 _MAX_STRETCH = 1.7
@@ -56,6 +57,7 @@ class Tracks:
         self._next_id = self._count_at_keyframe = 0
         self._camera_from_keyframe = np.eye(3)
         self.table = np.zeros(0, _TRACK)
+        self.bare = False  # whether the last search found too few corners to go on
         self.still_s = 0.0  # for how long the image has not moved
 
     def __len__(self) -> int:
@@ -106,6 +108,7 @@ class Tracks:
         """Pin each track to its first picture, and find new corners where there are none."""
         self._pin()
         self._replenish()
+        self.bare = len(self) < _MIN_TRACKS
 
     def mark_keyframe(self) -> np.ndarray:
         """Returns this frame's OBSERVATION table."""

@@ -55,7 +55,7 @@ class VisualInertial:
     def correct(self, tracks: Tracks) -> None:
         since_ns = self._stamp_ns - round(REST_S * 1e9)
         self._at_rest = tracks.still_s > REST_S and is_quiet(self._imu.between(since_ns, self._stamp_ns))
-        self._bare = not len(tracks)
+        self._bare = tracks.bare
         if self._anchors is None:
             return
         reckoning, window = self._reckoning, self.window
