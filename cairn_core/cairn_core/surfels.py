@@ -10,15 +10,14 @@ from cairn_core.geometry import Pose, transform_points
 from cairn_core.records import SURFEL, KeyframePoses, Submap
 
 _MAX_SIGMA_RADII = 4.0  # a radius is about a pixel's footprint, so this bound serves every distance
-_MV = 2
-_MM = 2
+MAX_CREDIT = 6  # views beyond these buy no patience, so that what has gone away is soon forgotten
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _BYTES = np.dtype((np.void, SURFEL.itemsize))
 
 
 def fit_to_show(surfels: np.ndarray) -> np.ndarray:
     """A mask of those that several views vouch for, few contradict, and whose sigma is of some use."""
-    vouched = surfels["views"] >= _MV + _MM * surfels["misses"].astype(np.int32)
+    vouched = np.minimum(surfels["views"], MAX_CREDIT) // 2 > surfels["misses"]
     return vouched & (surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"])
 
 
@@ -40,11 +39,11 @@ def moved(a_from_b: Pose, surfels_b: np.ndarray) -> np.ndarray:
 
 
 def gather(submaps: Iterable[Submap], poses: KeyframePoses, segment: int) -> np.ndarray:
-    """The segment's surfels that are fit to show, in `map`."""
+    """The segment's surfels that are fit to show, in `map`. A submap with no pose yet is left out."""
     return join(
         moved(poses.map_from_camera[submap.key.keyframe], select(submap.surfels, fit_to_show(submap.surfels)))
         for submap in submaps
-        if submap.key.segment == segment
+        if submap.key.segment == segment and submap.key.keyframe < len(poses)
     )
 
 

@@ -97,23 +97,46 @@ def costs(
     low: np.ndarray,
     starts: np.ndarray,
 ) -> np.ndarray:
-    """The mean over all neighbours plus the two best, since a point may be hidden from the others."""
+    """Twice the mean over all neighbours, plus the two best, since a point may be hidden from the others.
+
+    A whole image row is laid out flat and taken one neighbour at a time, so that the arithmetic vectorises.
+    """
     height, width = own.shape
-    count = len(codes)
-    share = 512 // count
+    count, longest = len(codes), width * columns.shape[2]
     volume = np.empty(starts[-1], np.uint8)
+    ours, theirs = np.empty(longest, np.uint32), np.empty(longest, np.uint32)
+    labels, entries = np.empty(longest, np.uint32), np.empty(longest, np.uint32)
+    tally = np.empty((3, longest), np.int32)
+    total, best, second, share = tally[0], tally[1], tally[2], np.int32(512 // count)
     for y in range(height):
+        size = 0
         for x in range(width):
-            code, label = np.int64(own[y, x]), np.uint64(low[y, x])
-            for at in range(starts[y * width + x], starts[y * width + x + 1]):
-                total, best, second = 0, 99, 99
-                for i in range(count):
-                    other = np.int64(codes[i, rows[i, y, label] + columns[i, x, label]])
-                    cost = _count_bits((code ^ other) & 0xFFFFFF)
-                    cost += min(abs((code >> 24) - (other >> 24)) >> 2, _MAX_BRIGHTNESS_COST)
-                    cost = cost if other >> 24 else UNSEEN_COST
-                    total, best, second = total + cost, min(best, cost), min(second, max(best, cost))
-                pair = best + (second if count > 1 else best)
-                volume[at] = pair + (total * share >> 8) if code >> 24 else 4 * UNSEEN_COST
-                label += np.uint64(1)
+            run = np.int64(starts[y * width + x + 1]) - np.int64(starts[y * width + x])
+            for k in range(run):
+                at, label = np.uint64(size + k), low[y, x] + k
+                ours[at], labels[at], entries[at] = own[y, x], label, x * columns.shape[2] + label
+            size += run
+        for j in range(size):
+            total[j], best[j], second[j] = 0, 99, 99
+        for i in range(count):
+            image, row_of, column_of = codes[i], rows[i, y], columns[i].ravel()
+            for j in range(size):
+                theirs[j] = image[row_of[labels[j]] + column_of[entries[j]]]
+            for j in range(size):
+                cost = _cost(ours[j], theirs[j])
+                total[j] += cost
+                best[j], second[j] = min(best[j], cost), min(second[j], max(best[j], cost))
+        out = volume[starts[y * width] :]
+        for j in range(size):
+            out[j] = best[j] + (second[j] if count > 1 else best[j]) + (total[j] * share >> 8)
     return volume
+
+
+@kernel
+def _cost(ours: Any, theirs: Any) -> Any:
+    """The casts keep numba from widening to 64 bits, which would halve the vectors."""
+    a, b = np.int32(ours >> 24), np.int32(theirs >> 24)
+    brighter, darker = (a, b) if a > b else (b, a)
+    pattern = np.int32(_count_bits(np.uint32((ours ^ theirs) & 0xFFFFFF)))
+    shade = min(np.int32(np.int32(brighter - darker) >> 2), np.int32(_MAX_BRIGHTNESS_COST))
+    return np.int32(pattern + shade) if darker else np.int32(UNSEEN_COST)

@@ -7,6 +7,7 @@ A plane is the (3,) vector whose product with a ray (x, y, 1) is the inverse dep
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from cairn_core.camera import Pinhole
@@ -24,7 +25,7 @@ def warp_of(neighbour: Neighbour, view: Pinhole, level: int, plane: np.ndarray) 
     rotation, translation = neighbour.from_reference[:3, :3], neighbour.from_reference[:3, 3]
     through_plane = rotation + np.outer(translation, plane)
     homography = neighbour.photo.views[level].matrix @ through_plane @ np.linalg.inv(view.matrix)
-    return homography, view.matrix @ np.linalg.pinv(through_plane) @ translation
+    return homography, view.matrix @ cv2.solve(through_plane, translation[:, None].copy())[1].ravel()
 
 
 def baseline_m(neighbour: Neighbour) -> float:

@@ -32,9 +32,9 @@ def prepare(keyframe: Keyframe, max_pixels: int) -> Photo:
     grey = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)]
     for level in range(COARSEST):
         # Coarse levels must not alias, or their bricks would match at the wrong depth.
-        grey.append(_halve(cv2.GaussianBlur(grey[-1], (3, 3), 0) if level else grey[-1]))
-    return Photo(views, grey, _halve(rgb))
+        grey.append(halve(cv2.GaussianBlur(grey[-1], (3, 3), 0) if level else grey[-1]))
+    return Photo(views, grey, halve(rgb))
 
 
-def _halve(image: np.ndarray) -> np.ndarray:
+def halve(image: np.ndarray) -> np.ndarray:
     return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

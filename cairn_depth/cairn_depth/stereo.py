@@ -3,15 +3,20 @@
 import cv2
 import numpy as np
 
+from cairn_depth import gates
 from cairn_depth.parallax import Neighbour, plane_image
 from cairn_depth.photo import DEPTH_LEVEL, Photo
 from cairn_depth.refinement import Refined, refine
 from cairn_depth.search import search
 
-_FLOOR_LABELS = 0.06  # what poses and calibration leave, however good the texture
 _MAX_SIGMA = 0.03  # as a share of the depth
-_BLANK = 1.0  # a variance of brightness that noise alone can give
-_SPECKLE_CELLS = 40
+
+# The terms of sigma, in labels. They are set so that two in three true errors lie within it.
+_NOISE_GAIN = 0.3
+_FLOOR = 0.06
+_PER_RELIEF = 0.25
+_MAX_RELIEF = 3.0
+_PER_SLIP_PX = 0.5
 
 
 def measure(photo: Photo, neighbours: list[Neighbour], typical_m: float) -> tuple[np.ndarray, ...] | None:
@@ -19,33 +24,23 @@ def measure(photo: Photo, neighbours: list[Neighbour], typical_m: float) -> tupl
     estimate = search(photo, neighbours, typical_m)
     if estimate is None:
         return None
-    refined, step = refine(photo, neighbours, estimate), np.float32(estimate.step)
-    inverse_depth = plane_image(estimate.plane, photo.views[DEPTH_LEVEL]) + refined.labels * step
-    sigma = step * np.sqrt(0.5 / (cv2.blur(refined.information, (3, 3)) + 1e-3) + _FLOOR_LABELS**2)
-    keep = (refined.witnesses >= min(2, len(neighbours))) & (sigma < _MAX_SIGMA * inverse_depth)
-    keep &= ~_sky(photo.grey[DEPTH_LEVEL], refined) & ~_flying(refined.labels)
-    keep &= ~_speckles(refined.labels, keep)
+    refined, step, view = (
+        refine(photo, neighbours, estimate),
+        np.float32(estimate.step),
+        photo.views[DEPTH_LEVEL],
+    )
+    inverse_depth = plane_image(estimate.plane, view) + refined.labels * step
+    sigma = step * _sigma_labels(refined)
+    keep = gates.confirmed(refined) & (sigma < _MAX_SIGMA * inverse_depth)
+    keep &= ~gates.blank(refined, photo.rgb) & ~gates.flying(inverse_depth, view.fx)
+    keep &= ~gates.speckles(refined.labels, keep)
     depth_m = np.divide(1, inverse_depth, out=np.zeros_like(inverse_depth), where=keep)
     return depth_m, sigma * depth_m * depth_m
 
 
-def _sky(grey: np.ndarray, refined: Refined) -> np.ndarray:
-    """Wide blank areas, up to their very edge, where the roof's outline would lend them its depth."""
-    square = np.ones((3, 3), np.uint8)
-    blank = cv2.morphologyEx((refined.contrast < _BLANK).view(np.uint8), cv2.MORPH_OPEN, square, iterations=3)
-    near = cv2.dilate(blank, square, iterations=4)
-    shade = cv2.dilate(grey * blank, square, iterations=4)
-    return (blank > 0) | ((near > 0) & (cv2.absdiff(grey, shade) < 12))
-
-
-def _flying(labels: np.ndarray) -> np.ndarray:
-    """Cells that hang between a near surface and a far one."""
-    square = np.ones((3, 3), np.uint8)
-    return np.minimum(cv2.dilate(labels, square) - labels, labels - cv2.erode(labels, square)) > 1.0
-
-
-def _speckles(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """Small islands of depth, which are mostly mismatches."""
-    gone = np.iinfo(np.int16).min
-    sixteenths = np.where(keep, labels * 16, gone).astype(np.int16)
-    return cv2.filterSpeckles(sixteenths, gone, _SPECKLE_CELLS, 12)[0] == gone
+def _sigma_labels(refined: Refined) -> np.ndarray:
+    """Noise against texture, the poses' error, and a share of any step nearby, whose side is in doubt."""
+    noise = _NOISE_GAIN / (cv2.blur(refined.information, (3, 3)) + 1e-3)
+    relief = cv2.morphologyEx(refined.labels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    poses = _FLOOR**2 + (_PER_SLIP_PX * refined.slip_px) ** 2
+    return np.sqrt(noise + poses + (_PER_RELIEF * np.minimum(relief, _MAX_RELIEF)) ** 2)

@@ -1,63 +1,83 @@
 """Pictures of surfels in `map`, as (H, W, 3) RGB."""
 
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
+from cairn_core.surfels import join, select
 from cairn_core.walls import Wall, main_wall, up_direction
 from cairn_render.raster import Canvas
 
 _LONG_SIDE_PX = 1280
 _MIN_WALL_SHARE = 0.45
 _STAND_BACK = 20.0  # in viewing distances: so far that the picture is an elevation
+_GLANCE = Pinhole(96, 64, 56.0, 56.0, 47.5, 31.5)  # for comparing viewpoints
+_DIMMEST = 0.4  # a map whose median brightness is lower is brightened to this
+
+
+class _Shot(NamedTuple):
+    map_from_eye: Pose
+    drawn: np.ndarray  # SURFEL
+    framed: np.ndarray  # (N, 3) points in `map` that the picture should hold
 
 
 def front_view(surfels: np.ndarray, map_from_camera: Pose, size: tuple[int, int] | None = None) -> np.ndarray:
-    """The main wall from the front, or the scene from behind the flight if no wall dominates.
+    """The main wall from the front, or the scene from the flight's best viewpoint if no wall dominates.
 
     `size` is the width and height; without it the picture takes the shape of what it shows.
     """
-    if not len(surfels):
-        width, height = size or (_LONG_SIDE_PX, _LONG_SIDE_PX * 3 // 4)
-        return Canvas(Pinhole(width, height, 1.0, 1.0, 0.0, 0.0)).colour()
     wall = main_wall(surfels, map_from_camera)
     if wall is not None and wall.share >= _MIN_WALL_SHARE:
-        map_from_eye, shown, subject = _facing(wall, surfels)
+        shot = _elevation(wall, surfels)
     else:
-        map_from_eye, shown, subject = _behind_flight(map_from_camera, surfels)
-    view = _framing(transform_points(invert(map_from_eye), surfels["position_m"][subject]), size)
-    return _picture(surfels, map_from_eye, view, shown)
+        shot = _perspective(map_from_camera, surfels)
+    view = _framing(transform_points(invert(shot.map_from_eye), shot.framed), size)
+    return keyframe_view(_brightened(shot.drawn), shot.map_from_eye, view)
 
 
 def keyframe_view(surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> np.ndarray:
-    return _picture(surfels, map_from_camera, view, None)
+    """The surfels from any camera, with the chinks between them closed and their facets softened."""
+    canvas = _drawn(surfels, map_from_camera, view)
+    rgb, depth_m, covered = canvas.colour(), canvas.depth_m(), canvas.index >= 0
+    if not covered.any():
+        return rgb
+    radii_m = surfels["radius_m"][canvas.index[covered]]
+    radius_px = float(np.median(view.fx * radii_m / depth_m[covered]))
+    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * min(round(1.5 * radius_px), 15) + 1,) * 2)
+    depth_m[~covered] = 1e9
+    chinks = depth_m - cv2.morphologyEx(depth_m, cv2.MORPH_OPEN, brush) > 20 * np.median(radii_m)
+    rgb[chinks] = _drawn(_swollen(surfels, 2.5), map_from_camera, view).colour()[chinks]
+    return cv2.GaussianBlur(rgb, (0, 0), min(0.4 * radius_px, 3.0))
 
 
-def _facing(wall: Wall, surfels: np.ndarray) -> tuple[Pose, np.ndarray, np.ndarray]:
-    """The eye, a mask of the surfels to draw, and a mask of those to frame."""
+def _elevation(wall: Wall, surfels: np.ndarray) -> _Shot:
     into = wall.map_from_wall[:3, 2]
-    behind = (surfels["position_m"] - wall.map_from_wall[:3, 3]) @ into / wall.distance_m
-    subject = (np.abs(behind) < 0.15) & (surfels["normal"] @ into < -0.5)
+    off_wall = np.abs((surfels["position_m"] - wall.map_from_wall[:3, 3]) @ into) / wall.distance_m
+    framed = surfels["position_m"][(off_wall < 0.15) & (surfels["normal"] @ into < -0.5)]
     eye = wall.map_from_wall @ make_pose(np.eye(3), np.array([0.0, 0.0, -_STAND_BACK * wall.distance_m]))
-    return eye, np.abs(behind) < 0.6, subject
+    return _Shot(eye, select(surfels, off_wall < 0.4), framed)
 
 
-def _behind_flight(map_from_camera: Pose, surfels: np.ndarray) -> tuple[Pose, np.ndarray, np.ndarray]:
-    """As `_facing`, from the keyframe that has most of the map before it, turned upright."""
-    sample = surfels[:: 1 + len(surfels) // 3000]
-    cameras = map_from_camera[:: 1 + len(map_from_camera) // 200]
-    eye = max(cameras, key=lambda camera: _in_sight(camera, sample).sum())
+def _perspective(map_from_camera: Pose, surfels: np.ndarray) -> _Shot:
+    """From the keyframe whose view is both full and deep, turned upright."""
+    every = 1 + len(surfels) // 20_000
+    sketch = _swollen(surfels[::every].copy(), every**0.5)
+
+    def worth(camera: Pose) -> float:
+        depth_m = _drawn(sketch, camera, _GLANCE).depth_m()
+        return float(np.sqrt(depth_m).mean() * (depth_m > 0).mean())
+
+    eye = max(map_from_camera[:: 1 + len(map_from_camera) // 100], key=worth)
     right = np.cross(eye[:3, 2], up_direction(map_from_camera))
     if (length := np.linalg.norm(right)) > 0.3:
         right /= length
         eye = make_pose(np.column_stack([right, np.cross(eye[:3, 2], right), eye[:3, 2]]), eye[:3, 3])
-    return eye, np.ones(len(surfels), bool), _in_sight(eye, surfels)
-
-
-def _in_sight(map_from_eye: Pose, surfels: np.ndarray) -> np.ndarray:
-    x, y, z = transform_points(invert(map_from_eye), surfels["position_m"]).T
-    facing = ((surfels["position_m"] - map_from_eye[:3, 3]) * surfels["normal"]).sum(1) < 0
-    return facing & (np.abs(x) < z) & (np.abs(y) < 0.7 * z)
+    index = _drawn(sketch, eye, _GLANCE).index
+    x, y, z = transform_points(invert(eye), points := sketch["position_m"][index[index >= 0]]).T
+    return _Shot(eye, surfels, points[np.hypot(x, y) < 1.2 * z])
 
 
 def _framing(points_eye: np.ndarray, size: tuple[int, int] | None) -> Pinhole:
@@ -71,7 +91,21 @@ def _framing(points_eye: np.ndarray, size: tuple[int, int] | None) -> Pinhole:
     return Pinhole(int(width), int(height), focal, focal, cx, cy)
 
 
-def _picture(surfels: np.ndarray, map_from_eye: Pose, view: Pinhole, shown: np.ndarray | None) -> np.ndarray:
+def _drawn(surfels: np.ndarray, map_from_eye: Pose, view: Pinhole) -> Canvas:
     canvas = Canvas(view)
-    canvas.draw(surfels, invert(map_from_eye), shown)
-    return canvas.colour()
+    canvas.draw(surfels, invert(map_from_eye))
+    return canvas
+
+
+def _swollen(surfels: np.ndarray, factor: float) -> np.ndarray:
+    surfels = join([surfels])
+    surfels["radius_m"] *= factor
+    return surfels
+
+
+def _brightened(surfels: np.ndarray) -> np.ndarray:
+    surfels = join([surfels])
+    level = np.median(surfels["rgb"].max(1)) / 255 if len(surfels) else _DIMMEST
+    gamma = np.log(_DIMMEST) / np.log(np.clip(level, 0.2, _DIMMEST))
+    surfels["rgb"] = np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)[surfels["rgb"]]
+    return surfels

@@ -1,20 +1,23 @@
 """Projective association: each surfel in view meets the sample on its pixel."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_render.raster import NEAR_M
+from cairn_core.surfels import MAX_CREDIT
+from cairn_render.raster import NEAR_M, turned
 
 # What a frame makes of a surfel.
 UNSEEN, DOUBTED, MATCHED, DROPPED = range(4)
 
+_SAME_FACE = 0.6  # the cosine between normals; a lower bound melts a window's reveal into its wall
 _COARSE = 1.6  # a surfel this many times as wide as its sample gives way to it
-_BEST_GAIN = 0.35  # frames share photos and poses, so no number of them beats one by more than this
-_MAX_CREDIT = 6  # misses that remove any surfel, however often it was seen before
-_CROWDED = 0.7  # in radii; of two surfels closer than this, the later is not needed
-_SHADOW = 2.0
+_PEER_RADII_PX = (0.45, 2.4)  # outside these, surfel and frame show the surface in different detail
+_BEST_GAIN = 0.45  # frames share photos and poses, so no number of them beats one by more than this
+_CROWDED = 0.55  # in radii; of two surfels closer than this, the later is not needed
+_SHADOW_GATES = 2.0  # a parallel surfel this close behind the surface is its double
 
 
 @kernel
@@ -38,10 +41,8 @@ def associate(
     verdicts = np.zeros(len(surfels), np.uint8)
     for i in range(len(surfels)):
         surfel = surfels[i]
-        p, n = surfel.position_m, surfel.normal
-        x = pose[0, 0] * p[0] + pose[0, 1] * p[1] + pose[0, 2] * p[2] + pose[0, 3]
-        y = pose[1, 0] * p[0] + pose[1, 1] * p[1] + pose[1, 2] * p[2] + pose[1, 3]
-        z = pose[2, 0] * p[0] + pose[2, 1] * p[1] + pose[2, 2] * p[2] + pose[2, 3]
+        x, y, z = turned(pose, surfel.position_m)
+        x, y, z = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
         u, v = fx * x / z + cx + 0.5, fy * y / z + cy + 0.5
         if not (z > NEAR_M and 0 <= u < width and 0 <= v < height):
             continue
@@ -49,51 +50,59 @@ def associate(
         sample = samples[row, column]
         if sample.views == 0:
             continue
-        q, m = sample.position_m, sample.normal
-        range_m = math.sqrt(x * x + y * y + z * z)
+
         # To the sample's plane along the surfel's own ray, which is up to half a pixel off the sample's.
+        q, m, (nx, ny, nz) = sample.position_m, sample.normal, turned(pose, surfel.normal)
         stretch = (m[0] * q[0] + m[1] * q[1] + m[2] * q[2]) / (m[0] * x + m[1] * y + m[2] * z) - 1
-        ours, theirs = surfel.sigma_m**2, sample.sigma_m**2
-        gap_m, gate_m = stretch * range_m, gate_sigmas * math.sqrt(ours + theirs) + drift * range_m
-        facing = 0.0
-        for k in range(3):
-            facing += m[k] * (pose[k, 0] * n[0] + pose[k, 1] * n[1] + pose[k, 2] * n[2])
+        range_m, radius_px = math.sqrt(x * x + y * y + z * z), fx * surfel.radius_m / z
+        gate_m = gate_sigmas * math.sqrt(surfel.sigma_m**2 + sample.sigma_m**2) + drift * range_m
+        gap_m, facing = stretch * range_m, m[0] * nx + m[1] * ny + m[2] * nz
+        peers = _PEER_RADII_PX[0] < radius_px < _PEER_RADII_PX[1]
 
-        if not abs(gap_m) < gate_m:
+        if not (abs(gap_m) < gate_m and facing > (_SAME_FACE if peers else 0.0)):
             seen_through = (nearest_m[row, column] / z - 1) * range_m > gate_m
-            shadowed = gap_m < 0 and (surfel.views == 1 or (-gap_m < _SHADOW * gate_m and facing > 0.8))
-            if seen_through or shadowed:
+            doubled = -_SHADOW_GATES * gate_m < gap_m < 0 and facing > _SAME_FACE
+            stray = gap_m < gate_m and surfel.views == 1
+            # A frame from afar cannot resolve a railing, so it may not remove one.
+            if (seen_through or doubled or stray) and radius_px > _PEER_RADII_PX[0]:
                 surfel.misses += 1
-                verdicts[i] = DROPPED if surfel.misses > min(surfel.views, _MAX_CREDIT) else DOUBTED
-            continue
-        if facing < -0.3:  # the other face of something thin
-            continue
-        if surfel.radius_m > _COARSE * sample.radius_m and theirs < 4 * ours:
-            reach = int(min(surfel.radius_m * fx / z, 16.0))
-            for r in range(max(int(v) - reach, 0), min(int(v) + reach + 1, height)):
-                for c in range(max(int(u) - reach, 0), min(int(u) + reach + 1, width)):
-                    if abs(samples[r, c].position_m[2] - z) < gate_m:
-                        samples[r, c].views = 2
+                verdicts[i] = DROPPED if surfel.misses > min(surfel.views, MAX_CREDIT) else DOUBTED
+        elif surfel.radius_m > _COARSE * sample.radius_m and sample.sigma_m < 2 * surfel.sigma_m:
+            _bequeath(samples, int(v), int(u), int(min(radius_px, 16.0)), z, gate_m)
             verdicts[i] = DROPPED
-            continue
-
-        share = ours / (ours + theirs)
-        slide = share * stretch
-        at_x, at_y, at_z = x + stretch * x, y + stretch * y, z + stretch * z
-        apart = (claims[row, column, 0] - at_x) ** 2 + (claims[row, column, 1] - at_y) ** 2
-        if apart + (claims[row, column, 2] - at_z) ** 2 < (_CROWDED * surfel.radius_m) ** 2:
-            verdicts[i] = DROPPED
-            continue
-        claims[row, column, 0], claims[row, column, 1], claims[row, column, 2] = at_x, at_y, at_z
-        for k in range(3):
-            p[k] += slide * (pose[0, k] * x + pose[1, k] * y + pose[2, k] * z)
-            n[k] += share * (pose[0, k] * m[0] + pose[1, k] * m[1] + pose[2, k] * m[2] - n[k])
-            surfel.rgb[k] = surfel.rgb[k] + share * (float(sample.rgb[k]) - surfel.rgb[k]) + 0.5
-        unit = 1 / math.sqrt(n[0] * n[0] + n[1] * n[1] + n[2] * n[2])
-        for k in range(3):
-            n[k] *= unit
-        surfel.sigma_m = math.sqrt(min(ours, max(share, _BEST_GAIN**2) * theirs))
-        surfel.views = min(surfel.views + 1, 65535)
-        surfel.misses = max(surfel.misses - 1, 0)
-        verdicts[i] = MATCHED
+        else:
+            on_x, on_y, on_z = x + stretch * x, y + stretch * y, z + stretch * z
+            apart = (claims[row, column, 0] - on_x) ** 2 + (claims[row, column, 1] - on_y) ** 2
+            if apart + (claims[row, column, 2] - on_z) ** 2 < (_CROWDED * surfel.radius_m) ** 2:
+                verdicts[i] = DROPPED
+                continue
+            claims[row, column, 0], claims[row, column, 1], claims[row, column, 2] = on_x, on_y, on_z
+            _merge(surfel, sample, pose, stretch * x, stretch * y, stretch * z)
+            verdicts[i] = MATCHED
     return verdicts
+
+
+@kernel
+def _merge(surfel: Any, sample: Any, pose: np.ndarray, dx: float, dy: float, dz: float) -> None:
+    """Average by inverse variance. (dx, dy, dz) leads from the surfel to the sample, in the camera's frame."""
+    ours, theirs = surfel.sigma_m**2, sample.sigma_m**2
+    share, n, m = ours / (ours + theirs), surfel.normal, sample.normal
+    for k in range(3):
+        surfel.position_m[k] += share * (pose[0, k] * dx + pose[1, k] * dy + pose[2, k] * dz)
+        n[k] += share * (pose[0, k] * m[0] + pose[1, k] * m[1] + pose[2, k] * m[2] - n[k])
+        surfel.rgb[k] = surfel.rgb[k] + share * (float(sample.rgb[k]) - surfel.rgb[k]) + 0.5
+    unit = 1 / math.sqrt(n[0] * n[0] + n[1] * n[1] + n[2] * n[2])
+    for k in range(3):
+        n[k] *= unit
+    surfel.sigma_m = math.sqrt(min(ours, max(share, _BEST_GAIN**2) * theirs))
+    surfel.views = min(surfel.views + 1, 65535)
+    surfel.misses = max(surfel.misses - 1, 0)
+
+
+@kernel
+def _bequeath(samples: np.ndarray, row: int, column: int, reach: int, depth_m: float, gate_m: float) -> None:
+    """Let a coarse surfel vouch for the samples that replace it, so that the map never blinks."""
+    for r in range(max(row - reach, 0), min(row + reach + 1, samples.shape[0])):
+        for c in range(max(column - reach, 0), min(column + reach + 1, samples.shape[1])):
+            if samples[r, c].views and abs(samples[r, c].position_m[2] - depth_m) < gate_m:
+                samples[r, c].views = 2

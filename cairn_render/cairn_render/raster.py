@@ -59,6 +59,16 @@ def lens_of(view: Pinhole) -> tuple[float, float, float, float]:
 
 
 @kernel
+def turned(pose: np.ndarray, v: np.ndarray) -> tuple[float, float, float]:
+    """The pose's rotation applied to one vector."""
+    return (
+        pose[0, 0] * v[0] + pose[0, 1] * v[1] + pose[0, 2] * v[2],
+        pose[1, 0] * v[0] + pose[1, 1] * v[1] + pose[1, 2] * v[2],
+        pose[2, 0] * v[0] + pose[2, 1] * v[1] + pose[2, 2] * v[2],
+    )
+
+
+@kernel
 def _splat(
     surfels: np.ndarray,
     which: np.ndarray,
@@ -74,12 +84,10 @@ def _splat(
     for i in range(len(surfels)):
         if not which[i]:
             continue
-        p, n, radius = surfels[i].position_m, surfels[i].normal, surfels[i].radius_m
-        z = pose[2, 0] * p[0] + pose[2, 1] * p[1] + pose[2, 2] * p[2] + pose[2, 3]
+        (x, y, z), radius = turned(pose, surfels[i].position_m), surfels[i].radius_m
+        x, y, z = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
         if not z - radius > NEAR_M:
             continue
-        x = pose[0, 0] * p[0] + pose[0, 1] * p[1] + pose[0, 2] * p[2] + pose[0, 3]
-        y = pose[1, 0] * p[0] + pose[1, 1] * p[1] + pose[1, 2] * p[2] + pose[1, 3]
         ray_x, ray_y, size = x / z, y / z, radius / (z - radius)
         u, v = fx * ray_x + cx, fy * ray_y + cy
         reach_u = max(fx * size * math.sqrt(1 + ray_x * ray_x), MIN_RADIUS_PX)
@@ -87,9 +95,7 @@ def _splat(
         on_screen = -reach_u < u < width + reach_u and -reach_v < v < height + reach_v
         if not on_screen or fx * radius > width * z:  # wider than twice the screen
             continue
-        nx = pose[0, 0] * n[0] + pose[0, 1] * n[1] + pose[0, 2] * n[2]
-        ny = pose[1, 0] * n[0] + pose[1, 1] * n[1] + pose[1, 2] * n[2]
-        nz = pose[2, 0] * n[0] + pose[2, 1] * n[1] + pose[2, 2] * n[2]
+        nx, ny, nz = turned(pose, surfels[i].normal)
         plane = nx * x + ny * y + nz * z
         left, right = max(math.ceil(u - reach_u), 0), min(math.floor(u + reach_u) + 1, width)
         for row in range(max(math.ceil(v - reach_v), 0), min(math.floor(v + reach_v) + 1, height)):
