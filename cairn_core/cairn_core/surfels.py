@@ -59,4 +59,4 @@ def boxes_in_view(boxes: np.ndarray, camera_from_box: Pose, view: Pinhole) -> np
     seen = view.matrix @ (camera_from_box[:, :3, :3] @ corners + camera_from_box[:, :3, 3:])
     u, v, z = seen.swapaxes(0, 1)
     beyond = np.stack([z <= 0, u < -z, v < -z, u > view.width * z, v > view.height * z])
-    return ~beyond.all(2).any(0)
+    return np.logical_not(beyond.all(2).any(0))

@@ -46,10 +46,9 @@ def main_wall(surfels: np.ndarray, map_from_camera: Pose) -> Wall | None:
 
 
 def up_direction(map_from_camera: Pose) -> np.ndarray:
-    """The map's z, unless the cameras say otherwise, as outside poses in a camera's own frame do."""
+    """The map's z, unless the cameras look along it, as with outside poses in a camera's own frame."""
     tops = -map_from_camera[:, :3, 1].mean(0)
-    level = np.abs(map_from_camera[:, 2, 2]).mean() < 0.7
-    if abs(tops[2]) > 0.5 or not level or np.linalg.norm(tops) < 0.5:
+    if map_from_camera[:, 2, 2].mean() < 0.7 or np.linalg.norm(tops) < 0.5:
         return np.array([0.0, 0.0, 1.0])
     return tops / np.linalg.norm(tops)
 

@@ -67,7 +67,7 @@ def winners(
     for y in range(height):
         for x in range(width):
             begin, end = np.int64(starts[y * width + x]), np.int64(starts[y * width + x + 1])
-            packed = 1 << 62
+            packed = np.int64(1 << 62)  # the total above, its place below: one min finds both
             for at in range(begin, end):
                 packed = min(packed, np.int64(total[np.uint64(at)]) << 40 | at)
             best, fraction = packed & ((1 << 40) - 1), 0.0

@@ -59,7 +59,7 @@ def flood(mask: np.ndarray, rgb: np.ndarray, reach: int, tolerance: int) -> np.n
                     row, column = y + step * dy, x + step * dx
                     if not (0 <= row < height and 0 <= column < width) or mask[row, column]:
                         break
-                    change = 0
+                    change = np.int64(0)
                     for channel in range(3):
                         change += abs(np.int64(rgb[row, column, channel]) - np.int64(rgb[y, x, channel]))
                     if change > tolerance:

@@ -83,9 +83,11 @@ def census(grey: np.ndarray) -> np.ndarray:
     return codes
 
 
-@intrinsic
-def _count_bits(_context: Any, bits: Any) -> Any:
+def _ctpop(_context: Any, bits: Any) -> Any:
     return bits(bits), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+_count_bits: Any = intrinsic(_ctpop)
 
 
 @kernel
@@ -109,7 +111,7 @@ def costs(
     tally = np.empty((3, longest), np.int32)
     total, best, second, share = tally[0], tally[1], tally[2], np.int32(512 // count)
     for y in range(height):
-        size = 0
+        size = np.int64(0)
         for x in range(width):
             run = np.int64(starts[y * width + x + 1]) - np.int64(starts[y * width + x])
             for k in range(run):

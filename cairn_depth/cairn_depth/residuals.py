@@ -61,7 +61,7 @@ class Comparison:
         """The shift of the whole neighbour that no change of depth explains, from every sixth pixel."""
         ours, (towards_x, towards_y, zoom) = self._reference, self._epipole
         grey, slope_x, slope_y = ours.grey[::6, ::6], ours.slope_x[::6, ::6], ours.slope_y[::6, ::6]
-        y, x = (6 * axis for axis in np.indices(grey.shape, np.float32, sparse=True))
+        y, x = 6 * np.indices(grey.shape, np.float32)
         along = slope_x * (towards_x - x * zoom) + slope_y * (towards_y - y * zoom)
         terms = np.stack([slope_x, slope_y, along, grey + bias - warped]).reshape(4, -1)
         normal = (terms[:3] / (np.abs(misfit.ravel()) + 4 * _NOISE) @ terms.T).astype(float)

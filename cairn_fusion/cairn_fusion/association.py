@@ -84,7 +84,7 @@ def associate(
 
 @kernel
 def _merge(surfel: Any, sample: Any, pose: np.ndarray, dx: float, dy: float, dz: float) -> None:
-    """Average by inverse variance. (dx, dy, dz) leads from the surfel to the sample, in the camera's frame."""
+    """Average by inverse variance. (dx, dy, dz) leads from surfel to sample, in the camera's frame."""
     ours, theirs = surfel.sigma_m**2, sample.sigma_m**2
     share, n, m = ours / (ours + theirs), surfel.normal, sample.normal
     for k in range(3):

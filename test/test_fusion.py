@@ -1,0 +1,187 @@
+"""Fusion, fed with noisy depth frames of a wall at z = 5 m in `map`, seen along z."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from cairn_core.camera import Pinhole
+from cairn_core.geometry import make_pose
+from cairn_core.records import DepthFrame, Key, KeyframePoses
+from cairn_core.surfels import gather
+from cairn_fusion.fusion import Fusion
+from cairn_fusion.samples import samples_of
+from cairn_fusion.settings import FusionSettings
+
+VIEW = Pinhole(80, 60, 100.0, 100.0, 39.5, 29.5)
+PIXELS = VIEW.width * VIEW.height
+WALL_M = 5.0
+
+
+class Flight:
+    def __init__(self, **settings):
+        self.fusion, self.rng = Fusion(FusionSettings(**settings)), np.random.default_rng(0)
+        self.poses = KeyframePoses(1, 0, np.empty(0, np.int32), np.empty((0, 4, 4)))
+
+    def look(self, x_m=0.0, z_m=0.0, wall_m=WALL_M, box_m=None, sigma_m=0.01, noise=1.0, grey=100, segment=0):
+        """Fuse a new keyframe's frame. A box at `box_m` fills the middle of the view."""
+        table = np.vstack([self.poses.map_from_camera, [make_pose(np.eye(3), np.array([x_m, 0, z_m]))]])
+        self.poses = KeyframePoses(1, len(table), np.append(self.poses.segments, segment), table)
+        depth_m = np.full((VIEW.height, VIEW.width), wall_m - z_m)
+        if box_m:
+            depth_m[20:40, 30:50] = box_m - z_m
+        depth_m = (depth_m + self.rng.normal(0, noise * sigma_m, depth_m.shape)).astype(np.float32)
+        rgb = np.full((*depth_m.shape, 3), grey, np.uint8)
+        frame = DepthFrame(
+            Key(1, segment, len(table) - 1), 0, VIEW, depth_m, np.full_like(depth_m, sigma_m), rgb
+        )
+        self.fusion.set_poses(self.poses)
+        self.fusion.integrate(frame)
+        return frame
+
+    def shown(self, segment=0):
+        return gather(self.fusion.submaps(), self.poses, segment)
+
+    def held(self):
+        return sum(len(submap.surfels) for submap in self.fusion.submaps())
+
+
+def test_samples_of_a_tilted_plane_match_geometry():
+    normal = np.array([0.48, -0.36, -0.8])
+    v, u = np.indices((VIEW.height, VIEW.width))
+    rays = np.stack([u, v, np.ones_like(u)], -1) @ np.linalg.inv(VIEW.matrix).T
+    depth_m = (-4 / (rays @ normal)).astype(np.float32)
+    depth_m[30, 40:43] = 0, np.nan, np.inf
+    rgb = np.zeros((*u.shape, 3), np.uint8)
+    samples = samples_of(DepthFrame(Key(0, 0, 0), 0, VIEW, depth_m, np.full_like(depth_m, 0.02), rgb))
+
+    known = samples["views"] == 1
+    assert known.sum() == PIXELS - 3
+    np.testing.assert_allclose(samples["position_m"][known], rays[known] * depth_m[known, None], atol=1e-5)
+    np.testing.assert_allclose(
+        samples["sigma_m"][known], 0.02 * np.linalg.norm(rays[known], axis=1), rtol=1e-5
+    )
+    assert (samples["normal"][3:-3, 3:-3][known[3:-3, 3:-3]] @ normal).min() > 0.999
+
+
+def test_a_match_is_the_mean_by_inverse_variance_along_the_ray():
+    flight, depths_m, sigmas_m, greys = Flight(), np.array([5.0, 5.04]), np.array([0.02, 0.01]), [50, 200]
+    for wall_m, sigma_m, grey in zip(depths_m, sigmas_m, greys, strict=True):
+        first = samples_of(flight.look(wall_m=wall_m, sigma_m=sigma_m, noise=0, grey=grey)).ravel()
+    surfels, weights = flight.shown(), sigmas_m**-2
+    rays = first["position_m"] / first["position_m"][:, 2:]
+
+    np.testing.assert_allclose(surfels["position_m"], rays * np.average(depths_m, weights=weights), atol=1e-4)
+    np.testing.assert_allclose(
+        surfels["sigma_m"], weights.sum() ** -0.5 * np.linalg.norm(rays, axis=1), rtol=1e-4
+    )
+    assert (surfels["rgb"] == round(np.average(greys, weights=weights))).all()
+
+
+def test_one_view_or_a_useless_sigma_shows_nothing():
+    once, vague = Flight(), Flight()
+    key = once.look().key
+    for _ in range(3):
+        vague.look(sigma_m=1.0, noise=0)
+    assert once.held() == vague.held() == PIXELS
+    assert len(once.shown()) == len(once.fusion.cloud()) == len(vague.shown()) == 0
+    assert not once.fusion.model_view(key, VIEW).depth_m.any()
+
+
+def test_ten_passes_that_disagree_by_centimetres_leave_one_wall_that_stops_growing():
+    flight, counts = Flight(), []
+    for _ in range(10):
+        wall_m = WALL_M + flight.rng.uniform(-0.025, 0.025)
+        for x_m in np.linspace(0, 6, 13) + flight.rng.uniform(0, 0.05):
+            flight.look(x_m, wall_m=wall_m)
+        counts.append((flight.held(), len(flight.fusion.submaps())))
+    assert counts[-1][0] < 1.1 * counts[0][0]
+    assert counts[-1][1] == counts[0][1] > 1
+    assert flight.shown()["position_m"][:, 2].std() < 0.008
+
+
+@pytest.mark.parametrize("shift_m", [-0.1, 0.1, 1.0])
+def test_a_wall_that_turns_out_to_be_elsewhere_is_replaced_not_doubled(shift_m):
+    flight = Flight()
+    for wall_m in [WALL_M] * 10 + [WALL_M + shift_m] * 8:
+        flight.look(wall_m=wall_m, noise=0.2)
+    assert flight.held() == PIXELS
+    np.testing.assert_allclose(flight.shown()["position_m"][:, 2], WALL_M + shift_m, atol=0.01)
+
+
+def test_what_stood_before_the_wall_goes_but_the_wall_it_hid_stays():
+    flight = Flight()
+    for box_m in [None] * 3 + [3.0] * 20:
+        flight.look(box_m=box_m)
+    depths_m = flight.shown()["position_m"][:, 2]
+    assert (depths_m < 4).sum() > 350
+    assert (depths_m > 4).sum() > 0.98 * PIXELS
+    for _ in range(3):
+        flight.look()
+    assert flight.shown()["position_m"][:, 2].min() > 4.9
+
+
+def test_fine_replaces_coarse_at_once_and_coarse_leaves_fine_alone():
+    def middle():
+        surfels = flight.shown()
+        return surfels[(np.abs(surfels["position_m"][:, :2]) < 0.4).all(1)]
+
+    flight = Flight()
+    for z_m in (0, 0, 3.4):
+        flight.look(z_m=z_m, sigma_m=0.001)
+    fine = middle()
+    assert fine["radius_m"].max() < 0.015
+    assert len(fine) > 0.95 * (0.8 / 0.016) ** 2
+    for _ in range(10):
+        flight.look(z_m=-5, sigma_m=0.03)
+    assert len(middle()) == pytest.approx(len(fine), rel=0.02)
+
+
+def test_updates_hold_only_what_was_in_view_and_rebuild_the_map():
+    flight, copy = Flight(), {}
+    for revision, x_m in enumerate([0, 0.5, 20, 20.5], 1):
+        flight.look(x_m)
+        update = flight.fusion.take_update()
+        assert (update.revision, update.newest.keyframe) == (revision, revision - 1)
+        assert [submap.key.keyframe for submap in update.changed] == [0 if x_m < 10 else 2]
+        copy |= {submap.key: (submap.surfels, submap.surfels.tobytes()) for submap in update.changed}
+    assert {key: held for key, (_, held) in copy.items()} == {
+        submap.key: submap.surfels.tobytes() for submap in flight.fusion.submaps()
+    }
+    assert update.samples == 4 * PIXELS
+    assert not flight.fusion.take_update().changed
+
+    for _ in range(4):
+        flight.look(0.25, z_m=-0.5, wall_m=9, noise=0)
+        flight.look(0.25, z_m=-1.5, wall_m=9, noise=0)
+    assert flight.fusion.take_update().removed == [0]
+    assert all(surfels.tobytes() == held for surfels, held in copy.values())
+
+
+def test_the_map_moves_with_its_keyframes_and_ignores_repeats_and_stale_poses():
+    flight = Flight()
+    flight.look()
+    frame, before, stale = flight.look(), flight.shown(), flight.poses
+    flight.fusion.integrate(frame)
+    assert flight.shown().tobytes() == before.tobytes()
+
+    table = make_pose(np.eye(3), np.array([0, 0, 2.0])) @ stale.map_from_camera
+    flight.fusion.set_poses(dataclasses.replace(stale, revision=9, map_from_camera=table))
+    flight.fusion.set_poses(stale)
+    np.testing.assert_allclose(
+        flight.fusion.cloud()["position_m"], before["position_m"] + [0, 0, 2], atol=1e-5
+    )
+    assert np.median(flight.fusion.model_view(frame.key, VIEW).depth_m) == pytest.approx(WALL_M, abs=0.01)
+
+    flight.fusion.set_poses(dataclasses.replace(stale, scan=2))
+    assert not flight.fusion.submaps()
+
+
+def test_segments_stay_apart_and_the_cloud_keeps_its_budget():
+    flight = Flight(cloud_points=1000)
+    for segment in [0] * 2 + [1] * 9:
+        flight.look(wall_m=WALL_M + segment, segment=segment)
+    assert len(flight.shown(0)) > 0.98 * PIXELS
+    cloud = flight.fusion.cloud()
+    assert 950 < len(cloud) <= 1000
+    assert cloud["position_m"][:, 2].min() > WALL_M + 0.9
