@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.simulator.flight import SHORT
+from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import invert, make_pose, transform_points
@@ -165,6 +165,19 @@ def test_a_long_loss_starts_a_segment_and_sends_nothing_from_the_dark(stream):
     assert not [keyframe for keyframe, _ in run.keyframes if 5.0 < seconds(keyframe) < 7.0]
     (warning,) = run.tracker.progress()["warnings"]
     assert "Tracking was lost" in warning
+
+
+def test_finishing_ties_two_rows_together_across_a_blackout(tmp_path):
+    write_flight(tmp_path, dataclasses.replace(SHORT, rows=2))
+    run = Run(
+        blacked_out(open_recording(tmp_path / "bag", [], None, ReadingSettings()).measurements(), 11.0, 14.0)
+    )
+    final = run.finished(tmp_path)
+    stamps_ns = np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
+    assert final.loops >= 2
+    assert fit_to_flight(tmp_path, stamps_ns, final.map_from_body)[1] < min(
+        0.015, run.live_error_m(tmp_path) / 2
+    )
 
 
 def replayed(stream, times_s, vibration_m_s2=0.0):

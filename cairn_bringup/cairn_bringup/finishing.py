@@ -130,7 +130,7 @@ def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> di
         "keyframes": len(final.poses),
         "surfels": counts["surfels"],
         "samples": counts["samples"],
-        "loops": 0,  # tracking closes none
+        "loops": final.loops,
         "segments": segments,
         "time_offset_s": float(final.corrections[OFFSET_S]),
         "warnings": warnings,

@@ -39,7 +39,7 @@ SURFEL = np.dtype(
         ("rgb", "u1", 3),
         ("inferred", "u1"),  # 1 if no parallax vouches for it
         ("views", "<u2"),  # depth frames that agreed with it
-        ("misses", "<u2"),  # depth frames that saw through it
+        ("misses", "<u2"),  # depth frames that contradicted it, less later matches
     ]
 )
 

@@ -12,8 +12,15 @@ from cairn_core.jit import kernel
 RADIUS = 8
 SIDE = 2 * RADIUS + 3  # with a border for gradients
 MARGIN_PX = RADIUS + 2
+MAX_STRETCH = 1.7
 
+_MIN_CORRELATION = 0.8
+_MAX_SHIFT_PX = 2.0
 _PIXELS = (2 * RADIUS + 1) ** 2
+
+
+def fit_inside(grey: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return np.all((pixels >= MARGIN_PX) & (pixels < np.subtract(grey.shape[::-1], MARGIN_PX)), axis=1)
 
 
 def cut(grey: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -38,6 +45,15 @@ def prepare(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # A bare corner looks the same at any size: damp the shape, so that it moves only where it shows.
     damping = np.diag([0.3, 0.3, 1e-4, 0.3, 0.3, 1e-4]).astype(np.float32)
     return template, np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2) + damping) @ jacobian
+
+
+def settle(grey: np.ndarray, templates: np.ndarray, solvers: np.ndarray, warps: np.ndarray) -> np.ndarray:
+    """Align the warps in place. Returns which of them match, near where they began."""
+    began = warps[:, :, 2].copy()
+    good = align(grey, templates, solvers, warps) > _MIN_CORRELATION
+    good &= np.hypot(*(warps[:, :, 2] - began).T) < _MAX_SHIFT_PX
+    stretch = np.linalg.norm(warps[:, :, :2], axis=1)
+    return good & (stretch.max(axis=1) < MAX_STRETCH) & (stretch.min(axis=1) > 1 / MAX_STRETCH)
 
 
 @kernel

@@ -17,7 +17,7 @@ _MIN_AGREEING_SHARE = 0.25
 
 
 class AnchorSet(NamedTuple):
-    """Anchors as the newest keyframe's camera saw them, sorted by track."""
+    """Anchors as one keyframe's camera saw them, sorted by track."""
 
     tracks: np.ndarray
     points: np.ndarray  # (N, 2) on the plane z = 1

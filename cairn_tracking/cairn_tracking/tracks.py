@@ -11,9 +11,6 @@ from cairn_tracking import flow, patches
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
 _MIN_TRACKS = 12
-_MIN_CORRELATION = 0.8
-_MAX_CREEP_PX = 2.0  # between the flow and the corner's first picture
-_MAX_STRETCH = 1.7
 _MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
 _STILL_PX = 0.5
 _MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis
@@ -130,10 +127,7 @@ class Tracks:
     def _pin(self) -> None:
         pixels, slots = self.table["pixel"], self.table["slot"]
         warps = np.concatenate([self.table["shape"], pixels[:, :, None]], axis=2)
-        correlation = patches.align(self._pyramid[0], self._templates[slots], self._solvers[slots], warps)
-        stretch = np.linalg.norm(warps[:, :, :2], axis=1)
-        good = (correlation > _MIN_CORRELATION) & (np.hypot(*(warps[:, :, 2] - pixels).T) < _MAX_CREEP_PX)
-        good &= (stretch.max(axis=1) < _MAX_STRETCH) & (stretch.min(axis=1) > 1 / _MAX_STRETCH)
+        good = patches.settle(self._pyramid[0], self._templates[slots], self._solvers[slots], warps)
         self.table["shape"] = warps[:, :, :2]
         self._move_to(np.where(good[:, None], warps[:, :, 2], np.nan))
 

@@ -1,15 +1,21 @@
 """After landing: every keyframe of a segment adjusted at once, with nothing frozen into a prior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
+import cv2
 import numpy as np
 
+from cairn_core.decoding import decode_photo
 from cairn_core.geometry import Pose, invert, make_pose
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Prior
 from cairn_tracking.corrections import OFFSET_S, as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft
+from cairn_tracking.reprojection import Anchors
+from cairn_tracking.revisits import Revisits
 from cairn_tracking.small import exp
 from cairn_tracking.state import GYRO_BIAS, POSITION, VELOCITY, make_state, pose_of, rotation_of
 from cairn_tracking.window import Window
@@ -20,6 +26,7 @@ class AdjustedFlight:
     poses: KeyframePoses
     map_from_body: Pose  # (N, 4, 4), at the keyframes' stamps
     corrections: np.ndarray
+    loops: int = 0
 
 
 def as_landed(scan: Scan) -> AdjustedFlight:
@@ -34,16 +41,17 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
         return landed
     drafts = _read_drafts(scan, landed.map_from_body)
     rig, cameras, corrections = scan.rig(), np.empty_like(landed.map_from_body), {}
+    loops = 0
     for segment in np.unique(landed.poses.segments):
         members = np.flatnonzero(landed.poses.segments == segment)
         window = Window(rig, as_calibrated(rig.time_offset_s))
         window.corrections = landed.corrections
         window.add(*(drafts[index] for index in members))
-        _adjust(window)
+        loops += _adjust(window, partial(_grey, scan, members))
         cameras[members], corrections[segment] = _exposure_poses(window), window.corrections
     bodies = pose_of(np.array([draft.state for draft in drafts]))
     poses = replace(landed.poses, map_from_camera=cameras)
-    return AdjustedFlight(poses, bodies, corrections[poses.main_segment()])
+    return AdjustedFlight(poses, bodies, corrections[poses.main_segment()], loops)
 
 
 def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
@@ -66,13 +74,27 @@ def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
     return drafts
 
 
-def _adjust(window: Window) -> None:
+def _adjust(window: Window, load_grey: Callable[[int], np.ndarray]) -> int:
+    """Returns the number of ties between passes."""
     prior = Prior.at_start(window.drafts[0].state, window.believed)
-    for _ in range(3):
+
+    def settle() -> Anchors:
         solved = window.adjust(prior, rounds=8)
         window.accept(solved.estimate)
         window.measure_noise(solved.anchors)
-        window.sightings = window.sightings.compress(solved.anchors.error_sigmas < OUTLIER_SIGMAS)
+        good = solved.anchors.error_sigmas < OUTLIER_SIGMAS
+        window.sightings = window.sightings.compress(good)
+        return Anchors(*(column[good] for column in solved.anchors))
+
+    ties = Revisits(window, settle(), load_grey).find()
+    window.add_sightings(ties)
+    settle()
+    settle()
+    return len(ties)
+
+
+def _grey(scan: Scan, members: np.ndarray, node: int) -> np.ndarray:
+    return cv2.cvtColor(decode_photo(scan.keyframe(members[node]).photo), cv2.COLOR_RGB2GRAY)
 
 
 def _exposure_poses(window: Window) -> Pose:

@@ -36,8 +36,11 @@ class Window:
     def add(self, *drafts: Draft) -> None:
         numbered = enumerate(drafts, len(self.drafts))
         new = [make_sightings(d.observations, self.rig.camera, node, d.offset_s) for node, d in numbered]
-        self.sightings = by_track(np.concatenate([self.sightings, *new]))
+        self.add_sightings(new)
         self.drafts += drafts
+
+    def add_sightings(self, tables: list[np.ndarray]) -> None:
+        self.sightings = by_track(np.concatenate([self.sightings, *tables]))
 
     def estimate(self) -> Estimate:
         return Estimate(self.corrections, np.array([draft.state for draft in self.drafts]))
@@ -77,15 +80,17 @@ class Window:
                 draft.observations["sigma_m"][rows] = anchors.inverse_depth_sigma[known] * depth_m**2
 
         newest = nodes == len(self.drafts) - 1
-        voting, bad_tracks = newest & good, self.sightings["track"][newest & ~good]
-        anchor_set = AnchorSet(
-            self.sightings["track"][voting],
-            on_time(self.sightings[voting], self.corrections),
-            Anchors(*(column[voting] for column in anchors)),
-            pose_of(self.drafts[-1].state) @ self.body_from_camera,
+        bad_tracks = self.sightings["track"][newest & ~good]
+        anchor_set = self.anchor_set(
+            anchors, newest & good, pose_of(self.drafts[-1].state) @ self.body_from_camera
         )
         self.sightings = self.sightings.compress(good)
         return anchor_set, bad_tracks
+
+    def anchor_set(self, anchors: Anchors, rows: np.ndarray, odom_from_camera: Pose) -> AnchorSet:
+        """Of those sightings, all from one camera."""
+        seen, depths = self.sightings[rows], Anchors(*(column[rows] for column in anchors))
+        return AnchorSet(seen["track"], on_time(seen, self.corrections), depths, odom_from_camera)
 
     def marginalise_first(self, prior: Prior) -> Prior:
         """The first keyframe's tracks go into the prior. Their newer half stays, so they keep a baseline."""

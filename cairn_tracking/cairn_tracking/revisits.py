@@ -1,0 +1,125 @@
+"""Ties between passes: an earlier keyframe's anchors, found again in a later one that shows the same wall.
+
+Each is sought only near where the adjusted flight expects it, which is far less than a window bay, so a
+repeating facade cannot tie the wrong two places together.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cairn_core.geometry import Pose, invert, transform_points
+from cairn_core.records import OBSERVATION
+from cairn_tracking import flow, patches
+from cairn_tracking.pnp import locate
+from cairn_tracking.reprojection import Anchors
+from cairn_tracking.sightings import make_sightings, on_time
+from cairn_tracking.state import CHANGE, changed, pose_of
+from cairn_tracking.tracks import shrink_factor, shrunk
+from cairn_tracking.window import Window
+
+_EVERY_KEYFRAMES = 4
+_MAX_SHIFT = 0.8  # between the places that the two look at, as a share of the distance
+_MAX_TURN_RAD = 0.5
+_MAX_SHARED_TRACKS = 10  # more, and tracking has tied the two already
+_MIN_MATCHES = 15
+_MIN_AGREEING_SHARE = 0.7
+_DRIFT_COVARIANCE = np.diag([0.02] * 3 + [0.5] * 3) ** 2
+
+
+class Revisits:
+    def __init__(self, window: Window, anchors: Anchors, load_grey: Callable[[int], np.ndarray]):
+        """`anchors` are those of the window's sightings."""
+        self._window, self._load_grey = window, load_grey
+        cameras = pose_of(window.estimate().states) @ window.body_from_camera
+        known = np.flatnonzero(anchors.have_depth())
+        known = known[np.argsort(window.sightings["node"][known], kind="stable")]
+        by_node = np.split(
+            known, np.searchsorted(window.sightings["node"][known], np.arange(1, len(cameras)))
+        )
+        self._anchors = [
+            window.anchor_set(anchors, rows, camera) for rows, camera in zip(by_node, cameras, strict=True)
+        ]
+        self._depths_m = np.array(
+            [
+                1 / np.median(anchors.inverse_depth[rows]) if len(rows) >= _MIN_MATCHES else np.nan
+                for rows in by_node
+            ]
+        )
+        self._axes = cameras[:, :3, 2]
+        self._looks_at_m = cameras[:, :3, 3] + self._depths_m[:, None] * self._axes
+
+    def find(self) -> list[np.ndarray]:
+        """A table of new sightings for each tie."""
+        ties, drift = [], np.zeros((1, CHANGE))
+        for later in range(0, len(self._anchors), _EVERY_KEYFRAMES):
+            earlier, state = self._partner(later), self._window.drafts[later].state[None]
+            # Drift builds up slowly, so the last tie's is the best guess of this one's.
+            tie = None if earlier is None else self._tie(earlier, later, changed(state, drift)[0])
+            if tie is None:
+                drift[:] = 0.0
+            else:
+                ties.append(tie[0])
+                drift[0, :6] += tie[1]
+        return ties
+
+    def _partner(self, later: int) -> int | None:
+        shifts = (
+            np.linalg.norm(self._looks_at_m[:later] - self._looks_at_m[later], axis=1) / self._depths_m[later]
+        )
+        alike = (shifts < _MAX_SHIFT) & (self._axes[:later] @ self._axes[later] > np.cos(_MAX_TURN_RAD))
+        alike &= np.abs(np.log(self._depths_m[:later] / self._depths_m[later])) < np.log(patches.MAX_STRETCH)
+        tracks = self._window.drafts[later].observations["track"]
+        for earlier in np.flatnonzero(alike)[np.argsort(shifts[alike])]:
+            if np.count_nonzero(np.isin(self._anchors[earlier].tracks, tracks)) <= _MAX_SHARED_TRACKS:
+                return int(earlier)
+        return None
+
+    def _tie(self, earlier: int, later: int, state: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The sightings, and how far they move `state`."""
+        window, anchors, draft = self._window, self._anchors[earlier], self._window.drafts[later]
+        found = self._match(
+            earlier, later, invert(pose_of(state) @ window.body_from_camera) @ anchors.odom_from_camera
+        )
+        found = found[~np.isin(found["track"], draft.observations["track"])]
+        sightings = make_sightings(found, window.rig.camera, later, draft.offset_s)
+        points = on_time(sightings, window.corrections)
+        fix = locate(
+            anchors, found["track"], points, state, _DRIFT_COVARIANCE, window.body_from_camera, window.sigma
+        )
+        if fix is None:
+            return None
+        agreeing = sightings[~np.isin(found["track"], fix.disagreeing)]
+        return (
+            (agreeing, fix.change)
+            if len(agreeing) >= max(_MIN_MATCHES, _MIN_AGREEING_SHARE * len(found))
+            else None
+        )
+
+    def _match(self, earlier: int, later: int, later_from_earlier: Pose) -> np.ndarray:
+        """OBSERVATIONs in the later keyframe: by flow from their expected pixels, then by affine patches."""
+        camera, anchors = self._window.rig.camera, self._anchors[earlier]
+        factor = shrink_factor(camera)
+        before, after = (shrunk(self._load_grey(node), factor) for node in (earlier, later))
+        seen, own = (self._window.drafts[node].observations for node in (earlier, later))
+        pixels = seen["pixel"][np.searchsorted(seen["track"], anchors.tracks)].astype(float) / factor
+
+        def expected(pixels: np.ndarray) -> np.ndarray:
+            rays = np.column_stack([camera.unproject(pixels * factor), np.ones(len(pixels))])
+            points = transform_points(later_from_earlier, rays / anchors.depths.inverse_depth[:, None])
+            return np.where(points[:, 2:] > 0, camera.project(points) / factor, -1.0)
+
+        whole, guesses = np.rint(pixels), expected(pixels)
+        shapes = np.stack([expected(pixels + step) - guesses for step in np.eye(2)], axis=2)
+        centres = flow.follow(flow.make_pyramid(before), flow.make_pyramid(after), pixels, guesses)
+        usable = np.isfinite(centres[:, 0]) & patches.fit_inside(before, whole)
+        warps = np.concatenate([shapes, centres[:, :, None]], axis=2)[usable]
+        good = patches.settle(after, *patches.prepare(patches.cut(before, whole[usable])), warps)
+
+        found = np.zeros(np.count_nonzero(good), OBSERVATION)
+        found["track"] = anchors.tracks[usable][good]
+        in_patch = np.column_stack([pixels - whole, np.ones(len(pixels))])[usable]
+        found["pixel"] = factor * np.einsum("nij,nj->ni", warps, in_patch)[good]
+        nearest = np.abs(found["pixel"][:, None] - own["pixel"]).sum(axis=2).argmin(axis=1)
+        found["flow_px_s"] = own["flow_px_s"][nearest]
+        return found
