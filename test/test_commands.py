@@ -213,6 +213,13 @@ def test_a_foreign_or_newer_scan_is_refused_untouched(run):
     assert "scan.db" in cairn("finish", run, code=2)
 
 
+def test_a_damaged_scan_gets_one_message(run):
+    with (run / "scan.db").open("r+b") as file:
+        file.seek(20 * 4096)
+        file.write(bytes(2000 * 4096))
+    assert "the file is whole" in cairn("finish", run, code=2)
+
+
 def test_help_loads_nothing_heavy():
     code = "import sys, cairn_bringup.cli; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -136,6 +136,12 @@ def test_the_order_in_which_sensors_arrive_changes_nothing(clean, stream):
     assert np.array_equal(run.steps[-1].poses.map_from_camera, clean.steps[-1].poses.map_from_camera)
 
 
+def with_stamp(m, stamp_ns):
+    return (
+        dataclasses.replace(m, stamp_ns=stamp_ns) if isinstance(m, Frame) else m._replace(stamp_ns=stamp_ns)
+    )
+
+
 SPOILERS = {
     "darkness": lambda stream: blacked_out(stream, 7.0, 8.0),
     "camera gap": lambda stream: [m for m in stream if not (isinstance(m, Frame) and 7 < seconds(m) < 8)],
@@ -144,6 +150,12 @@ SPOILERS = {
         m for m in stream if not isinstance(m, Frame) or round(seconds(m) * 15) % 3 == 0
     ],
     "everything twice": lambda stream: [m for m in stream for _ in range(2)],
+    "stamps far ahead": lambda stream: [
+        with_stamp(m, m.stamp_ns + 10**12)
+        if 6.0 <= seconds(m) < 6.003 or (7.0 < seconds(m) < 7.066 and isinstance(m, Frame))
+        else m
+        for m in stream
+    ],
     "nan": lambda stream: [
         m._replace(accel_m_s2=(np.nan, 0, 0)) if isinstance(m, ImuSample) and i % 500 == 0 else m
         for i, m in enumerate(stream)
@@ -165,6 +177,24 @@ def test_a_long_loss_starts_a_segment_and_sends_nothing_from_the_dark(stream):
     assert not [keyframe for keyframe, _ in run.keyframes if 5.0 < seconds(keyframe) < 7.0]
     (warning,) = run.tracker.progress()["warnings"]
     assert "Tracking was lost" in warning
+
+
+def test_a_long_gap_in_the_imu_ends_the_segment_instead_of_bending_it(stream, flight, tmp_path):
+    run = Run([m for m in stream if not 5.0 < seconds(m) < 7.0])
+    assert "the IMU was silent for 2.0 s" in run.tracker.progress()["warnings"][0]
+    final, stamps_ns = run.finished(tmp_path), np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
+    for members in (final.poses.segments == 0, final.poses.segments == 1):
+        assert fit_to_flight(flight, stamps_ns[members], final.map_from_body[members])[1] < 0.05
+
+
+@pytest.mark.parametrize("offset_s", [-0.1, 0.1])
+def test_finishing_undoes_a_large_undeclared_time_offset(stream, flight, tmp_path, offset_s):
+    run = Run(
+        [with_stamp(m, m.stamp_ns - round(offset_s * 1e9)) if isinstance(m, Frame) else m for m in stream]
+    )
+    final, stamps_ns = run.finished(tmp_path), np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
+    assert final.corrections[OFFSET_S] == pytest.approx(offset_s, abs=0.002)
+    assert fit_to_flight(flight, stamps_ns, final.map_from_body)[1] < 0.02
 
 
 def test_finishing_ties_two_rows_together_across_a_blackout(tmp_path):

@@ -61,6 +61,11 @@ def test_dead_reckoning_matches_an_ode_solver_between_samples():
     assert predicted[:15] == pytest.approx(expected, abs=2e-4)
 
 
+def test_retracing_undoes_dead_reckoning():
+    state, delta = random_state(np.random.default_rng(0)), Delta(WAVING, 0, 10**9, np.zeros(6), NOISE)
+    assert delta.retrace(delta.predict(state)) == pytest.approx(state)
+
+
 def test_imu_jacobians_match_finite_differences():
     rng, delta = np.random.default_rng(1), Delta(WAVING, 0, 400_000_000, np.zeros(6), NOISE)
     before = changed(random_state(rng)[None], 0.01 * rng.normal(size=(1, 15)))[0]

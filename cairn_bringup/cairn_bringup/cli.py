@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"cairn: {error}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
-        print("cairn: Interrupted. `cairn finish DIR` finishes what the scan holds so far.", file=sys.stderr)
+        print("cairn: Interrupted. If a scan.db was begun, `cairn finish DIR` finishes it.", file=sys.stderr)
         return 130
 
 

@@ -27,6 +27,7 @@ from cairn_tracking.corrections import MOUNT_TURN_RAD, OFFSET_S
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed
 
 _MIN_SURFELS = 100
+_NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
 
 
@@ -40,10 +41,10 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
             advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")
             raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
         final = adjust_flight(scan)
-        _write_trajectories(scan, final)
+        posed = _write_trajectories(scan, final)
         counts = _build_surface(scan, final.poses) if surface else {"surfels": 0, "samples": 0}
         meter.charge("finishing")
-        report = _report(scan, final, counts, meter)
+        report = _report(scan, final, counts, _warnings(scan, final, posed), meter)
     with files.replacing(folder / files.REPORT) as path:
         path.write_text(json.dumps(report, indent=2) + "\n")
     if surface and report["surfels"] < _MIN_SURFELS:
@@ -67,7 +68,8 @@ def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
     return apart | {poses.main_segment(): scan.folder}
 
 
-def _write_trajectories(scan: Scan, final: AdjustedFlight) -> None:
+def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
+    """Returns the number of frames that have a pose."""
     frames, landed = [leg.frames for leg in scan.legs()], as_landed(scan)
     for segment, folder in _segment_folders(scan, final.poses).items():
         members = np.flatnonzero(final.poses.segments == segment)
@@ -80,6 +82,7 @@ def _write_trajectories(scan: Scan, final: AdjustedFlight) -> None:
         for target, table in tables.items():
             with files.replacing(target) as path:
                 write_poses(path, *table)
+    return sum(map(len, frames))
 
 
 def _build_surface(scan: Scan, poses: KeyframePoses) -> dict:
@@ -111,9 +114,13 @@ def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses
     return surfels
 
 
-def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> dict:
+def _warnings(scan: Scan, final: AdjustedFlight, posed: int) -> list[str]:
     tracking, segments = scan.note("tracking"), len(np.unique(final.poses.segments))
     warnings = list(tracking["warnings"])
+    if (unposed := tracking["frames"] - tracking["frames_dropped"] - posed) >= _NOTABLE_FRAMES:
+        warnings.append(
+            f"{unposed} frames have no pose: scale was not yet known, or the camera or IMU had failed."
+        )
     if (turn_deg := np.degrees(np.linalg.norm(final.corrections[MOUNT_TURN_RAD]))) > _NOTABLE_MOUNT_TURN_DEG:
         warnings.append(
             f"The camera is mounted {turn_deg:.1f} degrees off its calibration. "
@@ -123,6 +130,11 @@ def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> di
         warnings.append(
             f"The flight is in {segments} unjoined segments; all but the longest are in segments/."
         )
+    return warnings
+
+
+def _report(scan: Scan, final: AdjustedFlight, counts: dict, warnings: list[str], meter: Meter) -> dict:
+    tracking = scan.note("tracking")
     # After a live flight the nodes' own time is in the scan.
     cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
     return {
@@ -131,7 +143,7 @@ def _report(scan: Scan, final: AdjustedFlight, counts: dict, meter: Meter) -> di
         "surfels": counts["surfels"],
         "samples": counts["samples"],
         "loops": final.loops,
-        "segments": segments,
+        "segments": len(np.unique(final.poses.segments)),
         "time_offset_s": float(final.corrections[OFFSET_S]),
         "warnings": warnings,
         "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},

@@ -18,6 +18,8 @@ from cairn_depth.depth import Depth
 from cairn_fusion.fusion import Fusion
 from cairn_tracking.tracker import Step, Tracker
 
+_STORE_EVERY = 25  # steps, so that an interrupted run has a landed map too
+
 
 def fly(
     recording: Recording, tracker: Tracker, out: Path, config: Config, meter: Meter, mapping: bool
@@ -42,7 +44,7 @@ def fly(
             fusion.set_poses(step.poses)
             for frame in frames:
                 fusion.integrate(frame)
-            if step.poses.closed:
+            if step.poses.closed or (frames and step.poses.revision % _STORE_EVERY == 0):
                 scan.update_map(fusion.take_update())
             meter.charge("fusion")
 

@@ -6,6 +6,7 @@ at every moment. A Scan belongs to the thread that opened it.
 
 import dataclasses
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -66,13 +67,17 @@ class Scan:
             raise InputError(f"There is no {FILE_NAME} in {folder}. Name the folder that a flight wrote to.")
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, timeout=30)
+            # WAL mode writes beside the file even to read it, which read-only media do not allow.
+            frozen = not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
+            self._db = sqlite3.connect(
+                f"{path.absolute().as_uri()}?immutable={frozen:d}", timeout=30, uri=True
+            )
             self._db.execute("PRAGMA trusted_schema = OFF")
             if create and not self._value("SELECT count(*) FROM sqlite_master"):
                 self._db.executescript(_SCHEMA)
             self._check_format(path)
-            # Readers and the other writer carry on during a commit.
-            self._db.execute("PRAGMA journal_mode = WAL")
+            if create:  # readers and the other writer then carry on during a commit
+                self._db.execute("PRAGMA journal_mode = WAL")
         except (OSError, sqlite3.DatabaseError) as error:
             raise InputError(f"Cannot open {path}: {error}. Check the file and its permissions.") from error
 
@@ -85,8 +90,11 @@ class Scan:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self.close()
+        if isinstance(error, sqlite3.DatabaseError):
+            remedy = "Check that the disk has space and may be written to, and that the file is whole."
+            raise InputError(f"Cannot use {self.folder / FILE_NAME}: {error}. {remedy}") from error
 
     def close(self) -> None:
         self._db.close()

@@ -51,6 +51,14 @@ class Delta:
         after[VELOCITY] += span_s * GRAVITY + rotation @ self.shift[3:]
         return after
 
+    def retrace(self, state: np.ndarray) -> np.ndarray:
+        """The state that `predict` would carry to this one."""
+        rotation, span_s, before = rotation_of(state) @ self.rotation.T, self.duration_s, state.copy()
+        before[:9] = rotation.ravel()
+        before[VELOCITY] -= span_s * GRAVITY + rotation @ self.shift[3:]
+        before[POSITION] -= (before[VELOCITY] + 0.5 * span_s * GRAVITY) * span_s + rotation @ self.shift[:3]
+        return before
+
     def compare(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """(15, 31): the residual's Jacobian for a change of each state, then the residual itself."""
         bias_change = before[BIASES] - self.biases

@@ -5,6 +5,10 @@ import math
 
 import numpy as np
 
+STRAY_NS = 500_000_000  # a stamp this far ahead of the next one is taken to be the wrong one of the two
+
+_MOST = 2**18  # 20 minutes at 200 Hz: reached only with a dead camera, or parked
+
 
 class Samples:
     def __init__(self, kind: np.dtype):
@@ -13,11 +17,15 @@ class Samples:
         self.received = self.refused = 0
 
     def append(self, sample: tuple) -> None:
-        """Repeated and backward stamps are counted and left out."""
+        """Repeated and backward stamps, and one that strays ahead, are counted and left out."""
         if self.reach(sample[0]):
-            self.refuse()
-            return
+            if not self._newest_is_stray(sample[0]):
+                self.refuse()
+                return
+            self._count, self.refused = self._count - 1, self.refused + 1
         self.received += 1
+        if self._count >= _MOST:
+            self.forget_before(self._table["stamp_ns"][_MOST // 2])
         if self._count == len(self._table):
             self._table = np.concatenate([self._table, np.empty_like(self._table)])
         self._table[self._count], self._newest_ns = sample, sample[0]
@@ -30,8 +38,7 @@ class Samples:
         self.received, self.refused = self.received + 1, self.refused + 1
 
     def covering(self, start_ns: int, end_ns: int) -> np.ndarray:
-        """The samples between two moments, and one beyond each where there is one."""
-        return self._table[max(self._after(start_ns) - 1, 0) : min(self._after(end_ns - 1) + 1, self._count)]
+        return covering(self._table[: self._count], start_ns, end_ns)
 
     def between(self, after_ns: int, until_ns: int) -> np.ndarray:
         return self._table[self._after(after_ns) : self._after(until_ns)]
@@ -45,5 +52,19 @@ class Samples:
         first = max(self._after(stamp_ns) - 1, 0)
         self._table, self._count = self._table[first : self._count + 256].copy(), self._count - first
 
+    def _newest_is_stray(self, next_ns: int) -> bool:
+        return (
+            self._count > 1
+            and self._table["stamp_ns"][self._count - 2] < next_ns < self._newest_ns - STRAY_NS
+        )
+
     def _after(self, stamp_ns: int) -> int:
         return bisect.bisect_right(self._table["stamp_ns"], stamp_ns, hi=self._count)
+
+
+def covering(table: np.ndarray, start_ns: int, end_ns: int) -> np.ndarray:
+    """The samples between two moments, and one beyond each where there is one."""
+    stamps_ns = table["stamp_ns"]
+    return table[
+        max(bisect.bisect_right(stamps_ns, start_ns) - 1, 0) : bisect.bisect_left(stamps_ns, end_ns) + 1
+    ]

@@ -24,30 +24,30 @@ class Start:
 
     def __init__(self, window: Window, origin_m: np.ndarray, scale_sigma: float):
         self._window, self._origin_m, self._scale_sigma = window, origin_m, scale_sigma
-        self._fitted = False
         self.moved, self.objection = False, ""
 
     def attempt(self) -> tuple[Prior, Linearised] | None:
         window = self._window
         if len(window.drafts) < _MIN_KEYFRAMES:
             return None
-        if not self._fitted:
-            window.accept(self._guess())
-        path_m = window.estimate().states[:, POSITION]
-        if not self._fitted and np.ptp(path_m, axis=0).max() < _MIN_PARALLAX_RAD * _GUESSED_DEPTH_M:
+        # Always afresh: while scale cannot be seen, a solution that is carried on shrinks and looks certain.
+        guess = self._guess()
+        window.accept(guess)
+        if np.ptp(guess.states[:, POSITION], axis=0).max() < _MIN_PARALLAX_RAD * _GUESSED_DEPTH_M:
             return None
         self.moved = True
-        prior = Prior.at_start(window.drafts[0].state, window.believed)
+        prior = Prior.at_start(guess.states[0], window.believed)
         for rounds in (6, 12):  # in between, the IMU is integrated again with better biases
             solved = window.adjust(prior, rounds)
             window.accept(solved.estimate)
             window.measure_noise(solved.anchors)
 
-        spread, self.objection = scale_sigma(solved), objection(solved, starting=True)
-        newest = window.sightings["node"] == len(window.drafts) - 1
-        fits = not self.objection and np.count_nonzero(newest & solved.anchors.have_depth()) >= _MIN_ANCHORS
-        self._fitted = bool(fits) and spread < 0.5
-        return (prior, solved) if fits and spread < self._scale_sigma else None
+        self.objection = objection(solved, starting=True)
+        anchored = solved.anchors.have_depth() & (window.sightings["node"] == len(window.drafts) - 1)
+        if not self.objection and anchored.sum() >= _MIN_ANCHORS and scale_sigma(solved) < self._scale_sigma:
+            return prior, solved
+        window.corrections = window.believed
+        return None
 
     def _guess(self) -> Estimate:
         """Turns from the gyro, up from the mean force, and steps as if the scene were all at one depth."""

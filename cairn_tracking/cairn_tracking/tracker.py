@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cairn_core.errors import InputError
 from cairn_core.geometry import invert
 from cairn_core.measurements import (
     GNSS,
@@ -26,18 +27,18 @@ from cairn_tracking.logbook import Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import OUTSIDE_POSE, Outside
 from cairn_tracking.plausibility import DISAGREE, REMEDY
-from cairn_tracking.samples import Samples
+from cairn_tracking.samples import STRAY_NS, Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import VELOCITY, pose_of, rotation_of
 from cairn_tracking.tracks import Tracks
-from cairn_tracking.visual_inertial import REST_S, VisualInertial
+from cairn_tracking.visual_inertial import LONGEST_IMU_GAP_S, REST_S, VisualInertial
 from cairn_tracking.window import Window
 
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
 _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
-_LONGEST_IMU_GAP_S = 1.0
+_MIN_SIDE_PX = 96
 _MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
 
@@ -50,11 +51,15 @@ class Step:
 
 class Tracker:
     def __init__(self, rig: Rig, settings: TrackingSettings, outside_poses: bool = False):
+        if min(size := (rig.camera.pinhole.width, rig.camera.pinhole.height)) < _MIN_SIDE_PX:
+            raise InputError(
+                f"Images of {size} px are too small to track. Record {_MIN_SIDE_PX} or more a side."
+            )
         self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
         kinds = {ImuSample: IMU, GnssFix: GNSS, Pressure: PRESSURE, OutsidePose: OUTSIDE_POSE}
         self._samples: dict[type, Samples] = {sensor: Samples(kind) for sensor, kind in kinds.items()}
         self._motion = self._samples[OutsidePose if outside_poses else ImuSample]
-        self._waiting: deque[Frame] = deque()
+        self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
         self._tracks = Tracks(rig.camera, settings.corners)
         self._logbook = Logbook(rig.camera)
         self._odometer = self._new_odometer(as_calibrated(rig.time_offset_s))
@@ -66,11 +71,7 @@ class Tracker:
     def feed(self, measurement: Measurement) -> list[Step]:
         """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp."""
         if isinstance(measurement, Frame):
-            self._frames += 1
-            self._waiting.append(measurement)
-            if len(self._waiting) > _MOST_WAITING_FRAMES:
-                self._waiting.popleft()
-                self._dropped += 1
+            self._queue(measurement)
         elif isinstance(measurement, ImuSample) and not _is_possible(measurement):
             self._samples[ImuSample].refuse()
         else:
@@ -91,11 +92,13 @@ class Tracker:
 
     @property
     def advice(self) -> str:
-        if self._frame is not None:
-            return self._odometer.advice()
         if not self._frames:
             return "No image has arrived. Check the camera's topic."
-        return "No image has IMU samples at its time. Check that the IMU is on, and on the camera's clock."
+        if self._frame is None or len(self._waiting) == _MOST_WAITING_FRAMES:
+            return (
+                "Images have no IMU samples at their time. Check that the IMU is on, and on the same clock."
+            )
+        return self._odometer.advice()
 
     def progress(self) -> dict:
         imu = self._samples[ImuSample]
@@ -114,6 +117,14 @@ class Tracker:
             "warnings": self._warnings + [f"{count} {why}" for why, count in left_out.items() if count],
             "advice": self.advice,
         }
+
+    def _queue(self, frame: Frame) -> None:
+        self._frames += 1
+        if self._waiting and self._waiting[-1].stamp_ns > frame.stamp_ns + STRAY_NS:
+            self._waiting.pop()
+            self._dropped += 1
+        self._dropped += len(self._waiting) == _MOST_WAITING_FRAMES
+        self._waiting.append(frame)
 
     def _track(self, frame: Frame, stamp_ns: int) -> Step:
         step_s, mount = (stamp_ns - self._stamp_ns) * 1e-9, self._rig.body_from_camera[:3, :3]
@@ -135,8 +146,8 @@ class Tracker:
     def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
         if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
             return False
-        before = self._motion.covering(stamp_ns, stamp_ns)["stamp_ns"][0]
-        return bool(0 <= stamp_ns - before < _LONGEST_IMU_GAP_S * 1e9)
+        before_ns, after_ns = self._motion.covering(stamp_ns, stamp_ns)["stamp_ns"][[0, -1]]
+        return bool(before_ns <= stamp_ns and after_ns - before_ns <= LONGEST_IMU_GAP_S * 1e9)
 
     def _note_pose(self) -> Odometry | None:
         odometer, drafts = self._odometer, self._odometer.window.drafts

@@ -21,11 +21,12 @@ from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
 REST_S = 0.3  # of a still image and a quiet IMU
+LONGEST_IMU_GAP_S = 0.6  # across a longer one, guessing the motion has bent whole flights
 
 _MOST_START_KEYFRAMES = 30
 _LONGEST_START_LEG_S = 1.5
 _UNMOVED = np.eye(4)
-_MOST_WAITING_FRAMES = 2000  # of the wait before take-off, kept for the trajectory
+_MOST_RESTING_FRAMES = 2000  # of the wait before take-off, kept for the trajectory
 
 
 class VisualInertial:
@@ -49,6 +50,8 @@ class VisualInertial:
         imu = self._imu.covering(self._previous_ns, stamp_ns)
         delta = Delta(imu, self._previous_ns, stamp_ns, self.state[BIASES], self._noise)
         self._reckoning.advance(delta)
+        if (gap_s := np.diff(imu["stamp_ns"], prepend=self._previous_ns).max() * 1e-9) > LONGEST_IMU_GAP_S:
+            self._objection = f"the IMU was silent for {gap_s:.1f} s"
         self.turn_rate_rad_s = imu["gyro_rad_s"][-1] - self.state[GYRO_BIAS]
         return delta.rotation
 
@@ -110,6 +113,8 @@ class VisualInertial:
         return NOT_MOVED
 
     def loss(self) -> str:
+        if self._objection:
+            return self._objection
         if not self.metric:
             stalled = (
                 self.window.drafts
@@ -118,7 +123,7 @@ class VisualInertial:
             return "the start stalled" if stalled else ""
         if self._stamp_ns - self._confirmed_ns > self._settings.coast_s * 1e9:
             return f"no anchor confirmed the pose for {self._settings.coast_s:g} s"
-        return self._objection
+        return ""
 
     def _try_start(self) -> Linearised | None:
         self._trim_start()
@@ -141,7 +146,7 @@ class VisualInertial:
         if resting or len(drafts) > _MOST_START_KEYFRAMES:
             gone = self.window.forget_first()
             frames = gone.frames + drafts[0].frames if resting else drafts[0].frames[-1:]
-            drafts[0].frames = [FramePose(f.stamp_ns, _UNMOVED, None) for f in frames[-_MOST_WAITING_FRAMES:]]
+            drafts[0].frames = [FramePose(f.stamp_ns, _UNMOVED, None) for f in frames[-_MOST_RESTING_FRAMES:]]
 
 
 def _motion_covariance(solved: Linearised) -> np.ndarray:

@@ -1,23 +1,23 @@
 """After landing: every keyframe of a segment adjusted at once, with nothing frozen into a prior."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import cv2
 import numpy as np
 
 from cairn_core.decoding import decode_photo
-from cairn_core.geometry import Pose, invert, make_pose
+from cairn_core.geometry import Pose, invert
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Prior
 from cairn_tracking.corrections import OFFSET_S, as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft
+from cairn_tracking.inertial import Delta, densities
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.revisits import Revisits
-from cairn_tracking.small import exp
-from cairn_tracking.state import GYRO_BIAS, POSITION, VELOCITY, make_state, pose_of, rotation_of
+from cairn_tracking.samples import covering
+from cairn_tracking.state import BIASES, make_state, pose_of
 from cairn_tracking.window import Window
 
 
@@ -39,71 +39,84 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     landed = as_landed(scan)
     if scan.note("tracking")["outside_poses"]:
         return landed
-    drafts = _read_drafts(scan, landed.map_from_body)
-    rig, cameras, corrections = scan.rig(), np.empty_like(landed.map_from_body), {}
-    loops = 0
-    for segment in np.unique(landed.poses.segments):
-        members = np.flatnonzero(landed.poses.segments == segment)
-        window = Window(rig, as_calibrated(rig.time_offset_s))
-        window.corrections = landed.corrections
-        window.add(*(drafts[index] for index in members))
-        loops += _adjust(window, partial(_grey, scan, members))
-        cameras[members], corrections[segment] = _exposure_poses(window), window.corrections
-    bodies = pose_of(np.array([draft.state for draft in drafts]))
+    drafts, segments = list(_read_drafts(scan, landed.map_from_body)), landed.poses.segments
+    cameras, bodies = np.empty((2, len(drafts), 4, 4))
+    corrections, loops = {}, 0
+    for number in np.unique(segments):
+        members = np.flatnonzero(segments == number)
+        segment = _Segment(scan, members, [drafts[index] for index in members], landed.corrections)
+        loops += segment.adjust()
+        cameras[members], bodies[members] = segment.cameras(), segment.bodies()
+        corrections[number] = segment.window.corrections
     poses = replace(landed.poses, map_from_camera=cameras)
     return AdjustedFlight(poses, bodies, corrections[poses.main_segment()], loops)
 
 
-def _read_drafts(scan: Scan, map_from_body: Pose) -> list[Draft]:
-    drafts = []
+def _read_drafts(scan: Scan, map_from_body: Pose) -> Iterator[Draft]:
     for index, leg in enumerate(scan.legs()):
         keyframe, state = scan.keyframe(index), make_state(map_from_body[index], leg.motion)
         sensors = (leg.imu, leg.gnss, leg.pressure)
-        drafts.append(
-            Draft(
-                keyframe.stamp_ns,
-                leg.time_offset_s,
-                b"",
-                keyframe.observations,
-                [],
-                *sensors,
-                state,
-                leg.at_rest,
-            )
+        yield Draft(
+            keyframe.stamp_ns, leg.time_offset_s, b"", keyframe.observations, [], *sensors, state, leg.at_rest
         )
-    return drafts
 
 
-def _adjust(window: Window, load_grey: Callable[[int], np.ndarray]) -> int:
-    """Returns the number of ties between passes."""
-    prior = Prior.at_start(window.drafts[0].state, window.believed)
+class _Segment:
+    def __init__(self, scan: Scan, members: np.ndarray, drafts: list[Draft], corrections: np.ndarray):
+        self._scan, self._members, rig = scan, members, scan.rig()
+        self._flown_ns = [draft.stamp_ns for draft in drafts]
+        imu = np.concatenate([draft.imu for draft in drafts])
+        self._imu = imu[np.unique(imu["stamp_ns"], return_index=True)[1]]
+        self._noise = densities(rig.imu_noise)
+        self.window = Window(rig, as_calibrated(rig.time_offset_s))
+        self.window.corrections = corrections
+        self.window.add(*drafts)
+        self._restamp()
+        self._prior = Prior.at_start(drafts[0].state, self.window.believed)
 
-    def settle() -> Anchors:
-        solved = window.adjust(prior, rounds=8)
+    def adjust(self) -> int:
+        """Returns the number of ties between passes."""
+        ties = Revisits(self.window, self._settle(), self._grey).find()
+        self.window.add_sightings(ties)
+        self._settle()
+        self._settle()
+        return len(ties)
+
+    def cameras(self) -> Pose:
+        """When their photos were taken."""
+        return pose_of(self.window.estimate().states) @ self.window.body_from_camera
+
+    def bodies(self) -> Pose:
+        """At the stamps that they were flown with."""
+        return pose_of(np.array(list(map(self._state_at, self.window.drafts, self._flown_ns))))
+
+    def _settle(self) -> Anchors:
+        window = self.window
+        solved = window.adjust(self._prior, rounds=8)
         window.accept(solved.estimate)
         window.measure_noise(solved.anchors)
         good = solved.anchors.error_sigmas < OUTLIER_SIGMAS
         window.sightings = window.sightings.compress(good)
+        self._restamp()
         return Anchors(*(column[good] for column in solved.anchors))
 
-    ties = Revisits(window, settle(), load_grey).find()
-    window.add_sightings(ties)
-    settle()
-    settle()
-    return len(ties)
+    def _restamp(self) -> None:
+        """Move each keyframe to when its photo was taken: sliding along the flow is good for a few ms only."""
+        offset_s, previous_ns = self.window.corrections[OFFSET_S], None
+        for draft in self.window.drafts:
+            stamp_ns = draft.stamp_ns + round((offset_s - draft.offset_s) * 1e9)
+            draft.state, draft.delta = self._state_at(draft, stamp_ns), None
+            draft.stamp_ns, draft.offset_s = stamp_ns, offset_s
+            draft.imu, previous_ns = (
+                covering(self._imu, stamp_ns if previous_ns is None else previous_ns, stamp_ns),
+                stamp_ns,
+            )
+        self.window.sightings["offset_s"] = offset_s
 
+    def _state_at(self, draft: Draft, stamp_ns: int) -> np.ndarray:
+        span_ns = sorted((draft.stamp_ns, stamp_ns))
+        delta = Delta(covering(self._imu, *span_ns), span_ns[0], span_ns[1], draft.state[BIASES], self._noise)
+        return delta.predict(draft.state) if stamp_ns > draft.stamp_ns else delta.retrace(draft.state)
 
-def _grey(scan: Scan, members: np.ndarray, node: int) -> np.ndarray:
-    return cv2.cvtColor(decode_photo(scan.keyframe(members[node]).photo), cv2.COLOR_RGB2GRAY)
-
-
-def _exposure_poses(window: Window) -> Pose:
-    """map_from_camera when each photo was really taken, which is not its stamp if the offset has changed."""
-    poses = []
-    for draft in window.drafts:
-        late_s = window.corrections[OFFSET_S] - draft.offset_s
-        turn = exp(late_s * (draft.imu["gyro_rad_s"][-4:].mean(axis=0) - draft.state[GYRO_BIAS]))
-        poses.append(
-            make_pose(rotation_of(draft.state) @ turn, draft.state[POSITION] + late_s * draft.state[VELOCITY])
-        )
-    return np.array(poses) @ window.body_from_camera
+    def _grey(self, node: int) -> np.ndarray:
+        return cv2.cvtColor(decode_photo(self._scan.keyframe(self._members[node]).photo), cv2.COLOR_RGB2GRAY)
