@@ -16,6 +16,7 @@ _MAX_ACCEL_BIAS_M_S2 = 1.0
 _MAX_MOUNT_TURN_RAD = 0.15
 _MAX_IMU_MISFIT = 4.0
 _MAX_OUTLIER_SHARE = 0.15
+_MAX_LONE_SHARE = 0.6  # of corners seen once only: a wrong gyro sends the search for them astray
 
 
 def objection(solved: Linearised, starting: bool) -> str:
@@ -28,6 +29,7 @@ def objection(solved: Linearised, starting: bool) -> str:
         np.abs(newest[GYRO_BIAS]).max() / _MAX_GYRO_BIAS_RAD_S,
         np.abs(newest[ACCEL_BIAS]).max() / _MAX_ACCEL_BIAS_M_S2,
         np.linalg.norm(solved.estimate.corrections[MOUNT_TURN_RAD]) / _MAX_MOUNT_TURN_RAD,
+        (1 - len(errors) / max(len(solved.anchors.error_sigmas), 1)) / _MAX_LONE_SHARE,
         solved.imu_misfit / _MAX_IMU_MISFIT,
         np.count_nonzero(errors > OUTLIER_SIGMAS) / max(len(errors), 1) / _MAX_OUTLIER_SHARE,
     )

@@ -10,7 +10,7 @@ from cairn_core.geometry import make_pose
 from cairn_tracking.adjustment import Estimate, Linearised, Prior
 from cairn_tracking.corrections import CORRECTIONS
 from cairn_tracking.plausibility import objection
-from cairn_tracking.state import CHANGE, POSITION, make_state
+from cairn_tracking.state import CHANGE, GYRO_BIAS, POSITION, make_state
 from cairn_tracking.window import Window
 
 _MIN_KEYFRAMES = 5
@@ -24,7 +24,9 @@ class Start:
 
     def __init__(self, window: Window, origin_m: np.ndarray, scale_sigma: float):
         self._window, self._origin_m, self._scale_sigma = window, origin_m, scale_sigma
-        self.moved, self.objection = False, ""
+        self.moved, self._objections = False, 0
+        self._path_m: dict[int, np.ndarray] = {}  # of the last attempt, by stamp
+        self._gyro_bias = np.zeros(3)
 
     def attempt(self) -> tuple[Prior, Linearised] | None:
         window = self._window
@@ -42,16 +44,33 @@ class Start:
             window.accept(solved.estimate)
             window.measure_noise(solved.anchors)
 
-        self.objection = objection(solved, starting=True)
+        self._objections = self._objections + 1 if objection(solved, starting=True) else 0
         anchored = solved.anchors.have_depth() & (window.sightings["node"] == len(window.drafts) - 1)
-        if not self.objection and anchored.sum() >= _MIN_ANCHORS and scale_sigma(solved) < self._scale_sigma:
+        fits, repeated = not self._objections and anchored.sum() >= _MIN_ANCHORS, self._repeats_the_last()
+        if fits and repeated and scale_sigma(solved) < self._scale_sigma:
             return prior, solved
+        self._gyro_bias = solved.estimate.states[-1, GYRO_BIAS] if fits else np.zeros(3)
         window.corrections = window.believed
         return None
 
+    @property
+    def contradicted(self) -> bool:
+        """One attempt may just have begun from a poor guess."""
+        return self._objections >= 3
+
+    def _repeats_the_last(self) -> bool:
+        """A false minimum is as sure of its scale as the true one, but seldom comes twice alike."""
+        last, self._path_m = self._path_m, {d.stamp_ns: d.state[POSITION] for d in self._window.drafts}
+        if len(shared := [stamp_ns for stamp_ns in last if stamp_ns in self._path_m]) < 2:
+            return False
+        before, now = (
+            np.linalg.norm(np.std([path[s] for s in shared], axis=0)) for path in (last, self._path_m)
+        )
+        return bool(abs(now - before) < 3 * self._scale_sigma * now)
+
     def _guess(self) -> Estimate:
         """Turns from the gyro, up from the mean force, and steps as if the scene were all at one depth."""
-        window, motion = self._window, np.zeros(9)
+        window, motion = self._window, np.concatenate([np.zeros(3), self._gyro_bias, np.zeros(3)])
         for draft in window.drafts:
             if draft.at_rest and len(draft.imu):
                 motion[3:6] = draft.imu["gyro_rad_s"].mean(axis=0)

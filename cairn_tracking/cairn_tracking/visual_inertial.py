@@ -106,7 +106,7 @@ class VisualInertial:
             return "" if self.confirmed else "Only the IMU carries the pose. Fly sideways, facing the wall."
         if self.window.drafts and (unit := plausibility.gravity_advice(self.window.drafts[-1].imu)):
             return unit
-        if self._start.objection == plausibility.DISAGREE:
+        if self._start.contradicted:
             return f"Tracking cannot start: {plausibility.DISAGREE}. {plausibility.REMEDY}"
         if self._start.moved:
             return "Scale is not known yet. Speed up and slow down, or climb and stop, facing the wall."

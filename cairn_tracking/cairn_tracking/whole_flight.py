@@ -101,7 +101,7 @@ class _Segment:
         return Anchors(*(column[good] for column in solved.anchors))
 
     def _restamp(self) -> None:
-        """Move each keyframe to when its photo was taken: sliding along the flow is good for a few ms only."""
+        """Move keyframes to when their photos were taken: sliding along the flow serves for a few ms."""
         offset_s, previous_ns = self.window.corrections[OFFSET_S], None
         for draft in self.window.drafts:
             stamp_ns = draft.stamp_ns + round((offset_s - draft.offset_s) * 1e9)
