@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import os
 import platform
+import re
 import signal
 import subprocess
 import sys
@@ -173,3 +174,13 @@ def session_members(process):
         except OSError:
             pass  # it has just ended
     return members
+
+
+def kill(pid):
+    """SIGKILL, and the removal of the shared memory that it would leave behind."""
+    locks = [str(descriptor.resolve()) for descriptor in Path(f"/proc/{pid}/fd").iterdir()]
+    os.kill(pid, signal.SIGKILL)
+    for lock in locks:
+        if re.fullmatch(r"/dev/shm/fastrtps_[0-9a-f]+_el", lock):
+            Path(lock.removesuffix("_el")).unlink(missing_ok=True)
+            Path(lock).unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import yaml
-from ros_graph import Graph, session_members
+from ros_graph import Graph, kill, session_members
 from nav_msgs.msg import Odometry, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
@@ -162,7 +162,7 @@ def test_a_death_leaves_nothing_hanging(victim, graph):
     process = graph.launch("drone")
     graph.until(lambda: len(graph.reports) == 4)
     fusion = next(pid for command, pid in session_members(process).items() if "cairn_fusion" in command)
-    os.kill(fusion if victim == "node" else process.pid, signal.SIGKILL)
+    kill(fusion if victim == "node" else process.pid)
     assert graph.exit_code(process) != 0
     graph.until(lambda: not session_members(process))
     assert victim == "launcher" or "fusion_node was ended by signal 9" in process.said()

@@ -19,7 +19,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def launch(name: str, arguments: list[str]) -> int:
-    """Returns 0, or raises a CairnError with the message and exit code of the first node that failed."""
+    """Returns the exit code, or raises a CairnError with that of the first node to fail, and its message."""
     programs = read_launch(name, arguments)
     if not (importlib.util.find_spec("rclpy") and importlib.util.find_spec("cairn_msgs")):
         raise InputError(
@@ -41,7 +41,7 @@ def launch(name: str, arguments: list[str]) -> int:
                 signal.signal(number, handler)
         for child in first + children:
             child.raise_if_failed(unasked=child in first and not signals)
-    return 0
+    return 130 if any(child.ended_unready() for child in children) else 0
 
 
 class _Child:
@@ -64,14 +64,17 @@ class _Child:
     def has_ended_the_graph(self) -> bool:
         return self._program.essential and self.process.poll() is not None
 
+    def ended_unready(self) -> bool:
+        """A node that is still importing is simply ended by SIGTERM."""
+        return self._program.essential and self.process.returncode == -signal.SIGTERM
+
     def raise_if_failed(self, unasked: bool) -> None:
         code = self.process.returncode
         if self._error_file.exists():
             error = CairnError(self._error_file.read_text())
             error.exit_code = code
             raise error
-        # A node that is still importing is simply ended by SIGTERM.
-        if self._program.essential and code != 0 and (unasked or code != -signal.SIGTERM):
+        if self._program.essential and code != 0 and (unasked or not self.ended_unready()):
             how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
             raise CairnError(f"{self._program.name} {how}. `cairn finish DIR` finishes what the scan holds.")
 

@@ -91,7 +91,8 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def send_cloud(self) -> None:
         if self.cloud_changed and self.last:
-            self.cloud.publish(cloud_to_msg(header(self.stamp_ns, self.map_frame), self.fusion.cloud()))
+            if len(surfels := self.fusion.cloud()):
+                self.cloud.publish(cloud_to_msg(header(self.stamp_ns, self.map_frame), surfels))
             self.cloud_changed = False
 
     def store(self) -> None:
