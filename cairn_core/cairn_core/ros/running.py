@@ -33,8 +33,6 @@ class CairnNode(Node):
         self._said: set[str] = set()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", qos.STREAM)
         self.create_timer(1.0, self._diagnose)
-        self._loop = SingleThreadedExecutor()
-        self._loop.add_node(self)
 
     @property
     def stopping(self) -> bool:
@@ -70,7 +68,7 @@ class CairnNode(Node):
         return "", {}
 
     def spin(self, timeout_s: float) -> None:
-        self._loop.spin_once(timeout_s)
+        self.executor.spin_once(timeout_s)
 
     def warn_once(self, sentence: str, subject: str = "") -> None:
         """Once for each subject, or else for each sentence. /diagnostics goes on telling what still holds."""
@@ -109,8 +107,10 @@ def run(make_node: Callable[[], CairnNode]) -> int:
     cv2.setNumThreads(1)
     _on_signal(_note_signal)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    executor = SingleThreadedExecutor()
     try:
         node = make_node()
+        executor.add_node(node)
         try:
             with suppress(KeyboardInterrupt):
                 node.work()
@@ -121,6 +121,7 @@ def run(make_node: Callable[[], CairnNode]) -> int:
         _complain(error)
         return error.exit_code
     finally:
+        executor.shutdown()  # left to the garbage collector, it prints a traceback now and then
         rclpy.shutdown()
         _on_signal(signal.SIG_IGN)  # Ctrl-C comes twice: from the terminal, then from the launcher
     return 0
