@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,7 +89,9 @@ def recordings(data: Path, tools: Path, work: Path) -> None:
 
 def simulated(tools: Path, work: Path) -> None:
     for name, plan in FLIGHTS.items():
-        write_flight(work / name, plan)
+        # Apart, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as apart:
+            apart.submit(write_flight, work / name, plan).result()
         measure(
             name,
             tools,

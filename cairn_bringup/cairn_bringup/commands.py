@@ -13,7 +13,7 @@ from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.summary import summary
 from cairn_core.errors import InputError
-from cairn_core.scan import Scan
+from cairn_core.scan import Scan, check_free
 from cairn_core.surfels import gather
 from cairn_depth import warm_up as depth_kernels
 from cairn_export.pictures import front_view, keyframe_view
@@ -26,7 +26,7 @@ cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they
 
 def map_recording(given: Namespace) -> None:
     meter, config = Meter(), load_config(given.config, given.set)
-    run_folder.check_free(given.out, given.overwrite)
+    check_free(given.out, "--out", given.overwrite)
     recording = open_recording(given.input, given.calibration, given.poses, config.reading)
     for kernels in (
         (tracking_kernels, depth_kernels, fusion_kernels) if given.surface else (tracking_kernels,)

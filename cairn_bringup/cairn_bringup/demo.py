@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cairn_bringup import run_folder
 from cairn_bringup.simulator.flight import DEMO, write_flight
+from cairn_core.scan import check_free
 
 
 def prepare_demo(out: Path | None, live: bool, overwrite: bool) -> list[str]:
@@ -14,7 +15,7 @@ def prepare_demo(out: Path | None, live: bool, overwrite: bool) -> list[str]:
     if out is None:
         names = itertools.chain(["cairn-demo"], (f"cairn-demo-{number}" for number in itertools.count(2)))
         out = next(path for path in map(Path, names) if overwrite or not path.exists())
-    run_folder.check_free(out, overwrite)
+    check_free(out, "--out", overwrite)
     flight = out / "simulated"
     shutil.rmtree(flight / "bag", ignore_errors=True)
     write_flight(flight, DEMO)

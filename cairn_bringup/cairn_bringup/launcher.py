@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.util
+import os
 import signal
 import subprocess
 import tempfile
@@ -20,6 +21,8 @@ _PR_SET_PDEATHSIG = 1
 
 def launch(name: str, arguments: list[str]) -> int:
     """Returns the exit code, or raises a CairnError with that of the first node to fail, and its message."""
+    # Unless asked, nothing is offered to the network: ROS lets anyone there read topics and call services.
+    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     programs = read_launch(name, arguments)
     if not (importlib.util.find_spec("rclpy") and importlib.util.find_spec("cairn_msgs")):
         raise InputError(

@@ -1,6 +1,5 @@
 """The files of a run's folder. See docs/formats.md."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,17 +22,6 @@ _OF_A_SEGMENT = (
     f"{LANDED}/{TRAJECTORY}",
     f"{LANDED}/{SURFELS}",
 )
-
-
-def check_free(out: Path, overwrite: bool) -> None:
-    """Before any work is done."""
-    if (out / FILE_NAME).exists() and not overwrite:
-        raise InputError(f"{out} already holds a scan. Choose another folder, or add --overwrite.")
-    existing = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(
-            f"Cannot write to {out}: {existing} is no writable folder. Choose another with --out."
-        )
 
 
 def clear(out: Path) -> None:

@@ -58,6 +58,18 @@ COMMIT;
 """
 
 
+def check_free(folder: Path, option: str, overwrite: bool | None = None) -> None:
+    """Refuse a folder for a new scan before any work is done. `overwrite` is None where it is not offered."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(
+            f"Cannot write to {folder}: {existing} is no writable folder. Choose another with {option}."
+        )
+    if (folder / FILE_NAME).exists() and not overwrite:
+        otherwise = "" if overwrite is None else ", or add --overwrite"
+        raise InputError(f"{folder} already holds a scan. Choose another folder with {option}{otherwise}.")
+
+
 class Scan:
     def __init__(self, folder: Path, create: bool = False):
         """Open the folder's scan. With `create`, make an empty one if there is none."""

@@ -1,14 +1,11 @@
 """The tracking node: the rig's topics in; odometry, keyframes and scan.db out."""
 
-import os
 import sys
-from pathlib import Path
 from typing import Any
 
 from cairn_msgs import msg
 from cairn_msgs.srv import GetKeyframes
 
-from cairn_core.errors import InputError
 from cairn_core.measurements import Measurement
 from cairn_core.records import KeyframePoses
 from cairn_core.rig import Rig
@@ -18,7 +15,7 @@ from cairn_core.ros.motion import MotionPublisher
 from cairn_core.ros.running import run
 from cairn_core.ros.sensors import Sensors
 from cairn_core.ros.stage import StageNode
-from cairn_core.scan import FILE_NAME, Scan
+from cairn_core.scan import FILE_NAME, Scan, check_free
 from cairn_core.scan_writer import ScanWriter, scan_folders
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
@@ -31,7 +28,8 @@ class TrackingNode(StageNode[TrackingSettings]):
     def __init__(self) -> None:
         super().__init__("tracking", TrackingSettings, warm_up)
         self.folders = scan_folders(self.out)
-        self.folder = _unused(next(self.folders))
+        self.folder = next(self.folders)
+        check_free(self.folder, "out:=")
         self.tracker: Tracker | None = None  # until the calibration is whole
         self.scan = self.dropped_before = 0
 
@@ -69,7 +67,8 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def create_scan(self, poses: KeyframePoses) -> ScanWriter:
         """Not before the first keyframe, so that a start that came to nothing leaves the folder free."""
-        writer, self.scan = ScanWriter(_unused(self.folder), create=True), poses.scan
+        check_free(self.folder, "out:=")
+        writer, self.scan = ScanWriter(self.folder, create=True), poses.scan
         self.join_scan(writer)
         writer.write(Scan.set_rig, self.rig)
         writer.write(Scan.set_note, "scan", self.scan)
@@ -139,17 +138,6 @@ class TrackingNode(StageNode[TrackingSettings]):
         figures |= {name: progress[name] for name in ("frames", "frames_dropped", "time_offset_s")}
         self.warn_once(progress["advice"])
         return sensors.trouble or progress["advice"], figures
-
-
-def _unused(folder: Path) -> Path:
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(
-            f"Cannot write to {folder}: {existing} is no writable folder. Choose another with out:=."
-        )
-    if (folder / FILE_NAME).exists():
-        raise InputError(f"{folder} already holds a scan. Choose another folder with out:=.")
-    return folder
 
 
 def main() -> int:
