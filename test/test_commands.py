@@ -122,6 +122,15 @@ def test_a_scan_is_replaced_only_when_asked_and_a_rerun_gives_identical_files(ru
     assert contents(run) == before
 
 
+def test_the_run_that_compiles_the_kernels_gives_the_same_files_as_the_next(flight, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    cairn("map", flight / "bag", "--out", tmp_path / "first")
+    compiled = contents(tmp_path / "kernels")
+    cairn("map", flight / "bag", "--out", tmp_path / "second")
+    assert contents(tmp_path / "first") == contents(tmp_path / "second")
+    assert compiled and contents(tmp_path / "kernels") == compiled
+
+
 def test_finish_needs_the_scan_alone(run, tmp_path):
     (tmp_path / "bare").mkdir()
     shutil.copy(run / "scan.db", tmp_path / "bare")

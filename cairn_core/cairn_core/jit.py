@@ -16,5 +16,7 @@ _REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def kernel(function: Function) -> Function:
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDER)(function)
-    return cast(Function, compiled)
+    # Inlined, each kernel runs its own copy of what it calls. Otherwise a first run links to other copies
+    # than a cached run does, their sums are ordered differently, and the two maps differ.
+    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDER, forceinline=True)
+    return cast(Function, compiler(function))
