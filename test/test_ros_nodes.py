@@ -112,6 +112,7 @@ def test_a_new_scan_keeps_the_old_one(graph, flight):
     graph.until(lambda: stored_submaps(graph.folder / "out/scan-2"))
     process.send_signal(signal.SIGINT)
     assert graph.exit_code(process) == 0
+    assert "cairn finish out/scan-2" in process.said()
     old, new = ({key.scan for key in stored_submaps(graph.folder / name)} for name in ("out", "out/scan-2"))
     assert len(old) == len(new) == 1 and old != new
 
@@ -127,3 +128,6 @@ def test_silence_and_missing_calibration_are_named_once(graph, flight):
     graph.until(lambda: missing in graph.reports["tracking"]["message"])
     graph.idle(1.0)
     assert tracking.said().count(missing) == wrong.said().count("Nothing publishes Imu") == 1
+    wrong.send_signal(signal.SIGINT)
+    assert graph.exit_code(wrong) == 0
+    assert "Nothing was mapped" in wrong.said()

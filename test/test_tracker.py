@@ -12,6 +12,7 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.simulation import Simulation
+from cairn_core.errors import InputError
 from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.measurements import Frame, ImuSample, OutsidePose
 from cairn_core.scan import Scan
@@ -177,6 +178,24 @@ def test_a_long_loss_starts_a_segment_and_sends_nothing_from_the_dark(stream):
     assert not [keyframe for keyframe, _ in run.keyframes if 5.0 < seconds(keyframe) < 7.0]
     (warning,) = run.tracker.progress()["warnings"]
     assert "Tracking was lost" in warning
+
+
+def test_a_camera_that_dies_is_reported(stream):
+    run = Run([m for m in stream if not isinstance(m, Frame) or seconds(m) < 6.0])
+    assert "The images stopped" in run.tracker.progress()["warnings"][0]
+
+
+def test_a_scan_that_grows_while_it_is_finished_stays_unfinished(clean, tmp_path):
+    first, second = [step for step in clean.steps if step.poses][:2]
+    with Scan(tmp_path, create=True) as flying, Scan(tmp_path) as finishing:
+        flying.append(first.keyframes, first.poses, {})
+        finishing.snapshot()
+        poses = finishing.poses("landed")
+        flying.append(second.keyframes, second.poses, {})
+        assert len(list(finishing.legs())) == len(poses)
+        with pytest.raises(InputError, match="still being flown"):
+            finishing.set_final(poses, [], {})
+        assert flying.note("final") is None
 
 
 def test_a_long_gap_in_the_imu_ends_the_segment_instead_of_bending_it(stream, flight, tmp_path):

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from cairn_core.errors import CairnError
@@ -22,7 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"cairn: {error}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
-        print("cairn: Interrupted. If a scan.db was begun, `cairn finish DIR` finishes it.", file=sys.stderr)
+        print(
+            "\ncairn: Interrupted. If a scan.db was begun, `cairn finish DIR` finishes it.", file=sys.stderr
+        )
         return 130
 
 
@@ -49,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Metric surfel maps of buildings, from a drone's camera and IMU.",
         epilog="Exit codes: 0 done; 2 the input cannot be used; 3 it was fine, but nothing could be mapped.",
     )
+    parser.add_argument("--version", action="version", version=f"cairn {version('cairn')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, does: str) -> argparse.ArgumentParser:
@@ -75,7 +79,12 @@ def _parser() -> argparse.ArgumentParser:
 
     launch = command("launch", "start a launch file where `ros2 launch` is not installed")
     launch.add_argument("name", metavar="NAME", help="drone or replay")
-    launch.add_argument("arguments", nargs="*", metavar="arg:=value")
+    launch.add_argument(
+        "arguments",
+        nargs="*",
+        metavar="arg:=value",
+        help="out, image, imu, calibration, rviz; for replay also bag and rate. See docs/ros.md",
+    )
     return parser
 
 

@@ -27,6 +27,7 @@ from cairn_tracking.corrections import MOUNT_TURN_RAD, OFFSET_S
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed
 
 _MIN_SURFELS = 100
+_NOTABLE_YIELD = 0.15
 _NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
 
@@ -37,14 +38,15 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         meter = Meter()
         meter.charge("startup")
     with Scan(folder) as scan:
+        scan.snapshot()
         if not scan.keyframe_count():
             advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")
             raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
         final = adjust_flight(scan)
         posed = _write_trajectories(scan, final)
-        counts = _build_surface(scan, final.poses) if surface else {"surfels": 0, "samples": 0}
+        counts = _build_surface(scan, final.poses) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
-        report = _report(scan, final, counts, _warnings(scan, final, posed), meter)
+        report = _report(scan, final, counts, _warnings(scan, final, posed, counts), meter)
     with files.replacing(folder / files.REPORT) as path:
         path.write_text(json.dumps(report, indent=2) + "\n")
     if surface and report["surfels"] < _MIN_SURFELS:
@@ -90,10 +92,12 @@ def _build_surface(scan: Scan, poses: KeyframePoses) -> dict:
     fusion = Fusion(stored_settings(scan, "fusion"))
     fusion.set_poses(poses)
     frames = measure_flight(scan.keyframe, poses, stored_settings(scan, "depth"))
+    pixels = 0
     for frame in tqdm(frames, total=len(poses), desc="Finishing", unit=" keyframes", disable=None):
         fusion.integrate(frame)
+        pixels += frame.depth_m.size
 
-    submaps, counts = fusion.submaps(), {"samples": fusion.samples}
+    submaps, counts = fusion.submaps(), {"samples": fusion.samples, "pixels": pixels}
     landed = list(scan.submaps("landed")), scan.poses("landed")
     for segment, folder in _segment_folders(scan, poses).items():
         _write_surfels(folder / files.LANDED, *landed, segment)
@@ -114,7 +118,7 @@ def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses
     return surfels
 
 
-def _warnings(scan: Scan, final: AdjustedFlight, posed: int) -> list[str]:
+def _warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -> list[str]:
     tracking, segments = scan.note("tracking"), len(np.unique(final.poses.segments))
     warnings = list(tracking["warnings"])
     if (unposed := tracking["frames"] - tracking["frames_dropped"] - posed) >= _NOTABLE_FRAMES:
@@ -125,6 +129,11 @@ def _warnings(scan: Scan, final: AdjustedFlight, posed: int) -> list[str]:
         warnings.append(
             f"The camera is mounted {turn_deg:.1f} degrees off its calibration. "
             "Cairn allowed for it; calibrating again would do better."
+        )
+    if counts["samples"] < _NOTABLE_YIELD * counts["pixels"]:
+        warnings.append(
+            f"Stereo found depth for only {counts['samples'] / counts['pixels']:.0%} of the pixels. "
+            "Unless they show sky or blank wall, the calibration or the poses are wrong."
         )
     if segments > 1:
         warnings.append(

@@ -15,8 +15,8 @@ from cairn_core.geometry import Pose, invert, pose_from_row
 from cairn_core.rig import Rig
 
 _HOW_TO_RELATE = (
-    "Pass Kalibr's camchain-imucam.yaml as the calibration, or publish the transform from the IMU's frame to "
-    "the camera's optical frame on /tf_static."
+    "Name Kalibr's camchain-imucam.yaml with --calibration (in a launch, calibration:=), or publish the "
+    "transform from the IMU's frame to the camera's optical frame on /tf_static."
 )
 
 

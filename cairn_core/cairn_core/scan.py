@@ -111,6 +111,10 @@ class Scan:
     def close(self) -> None:
         self._db.close()
 
+    def snapshot(self) -> None:
+        """From here until `set_final`, read the scan as it is now, whatever a flight adds to it."""
+        self._db.execute("BEGIN")
+
     def note(self, name: str, default: Any = None) -> Any:
         text = self._value("SELECT json FROM notes WHERE name = ?", name)
         return default if text is None else json.loads(text)
@@ -176,8 +180,13 @@ class Scan:
 
     def set_final(self, poses: KeyframePoses, submaps: Iterable[Submap], summary: dict) -> None:
         """Finishing's step. The summary becomes the note `final`, whose presence marks a finished scan."""
+        self._db.rollback()  # ends any snapshot
         with self._db:
             self._db.execute("DELETE FROM submaps WHERE edition = 'final'")
+            if self.keyframe_count() != len(poses):
+                raise InputError(
+                    f"The scan in {self.folder} is still being flown. Stop or pause it, then finish it."
+                )
             self._put_poses("final", poses, np.arange(len(poses)))
             self._put_submaps("final", submaps)
             self._put_note("final", summary)

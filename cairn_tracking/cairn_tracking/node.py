@@ -1,5 +1,6 @@
 """The tracking node: the rig's topics in; odometry, keyframes and scan.db out."""
 
+import shlex
 import sys
 from typing import Any
 
@@ -32,6 +33,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         check_free(self.folder, "out:=")
         self.tracker: Tracker | None = None  # until the calibration is whole
         self.scan = self.dropped_before = 0
+        self.started = False
 
     def start(self) -> None:
         self.motion = MotionPublisher(self)
@@ -40,7 +42,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.create_service(GetKeyframes, "get_keyframes", self.get_keyframes)
         for action in (self.pause, self.resume, self.new_scan):
             self.offer(action.__name__, action)
-        self.sensors = Sensors(self, self.on_rig, self.feed)
+        self.sensors, self.started = Sensors(self, self.on_rig, self.feed), True
 
     def on_rig(self, rig: Rig) -> None:
         self.rig, self.tracker = rig, Tracker(rig, self.settings)
@@ -73,7 +75,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         writer.write(Scan.set_rig, self.rig)
         writer.write(Scan.set_note, "scan", self.scan)
         writer.flush()  # the other nodes look for that note as soon as they hear of the scan
-        self.get_logger().info(f"Mapping into {self.folder}.")
+        self.tell_pilot(f"Mapping into {self.folder}.")
         return writer
 
     def get_keyframes(self, request: GetKeyframes.Request, reply: GetKeyframes.Response) -> Any:
@@ -108,7 +110,17 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def commit(self) -> None:
         self.close_flight()
+        if self.writer:
+            self.tell_pilot(
+                f"The scan is stored. `cairn finish {shlex.quote(str(self.folder))}` writes its map."
+            )
+        elif self.started:
+            self.tell_pilot(f"Nothing was mapped. {self.status()[0]}")
         super().commit()
+
+    def tell_pilot(self, sentence: str) -> None:
+        if not self.sensors.replayed:
+            self.get_logger().info(sentence)
 
     def close_flight(self) -> None:
         # A paused flight is closed already, and may have been finished since; another step would undo that.
@@ -136,7 +148,8 @@ class TrackingNode(StageNode[TrackingSettings]):
             return sensors.trouble or "Waiting for images, IMU samples and calibration.", figures
         progress = self.progress()
         figures |= {name: progress[name] for name in ("frames", "frames_dropped", "time_offset_s")}
-        self.warn_once(progress["advice"])
+        if not sensors.replayed:
+            self.warn_once(progress["advice"])
         return sensors.trouble or progress["advice"], figures
 
 

@@ -38,6 +38,7 @@ _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
 _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
+_CAMERA_SILENCE_NS = 5_000_000_000
 _MIN_SIDE_PX = 96
 _MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
@@ -106,6 +107,11 @@ class Tracker:
             "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
             "frames were left out for stamps out of order or no IMU samples at their time.": self._dropped,
         }
+        warnings = self._warnings + [f"{count} {why}" for why, count in left_out.items() if count]
+        if self._frame and not self._waiting and imu.reach(self._stamp_ns + _CAMERA_SILENCE_NS):
+            warnings.append(
+                "The images stopped while the IMU went on, so the end of the flight is not mapped."
+            )
         return {
             "duration_s": (self._frame.stamp_ns - self._logbook.scan) * 1e-9 if self._frame else 0.0,
             "frames": self._frames,
@@ -114,7 +120,7 @@ class Tracker:
             "time_offset_s": float(self._odometer.window.corrections[OFFSET_S]),
             "corrections": self._odometer.window.corrections.tolist(),
             "outside_poses": self._outside_poses,
-            "warnings": self._warnings + [f"{count} {why}" for why, count in left_out.items() if count],
+            "warnings": warnings,
             "advice": self.advice,
         }
 

@@ -71,10 +71,14 @@ class Inlet:
     def why_silent(self, argument: str) -> str:
         if self._node.count_publishers(self.topic) and self._subscription:
             return f"{self.topic} has a publisher but is silent. Check that its driver is streaming."
+        if self.received:
+            return f"{self.topic} has stopped. Start its driver again."
         others = [
             f"{argument}:={name}"
             for name, types in self._node.get_topic_names_and_types()
-            if self._kinds.keys() & types and not name.startswith(self._node.get_namespace() + "/")
+            if self._kinds.keys() & types
+            and name != self.topic
+            and not name.startswith(self._node.get_namespace() + "/")
         ]
         remedy = (
             f"Try {' or '.join(others)}" if others else f"Start its driver, and name it with {argument}:="

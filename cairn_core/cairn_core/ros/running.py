@@ -30,7 +30,7 @@ class CairnNode(Node):
 
     def __init__(self, name: str):
         super().__init__(name, namespace=NAMESPACE)
-        self._said: set[str] = set()
+        self._said: dict[str, str] = {}
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", qos.STREAM)
         self.create_timer(1.0, self._diagnose)
 
@@ -71,10 +71,10 @@ class CairnNode(Node):
         self.executor.spin_once(timeout_s)
 
     def warn_once(self, sentence: str, subject: str = "") -> None:
-        """Once for each subject, or else for each sentence. /diagnostics goes on telling what still holds."""
-        if sentence and (subject or sentence) not in self._said:
-            self._said.add(subject or sentence)
+        """A subject is spoken of again when its sentence changes. /diagnostics tells what still holds."""
+        if sentence and self._said.get(subject or sentence) != sentence:
             self.get_logger().warning(sentence)
+        self._said[subject or sentence] = sentence
 
     def offer(self, name: str, action: Callable[[], str]) -> None:
         """A Trigger service. The action returns its reply, or refuses with a CairnError."""

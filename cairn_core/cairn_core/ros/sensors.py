@@ -29,6 +29,7 @@ class Sensors:
         """`feed` returns whether the measurement let a frame be tracked."""
         self.rig: Rig | None = None
         self.trouble = ""
+        self.replayed = False  # a replay is silent while it waits for the nodes, and speaks for itself
         self.paused = False  # frames are left out; the other sensors go on, and bridge a short pause
         self._node, self._on_rig, self._feed = node, on_rig, feed
         self._files = parameters.calibration_files(node)
@@ -54,7 +55,9 @@ class Sensors:
 
     def warnings(self) -> list[str]:
         lost = f"{self.imu.lost} IMU samples were lost on their way to tracking."
-        return [warning for warning in (self._unusable, lost if self.imu.lost else "") if warning]
+        dropped = f"{self.frames_dropped} frames were dropped before tracking could take them."
+        counted = [lost] * bool(self.imu.lost) + [dropped] * bool(self.frames_dropped)
+        return [self._unusable] * bool(self._unusable) + counted
 
     def drain(self) -> None:
         """Take all the samples that have come."""
@@ -79,6 +82,10 @@ class Sensors:
     def _tick(self) -> None:
         self._ticks += 1
         if not self.rig or self._ticks % 4 == 0:
+            self.replayed |= (
+                "replay",
+                self._node.get_namespace(),
+            ) in self._node.get_node_names_and_namespaces()
             for inlet in (*self._samples, self.image):
                 inlet.connect()
         self.drain()
@@ -92,13 +99,9 @@ class Sensors:
         received, since_s = self._heard[inlet]
         if inlet.received != received:
             self._heard[inlet] = inlet.received, time.monotonic()
-        elif time.monotonic() > since_s + _PATIENCE_S and not (self.paused or self._replayed()):
+        elif time.monotonic() > since_s + _PATIENCE_S and not (self.paused or self.replayed):
             return inlet.why_silent(argument)
         return ""
-
-    def _replayed(self) -> bool:
-        """A replay is silent while it waits for the nodes, and speaks for itself."""
-        return ("replay", self._node.get_namespace()) in self._node.get_node_names_and_namespaces()
 
     def _calibrate(self) -> str:
         """Start the stream if nothing is missing; else say what is, once it is overdue."""
@@ -114,7 +117,10 @@ class Sensors:
         try:
             self.rig = calibration.rig(self._camera_frame, self._imu_frame)
         except InputError as error:
-            return str(error) if time.monotonic() > self._whole_by_s else ""
+            where = (
+                "" if self._camera_info else f" No CameraInfo came on {self._info.topic}; see camera_info:=."
+            )
+            return f"{error}{where}" if time.monotonic() > self._whole_by_s else ""
         self._info.close()
         self._on_rig(self.rig)
         while self._early_samples:
