@@ -24,4 +24,4 @@ def test_a_real_drone_in_a_dim_hall(shared, tmp_path):
 
 def test_photographs_of_a_real_church(shared, tmp_path):
     result = mapped(shared, tmp_path, "herz_jesu", poses=True)
-    assert result["landmarks_covered"] >= 0.70 and result["landmarks_clean"] >= 0.45
+    assert result["landmarks_covered"] >= 0.95 and result["landmarks_clean"] >= 0.70
