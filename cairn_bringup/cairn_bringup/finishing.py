@@ -12,6 +12,7 @@ from cairn_bringup import run_folder as files
 from cairn_bringup.config import STAGES
 from cairn_bringup.meter import PARTS, Meter
 from cairn_core.errors import NothingMappedError
+from cairn_core.files import replacing
 from cairn_core.geometry import Pose
 from cairn_core.ply import write_surfels
 from cairn_core.records import KeyframePoses, Submap
@@ -47,7 +48,7 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         counts = _build_surface(scan, final.poses) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
         report = _report(scan, final, counts, _warnings(scan, final, posed, counts), meter)
-    with files.replacing(folder / files.REPORT) as path:
+    with replacing(folder / files.REPORT) as path:
         path.write_text(json.dumps(report, indent=2) + "\n")
     if surface and report["surfels"] < _MIN_SURFELS:
         raise NothingMappedError(
@@ -82,7 +83,7 @@ def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
             folder / files.LIVE_TRAJECTORY: trajectory.as_published(legs),
         }
         for target, table in tables.items():
-            with files.replacing(target) as path:
+            with replacing(target) as path:
                 write_poses(path, *table)
     return sum(map(len, frames))
 
@@ -113,8 +114,7 @@ def _build_surface(scan: Scan, poses: KeyframePoses) -> dict:
 
 def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses, segment: int) -> np.ndarray:
     surfels = gather(submaps, poses, segment)
-    with files.replacing(folder / files.SURFELS) as path:
-        write_surfels(path, surfels)
+    write_surfels(folder / files.SURFELS, surfels)
     return surfels
 
 

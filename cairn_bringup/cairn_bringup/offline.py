@@ -33,7 +33,9 @@ def fly(
     with _new_scan(out, recording, config) as scan:
         for step in chain([first], steps):
             assert step.poses is not None
-            scan.append(step.keyframes, step.poses, _progress(recording, tracker))
+            scan.append(
+                step.keyframes, step.poses, tracker.progress(recording.frames_dropped, recording.warnings)
+            )
             meter.charge("tracking")
             if not mapping:
                 continue
@@ -69,11 +71,3 @@ def _new_scan(out: Path, recording: Recording, config: Config) -> Scan:
     for stage, settings in dataclasses.asdict(config).items():
         scan.set_note(f"settings.{stage}", settings)
     return scan
-
-
-def _progress(recording: Recording, tracker: Tracker) -> dict:
-    progress = tracker.progress()
-    progress["frames"] += recording.frames_dropped
-    progress["frames_dropped"] += recording.frames_dropped
-    progress["warnings"] = recording.warnings + progress["warnings"]
-    return progress

@@ -1,13 +1,11 @@
 """The files of a run's folder. See docs/formats.md."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from cairn_core.errors import InputError
+from cairn_core.files import replacing
 from cairn_core.scan import FILE_NAME
 
 TRAJECTORY, LIVE_TRAJECTORY, SURFELS = "trajectory.tum", "trajectory_live.tum", "surfels.ply"
@@ -32,23 +30,6 @@ def clear(out: Path) -> None:
     patterns = [*names, *(f"{SEGMENTS}/[0-9]*/{name}" for name in _OF_A_SEGMENT), FILE_NAME]
     for path in [path for pattern in patterns for path in out.glob(pattern)]:
         path.unlink()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path that this yields: the file appears whole or not at all."""
-    partial = path.with_name(f".partial-{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
-        ) from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def write_png(path: Path, rgb: np.ndarray) -> None:

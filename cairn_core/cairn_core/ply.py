@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cairn_core.files import replacing
+
 _PROPERTIES = {
     "position_m": ("float", "x y z"),
     "normal": ("float", "nx ny nz"),
@@ -21,8 +23,6 @@ def write_surfels(path: Path, surfels: np.ndarray) -> None:
     rows = np.empty(len(surfels), [(field, surfels.dtype[field]) for field in _PROPERTIES])
     for field in _PROPERTIES:
         rows[field] = surfels[field]
-    draft = path.with_name(path.name + ".part")
-    with draft.open("wb") as file:
+    with replacing(path) as partial, partial.open("wb") as file:
         file.write("\n".join([*header, "end_header\n"]).encode())
         rows.tofile(file)
-    draft.replace(path)

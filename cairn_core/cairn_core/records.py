@@ -99,6 +99,10 @@ class KeyframePoses:
     map_from_camera: np.ndarray  # (N, 4, 4)
     closed: bool = False  # no keyframe follows for now, so nothing should be held back for one
 
+    @staticmethod
+    def empty(revision: int = 0) -> "KeyframePoses":
+        return KeyframePoses(0, revision, np.empty(0, np.int32), np.empty((0, 4, 4)))
+
     def __len__(self) -> int:
         return len(self.segments)
 

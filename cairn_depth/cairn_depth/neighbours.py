@@ -3,6 +3,7 @@
 import numpy as np
 
 from cairn_core.camera import Pinhole
+from cairn_depth.parallax import PARALLAX_BY_AXIS
 
 _MIN_PARALLAX_RAD = 0.01
 _MAX_PARALLAX_RAD = 0.6
@@ -18,7 +19,7 @@ def choose(
     `apart` counts the keyframes between each and the reference.
     """
     centres = _centres(poses)
-    sideways = centres * [1.0, 1.0, 0.45]
+    sideways = centres * PARALLAX_BY_AXIS
     lengths = np.linalg.norm(sideways, axis=1) + 1e-9
     parallax, directions = lengths / typical_m, sideways / lengths[:, None]
     worth = _overlap(poses, view, typical_m) * (poses[:, 2, 2] > _MIN_AXIS_COSINE)

@@ -14,6 +14,8 @@ from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose
 from cairn_depth.photo import Photo
 
+PARALLAX_BY_AXIS = (1.0, 1.0, 0.45)  # a move along the optical axis gives less than half as much
+
 
 class Neighbour(NamedTuple):
     photo: Photo
@@ -29,9 +31,9 @@ def warp_of(neighbour: Neighbour, view: Pinhole, level: int, plane: np.ndarray) 
 
 
 def baseline_m(neighbour: Neighbour) -> float:
-    """The sideways move that would give as much parallax; one along the axis gives less than half."""
+    """The sideways move that would give as much parallax."""
     centre = neighbour.from_reference[:3, 3] @ neighbour.from_reference[:3, :3]
-    return float(np.linalg.norm(centre * [1.0, 1.0, 0.45]))
+    return float(np.linalg.norm(centre * PARALLAX_BY_AXIS))
 
 
 def plane_image(plane: np.ndarray, view: Pinhole) -> np.ndarray:

@@ -29,7 +29,7 @@ class _Patch:
 class Fusion:
     def __init__(self, settings: FusionSettings):
         self._settings = settings
-        self._start(KeyframePoses(0, 0, np.empty(0, np.int32), np.empty((0, 4, 4))))
+        self._start(KeyframePoses.empty())
 
     def _start(self, poses: KeyframePoses) -> None:
         self.revision = 0

@@ -121,10 +121,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.writer.flush()
         path = self.writer.folder / "saved.ply"
         surfels = gather(self.fusion.submaps(), self.poses, self.poses.main_segment())
-        try:
-            write_surfels(path, surfels)
-        except OSError as error:
-            raise CairnError(f"Cannot write {path}: {error.strerror}. Check the disk.") from error
+        write_surfels(path, surfels)
         return f"Saved {len(surfels)} surfels to {path}."
 
     def status(self) -> tuple[str, dict[str, Any]]:

@@ -18,7 +18,7 @@ class Logbook:
         self.scan = self.segment = 0
         self._unsent: list[Draft] = []
         self._sent: list[Draft] = []  # those that the window may still move
-        self.poses = KeyframePoses(0, 0, np.empty(0, np.int32), np.empty((0, 4, 4)))
+        self.poses = KeyframePoses.empty()
 
     def hold(self, drafts: Sequence[Draft]) -> None:
         """Keep drafts that are in metres until their poses are confirmed."""

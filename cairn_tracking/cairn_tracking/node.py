@@ -134,11 +134,9 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def progress(self) -> dict:
         assert self.tracker
-        progress, dropped = self.tracker.progress(), self.sensors.frames_dropped - self.dropped_before
-        progress["frames"] += dropped
-        progress["frames_dropped"] += dropped
-        progress["warnings"] = self.sensors.warnings() + progress["warnings"]
-        return progress
+        return self.tracker.progress(
+            self.sensors.frames_dropped - self.dropped_before, self.sensors.warnings()
+        )
 
     def status(self) -> tuple[str, dict[str, Any]]:
         sensors = self.sensors

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -101,7 +102,8 @@ class Tracker:
             )
         return self._odometer.advice()
 
-    def progress(self) -> dict:
+    def progress(self, frames_lost: int = 0, input_warnings: Sequence[str] = ()) -> dict:
+        """The arguments tell what happened to the input before it came here."""
         imu = self._samples[ImuSample]
         left_out = {
             "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
@@ -114,13 +116,13 @@ class Tracker:
             )
         return {
             "duration_s": (self._frame.stamp_ns - self._logbook.scan) * 1e-9 if self._frame else 0.0,
-            "frames": self._frames,
-            "frames_dropped": self._dropped,
+            "frames": self._frames + frames_lost,
+            "frames_dropped": self._dropped + frames_lost,
             "imu_samples": imu.received,
             "time_offset_s": float(self._odometer.window.corrections[OFFSET_S]),
             "corrections": self._odometer.window.corrections.tolist(),
             "outside_poses": self._outside_poses,
-            "warnings": warnings,
+            "warnings": [*input_warnings, *warnings],
             "advice": self.advice,
         }
 

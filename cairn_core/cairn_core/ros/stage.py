@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Generic
 
-import numpy as np
 from cairn_msgs import msg
 
 from cairn_core.records import KeyframePoses
@@ -63,7 +62,7 @@ class FollowerNode(StageNode[Settings]):
     """Follows `keyframe_poses`, and with it from one scan to the next."""
 
     def start(self) -> None:
-        self.poses = KeyframePoses(0, -1, np.empty(0, np.int32), np.empty((0, 4, 4)))
+        self.poses = KeyframePoses.empty(revision=-1)
         self.begin_scan()
         self.create_subscription(msg.KeyframePoses, "keyframe_poses", self._on_poses, qos.LATEST)
 
