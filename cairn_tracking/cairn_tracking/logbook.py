@@ -1,21 +1,26 @@
 """The keyframes that have been sent, and the table of their poses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from cairn_core.camera import Camera
-from cairn_core.records import Key, Keyframe, KeyframePoses, Leg
+from cairn_core.geometry import Pose
+from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView
+from cairn_core.rig import Rig
 from cairn_tracking.draft import Draft
+from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import MOTION, pose_of
 from cairn_tracking.window import Window
 
+Job = Callable[[], Any]
+
 
 class Logbook:
-    def __init__(self, camera: Camera):
-        self._camera = camera
-        self.scan = self.segment = 0
+    def __init__(self, rig: Rig, settings: TrackingSettings):
+        self._camera, self.map_from_odom = rig.camera, np.eye(4)
+        self.scan = self.segment = self.loops = 0
         self._unsent: list[Draft] = []
         self._sent: list[Draft] = []  # those that the window may still move
         self.poses = KeyframePoses.empty()
@@ -28,6 +33,23 @@ class Logbook:
         """What was never confirmed is left out, so that nothing wrong is fused."""
         self._unsent, self._sent = [], []
         self.segment += 1
+
+    def bridge(self, lost_from_odom: Pose, at_m: np.ndarray, sigma_m: float, sigma_rad: float) -> None:
+        """Where the IMU alone puts the new segment's `odom` in that of the one before, at a point of the new."""
+
+    def learn(self, depth: DepthFrame | ModelView) -> bool:
+        """Whether the poses moved."""
+        return False
+
+    def take_wanted_views(self) -> list[Key]:
+        return []
+
+    def take_job(self) -> Job | None:
+        return None
+
+    def accept(self, result: Any) -> bool:
+        """Whether the poses moved."""
+        return False
 
     def send(self, window: Window) -> list[tuple[Keyframe, Leg]]:
         """Number what was held, and bring the table up to date."""

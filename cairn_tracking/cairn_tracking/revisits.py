@@ -8,9 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cairn_core.geometry import Pose, invert, transform_points
+from cairn_core.geometry import Pose, invert
 from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
+from cairn_tracking.matching import find_again
 from cairn_tracking.pnp import locate
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.sightings import make_sightings, on_time
@@ -31,7 +32,7 @@ class Revisits:
     def __init__(self, window: Window, anchors: Anchors, load_grey: Callable[[int], np.ndarray]):
         """`anchors` are those of the window's sightings."""
         self._window, self._load_grey = window, load_grey
-        cameras = pose_of(window.estimate().states) @ window.body_from_camera
+        cameras = window.cameras()
         known = np.flatnonzero(anchors.have_depth())
         known = known[np.argsort(window.sightings["node"][known], kind="stable")]
         by_node = np.split(
@@ -97,29 +98,18 @@ class Revisits:
         )
 
     def _match(self, earlier: int, later: int, later_from_earlier: Pose) -> np.ndarray:
-        """OBSERVATIONs in the later keyframe: by flow from their expected pixels, then by affine patches."""
+        """OBSERVATIONs in the later keyframe."""
         camera, anchors = self._window.rig.camera, self._anchors[earlier]
         factor = shrink_factor(camera)
-        before, after = (shrunk(self._load_grey(node), factor) for node in (earlier, later))
+        before, after = (
+            flow.make_pyramid(shrunk(self._load_grey(node), factor)) for node in (earlier, later)
+        )
         seen, own = (self._window.drafts[node].observations for node in (earlier, later))
-        pixels = seen["pixel"][np.searchsorted(seen["track"], anchors.tracks)].astype(float) / factor
-
-        def expected(pixels: np.ndarray) -> np.ndarray:
-            rays = np.column_stack([camera.unproject(pixels * factor), np.ones(len(pixels))])
-            points = transform_points(later_from_earlier, rays / anchors.depths.inverse_depth[:, None])
-            return np.where(points[:, 2:] > 0, camera.project(points) / factor, -1.0)
-
-        whole, guesses = np.rint(pixels), expected(pixels)
-        shapes = np.stack([expected(pixels + step) - guesses for step in np.eye(2)], axis=2)
-        centres = flow.follow(flow.make_pyramid(before), flow.make_pyramid(after), pixels, guesses)
-        usable = np.isfinite(centres[:, 0]) & patches.fit_inside(before, whole)
-        warps = np.concatenate([shapes, centres[:, :, None]], axis=2)[usable]
-        good = patches.settle(after, *patches.prepare(patches.cut(before, whole[usable])), warps)
-
+        pixels = seen["pixel"][np.searchsorted(seen["track"], anchors.tracks)]
+        pixels = find_again(camera, before, after, pixels, anchors.depths.inverse_depth, later_from_earlier)
+        good = np.isfinite(pixels[:, 0])
         found = np.zeros(np.count_nonzero(good), OBSERVATION)
-        found["track"] = anchors.tracks[usable][good]
-        in_patch = np.column_stack([pixels - whole, np.ones(len(pixels))])[usable]
-        found["pixel"] = factor * np.einsum("nij,nj->ni", warps, in_patch)[good]
+        found["track"], found["pixel"] = anchors.tracks[good], pixels[good]
         nearest = np.abs(found["pixel"][:, None] - own["pixel"]).sum(axis=2).argmin(axis=1)
         found["flow_px_s"] = own["flow_px_s"][nearest]
         return found

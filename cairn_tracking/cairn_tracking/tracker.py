@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,11 @@ from cairn_core.measurements import (
     OutsidePose,
     Pressure,
 )
-from cairn_core.records import Keyframe, KeyframePoses, Leg, Odometry
+from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView, Odometry
 from cairn_core.rig import Rig
 from cairn_tracking.corrections import OFFSET_S, as_calibrated
 from cairn_tracking.draft import Draft, FramePose
-from cairn_tracking.logbook import Logbook
+from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import OUTSIDE_POSE, Outside
 from cairn_tracking.plausibility import DISAGREE, REMEDY
@@ -63,7 +64,7 @@ class Tracker:
         self._motion = self._samples[OutsidePose if outside_poses else ImuSample]
         self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
         self._tracks = Tracks(rig.camera, settings.corners)
-        self._logbook = Logbook(rig.camera)
+        self._logbook = Logbook(rig, settings)
         self._odometer = self._new_odometer(as_calibrated(rig.time_offset_s))
         self._frame: Frame | None = None  # the newest that was tracked
         self._stamp_ns = self._frames = self._dropped = 0
@@ -86,6 +87,24 @@ class Tracker:
             else:
                 self._dropped += 1
         return steps
+
+    def learn(self, depth: DepthFrame | ModelView) -> list[Step]:
+        """What flows back from the depth and fusion stages. It may come late, or never."""
+        return self._revised(self._logbook.learn(depth))
+
+    def take_wanted_views(self) -> list[Key]:
+        """The keyframes whose model views would help now."""
+        return self._logbook.take_wanted_views()
+
+    def take_job(self) -> Job | None:
+        """Slow work, to be called on any thread. There is no other job until its result is accepted."""
+        return self._logbook.take_job()
+
+    def accept(self, result: Any) -> list[Step]:
+        return self._revised(self._logbook.accept(result))
+
+    def _revised(self, moved: bool) -> list[Step]:
+        return [Step(poses=self._logbook.poses)] if moved else []
 
     def close(self) -> list[Step]:
         """End the last leg with a keyframe. Feeding may go on afterwards."""
@@ -121,6 +140,7 @@ class Tracker:
             "imu_samples": imu.received,
             "time_offset_s": float(self._odometer.window.corrections[OFFSET_S]),
             "corrections": self._odometer.window.corrections.tolist(),
+            "loops": self._logbook.loops,
             "outside_poses": self._outside_poses,
             "warnings": [*input_warnings, *warnings],
             "advice": self.advice,
@@ -164,12 +184,14 @@ class Tracker:
             self._leg.clear()
             self._forget_samples()
         previous_from_body = invert(pose_of(drafts[-1].state)) @ pose if drafts else np.eye(4)
-        self._leg.append(FramePose(self._stamp_ns, previous_from_body, pose if odometer.metric else None))
+        map_from_odom = self._logbook.map_from_odom
+        live = map_from_odom @ pose if odometer.metric else None
+        self._leg.append(FramePose(self._stamp_ns, previous_from_body, live))
         if not odometer.metric:
             return None
         velocity_body = odometer.state[VELOCITY] @ rotation_of(odometer.state)
         segment = self._logbook.segment
-        return Odometry(self._stamp_ns, segment, np.eye(4), pose, velocity_body, odometer.turn_rate_rad_s)
+        return Odometry(self._stamp_ns, segment, map_from_odom, pose, velocity_body, odometer.turn_rate_rad_s)
 
     def _wants_keyframe(self) -> bool:
         drafts = self._odometer.window.drafts

@@ -33,6 +33,10 @@ class Window:
     def body_from_camera(self) -> Pose:
         return corrected_mount(self.rig.body_from_camera, self.corrections)
 
+    def cameras(self) -> Pose:
+        """odom_from_camera of each draft, when its photo was taken."""
+        return pose_of(self.estimate().states) @ self.body_from_camera
+
     def add(self, *drafts: Draft) -> None:
         numbered = enumerate(drafts, len(self.drafts))
         new = [make_sightings(d.observations, self.rig.camera, node, d.offset_s) for node, d in numbered]
