@@ -185,3 +185,24 @@ def test_segments_stay_apart_and_the_cloud_keeps_its_budget():
     cloud = flight.fusion.cloud()
     assert 950 < len(cloud) <= 1000
     assert cloud["position_m"][:, 2].min() > WALL_M + 0.9
+
+
+def test_a_model_view_is_empty_until_a_depth_frame_has_set_its_size():
+    fusion = Fusion(FusionSettings())
+    fusion.set_poses(KeyframePoses(1, 1, np.zeros(1, np.int32), np.eye(4)[None]))
+    view = fusion.model_view(Key(1, 0, 0))
+    assert view.depth_m.shape == view.sigma_m.shape == view.normal.shape[:2] == (0, 0)
+
+
+def test_segments_that_the_table_joins_become_one_map():
+    flight = Flight()
+    for segment, x_m in ((0, 0.0), (0, 0.0), (1, 2.0), (1, 2.0)):
+        frame = flight.look(x_m=x_m, segment=segment)
+    apart = flight.held()
+    flight.poses = dataclasses.replace(flight.poses, segments=np.zeros(4, np.int32))
+    flight.fusion.set_poses(flight.poses)
+    assert len(flight.shown(0)) == len(flight.fusion.cloud()) > 1.9 * PIXELS
+    assert not len(flight.shown(1))
+    assert flight.fusion.model_view(frame.key).depth_m.shape == frame.depth_m.shape
+    flight.look(x_m=2.0, segment=0)
+    assert flight.held() < apart + 0.1 * PIXELS

@@ -43,12 +43,14 @@ SURFEL = np.dtype(
     ]
 )
 
+NO_VIEW = Pinhole(0, 0, 1.0, 1.0, 0.0, 0.0)  # that of images with no pixels
+
 
 class Key(NamedTuple):
     """Names a keyframe, and whatever hangs from it."""
 
     scan: int  # the stamp of the scan's first frame in nanoseconds, so that a rerun gives the same files
-    segment: int  # a stretch of unbroken tracking; poses of different segments cannot be compared
+    segment: int  # the stretch of unbroken tracking that made it; KeyframePoses tells which are joined
     keyframe: int  # counts from 0 through the whole scan, with no gaps
 
 
@@ -91,7 +93,10 @@ class Leg:
 
 @dataclass(frozen=True)
 class KeyframePoses:
-    """The whole table; row i is keyframe i. A higher revision replaces a lower one."""
+    """The whole table; row i is keyframe i. A higher revision replaces a lower one.
+
+    Poses of different segments cannot be compared. A join gives two segments one number and one frame.
+    """
 
     scan: int
     revision: int
@@ -105,6 +110,9 @@ class KeyframePoses:
 
     def __len__(self) -> int:
         return len(self.segments)
+
+    def lists(self, keyframe: int, segment: int) -> bool:
+        return keyframe < len(self) and self.segments[keyframe] == segment
 
     def main_segment(self) -> int:
         return int(np.bincount(self.segments).argmax())

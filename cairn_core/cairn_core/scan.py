@@ -9,6 +9,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -50,7 +51,7 @@ CREATE TABLE IF NOT EXISTS legs (
     keyframe INTEGER PRIMARY KEY, frames BLOB, imu BLOB, gnss BLOB, pressure BLOB, motion BLOB,
     time_offset_s REAL, at_rest INTEGER);
 CREATE TABLE IF NOT EXISTS poses (
-    edition TEXT, keyframe INTEGER, map_from_camera BLOB, PRIMARY KEY (edition, keyframe));
+    edition TEXT, keyframe INTEGER, segment INTEGER, map_from_camera BLOB, PRIMARY KEY (edition, keyframe));
 CREATE TABLE IF NOT EXISTS submaps (
     edition TEXT, keyframe INTEGER, scan INTEGER, segment INTEGER, surfels BLOB,
     PRIMARY KEY (edition, keyframe));
@@ -74,7 +75,7 @@ class Scan:
     def __init__(self, folder: Path, create: bool = False):
         """Open the folder's scan. With `create`, make an empty one if there is none."""
         self.folder, path = folder, folder / FILE_NAME
-        self._stored_poses = np.empty((0, 4, 4))
+        self._stored = KeyframePoses.empty()
         if not create and not path.is_file():
             raise InputError(f"There is no {FILE_NAME} in {folder}. Name the folder that a flight wrote to.")
         try:
@@ -143,9 +144,10 @@ class Scan:
 
     def append(self, keyframes: Sequence[tuple[Keyframe, Leg]], poses: KeyframePoses, progress: dict) -> None:
         """Tracking's step: new keyframes, the poses that moved, and the note `tracking`."""
-        known = len(self._stored_poses)
+        known = len(self._stored)
         moved = np.ones(len(poses), bool)
-        moved[:known] = (poses.map_from_camera[:known] != self._stored_poses).any(axis=(1, 2))
+        moved[:known] = (poses.map_from_camera[:known] != self._stored.map_from_camera).any(axis=(1, 2))
+        moved[:known] |= poses.segments[:known] != self._stored.segments
         with self._db:
             for keyframe, leg in keyframes:
                 scan, segment, index = keyframe.key
@@ -160,7 +162,9 @@ class Scan:
                         keyframe.photo,
                     ),
                 )
-                tables = [t.tobytes() for t in (leg.frames, leg.imu, leg.gnss, leg.pressure, leg.motion)]
+                # Stored in the camera's frame, the velocity turns with its keyframe in a loop or a join.
+                motion = _turned(poses.map_from_camera[index, :3, :3].T, leg.motion)
+                tables = [t.tobytes() for t in (leg.frames, leg.imu, leg.gnss, leg.pressure, motion)]
                 self._db.execute(
                     "INSERT INTO legs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                     (index, *tables, leg.time_offset_s, int(leg.at_rest)),
@@ -168,7 +172,7 @@ class Scan:
             self._put_poses("landed", poses, np.flatnonzero(moved))
             self._put_note("tracking", progress)
             self._put_note("final", None)  # whatever was finished no longer covers the flight
-        self._stored_poses = poses.map_from_camera
+        self._stored = poses
 
     def update_map(self, update: MapUpdate) -> None:
         """Fusion's step."""
@@ -200,16 +204,20 @@ class Scan:
         key = Key(scan, segment, int(index))
         return Keyframe(key, stamp_ns, self.rig().camera, photo, np.frombuffer(observations, OBSERVATION))
 
-    def legs(self) -> Iterator[Leg]:
-        """One for each keyframe, in order."""
+    def legs(self, poses: KeyframePoses | None = None) -> Iterator[Leg]:
+        """One for each keyframe, in order. Velocities are in the `map` of `poses`, or of the landed ones."""
+        rotations = (poses or self.poses("landed")).map_from_camera[:, :3, :3]
         kinds = (FRAME_POSE, IMU, GNSS, PRESSURE, np.dtype("<f8"))
-        for _, *blobs, time_offset_s, at_rest in self._db.execute("SELECT * FROM legs ORDER BY keyframe"):
+        rows = self._db.execute("SELECT * FROM legs WHERE keyframe < ? ORDER BY keyframe", (len(rotations),))
+        for index, *blobs, time_offset_s, at_rest in rows:
             frames, imu, gnss, pressure, motion = map(np.frombuffer, blobs, kinds)
-            yield Leg(frames, imu, gnss, pressure, motion, time_offset_s, bool(at_rest))
+            yield Leg(
+                frames, imu, gnss, pressure, _turned(rotations[index], motion), time_offset_s, bool(at_rest)
+            )
 
     def poses(self, edition: Edition) -> KeyframePoses:
         rows = self._db.execute(
-            "SELECT scan, segment, map_from_camera FROM poses JOIN keyframes USING (keyframe)"
+            "SELECT scan, poses.segment, map_from_camera FROM poses JOIN keyframes USING (keyframe)"
             " WHERE edition = ? ORDER BY keyframe",
             (edition,),
         ).fetchall()
@@ -231,9 +239,15 @@ class Scan:
 
     def _put_poses(self, edition: Edition, poses: KeyframePoses, keyframes: np.ndarray) -> None:
         rows = row_from_pose(poses.map_from_camera[keyframes])
-        values = [(edition, int(index), row.tobytes()) for index, row in zip(keyframes, rows, strict=True)]
-        self._db.executemany("REPLACE INTO poses VALUES (?, ?, ?)", values)
+        values = zip(
+            repeat(edition), keyframes.tolist(), poses.segments[keyframes].tolist(), map(bytes, rows)
+        )
+        self._db.executemany("REPLACE INTO poses VALUES (?, ?, ?, ?)", values)
 
     def _put_submaps(self, edition: Edition, submaps: Iterable[Submap]) -> None:
         values = ((edition, s.key.keyframe, s.key.scan, s.key.segment, s.surfels.tobytes()) for s in submaps)
         self._db.executemany("REPLACE INTO submaps VALUES (?, ?, ?, ?, ?)", values)
+
+
+def _turned(rotation: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    return np.concatenate([rotation @ motion[:3], motion[3:]])

@@ -43,7 +43,7 @@ def gather(submaps: Iterable[Submap], poses: KeyframePoses, segment: int) -> np.
     return join(
         moved(poses.map_from_camera[submap.key.keyframe], select(submap.surfels, fit_to_show(submap.surfels)))
         for submap in submaps
-        if submap.key.segment == segment and submap.key.keyframe < len(poses)
+        if poses.lists(submap.key.keyframe, segment)
     )
 
 

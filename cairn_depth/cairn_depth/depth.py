@@ -5,9 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from cairn_core.camera import Pinhole
 from cairn_core.geometry import invert
-from cairn_core.records import DepthFrame, Keyframe, KeyframePoses
+from cairn_core.records import NO_VIEW, DepthFrame, Keyframe, KeyframePoses
 from cairn_depth import neighbours
 from cairn_depth.parallax import Neighbour, baseline_m
 from cairn_depth.photo import DEPTH_LEVEL, Photo, prepare
@@ -27,7 +26,7 @@ class Depth:
     def __init__(self, settings: DepthSettings):
         self._settings = settings
         self._poses: KeyframePoses | None = None
-        self._recent: dict[int, Keyframe] = {}  # of one segment
+        self._recent: dict[int, Keyframe] = {}  # of one stretch of unbroken tracking
         self._waiting: list[int] = []
         self._surveyor = _Surveyor(self._recent.__getitem__, settings)
 
@@ -135,5 +134,5 @@ def _scouted_depth_m(photo: Photo, closest: list[Neighbour]) -> float | None:
 
 
 def _empty(keyframe: Keyframe) -> DepthFrame:
-    nothing, view = np.zeros((0, 0), np.float32), Pinhole(0, 0, 1.0, 1.0, 0.0, 0.0)
-    return DepthFrame(keyframe.key, keyframe.stamp_ns, view, nothing, nothing, np.zeros((0, 0, 3), np.uint8))
+    nothing, no_colour = np.zeros((0, 0), np.float32), np.zeros((0, 0, 3), np.uint8)
+    return DepthFrame(keyframe.key, keyframe.stamp_ns, NO_VIEW, nothing, nothing, no_colour)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert
-from cairn_core.records import DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
+from cairn_core.records import NO_VIEW, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
 from cairn_core.surfels import bounds, boxes_in_view, fit_to_show, gather, join, moved, select
 from cairn_fusion.association import DROPPED, MATCHED, associate
 from cairn_fusion.samples import samples_of
@@ -38,6 +38,7 @@ class Fusion:
         self._newest = Key(poses.scan, 0, -1)
         self._patches: dict[int, _Patch] = {}  # by keyframe, oldest first
         self._touched: set[int] = set()
+        self._view = NO_VIEW  # of the last depth frame
 
     def set_poses(self, poses: KeyframePoses) -> None:
         """Poses of another scan start a new map."""
@@ -53,7 +54,7 @@ class Fusion:
         self._newest = frame.key
         if not frame.depth_m.any():
             return
-        samples = samples_of(frame)
+        self._view, samples = frame.view, samples_of(frame)
         explained, agreeing = self._update_in_view(frame, samples)
         measured = samples["views"] > 0
         self._add(frame.key, select(samples, measured & ~explained), agreeing)
@@ -72,14 +73,17 @@ class Fusion:
 
     def cloud(self) -> np.ndarray:
         """The segment being flown, in `map`, thinned to the budget."""
-        segment = self._newest.segment
-        patches = [patch for patch in self._patches.values() if patch.key.segment == segment]
+        if not self._patches:
+            return join([])
+        segment, patches = int(self._poses.segments[self._newest.keyframe]), self._beside(self._newest)
         count = sum(len(patch.surfels) for patch in patches)
         share = self._settings.cloud_points / max(count, self._settings.cloud_points)
         thinned = (Submap(p.key, select(p.surfels, _spread(len(p.surfels), share))) for p in patches)
         return gather(thinned, self._poses, segment)
 
-    def model_view(self, key: Key, view: Pinhole) -> ModelView:
+    def model_view(self, key: Key, view: Pinhole | None = None) -> ModelView:
+        """By default in the view of the last depth frame; 0 x 0 if there has been none."""
+        view = view or self._view
         canvas = Canvas(view)
         for patch, camera_from_patch in self._in_view(key, view):
             canvas.draw(patch.surfels, camera_from_patch, fit_to_show(patch.surfels))
@@ -124,10 +128,15 @@ class Fusion:
         self._touched.add(host.key.keyframe)
 
     def _in_view(self, key: Key, view: Pinhole) -> list[tuple[_Patch, Pose]]:
-        patches = [patch for patch in self._patches.values() if patch.key.segment == key.segment]
+        patches = self._beside(key)
         boxes = np.array([patch.box for patch in patches]).reshape(-1, 2, 3)
         poses = self._camera_from(key, patches)
         return [(patches[i], poses[i]) for i in np.flatnonzero(boxes_in_view(boxes, poses, view))]
+
+    def _beside(self, key: Key) -> list[_Patch]:
+        """Those in the keyframe's segment, as the table has it now."""
+        together = self._poses.segments == self._poses.segments[key.keyframe]
+        return [patch for keyframe, patch in self._patches.items() if together[keyframe]]
 
     def _camera_from(self, key: Key, patches: list[_Patch]) -> Pose:
         table = self._poses.map_from_camera

@@ -32,11 +32,11 @@ class Viewer:
         self._take(submaps)
 
     def draw(self, segment: int, map_from_camera: Pose, view: Pinhole) -> np.ndarray:
-        """An RGB picture. A submap whose pose has not arrived yet is left out."""
+        """An RGB picture of a segment, as the table numbers it. A submap with no pose yet is left out."""
         canvas, poses = Canvas(view), self._poses
         if poses is not None:
             for keyframe, (submap, box) in sorted(self._shown.items()):
-                if submap.key[:2] == (poses.scan, segment) and keyframe < len(poses):
+                if submap.key.scan == poses.scan and poses.lists(keyframe, segment):
                     camera_from_submap = invert(map_from_camera) @ poses.map_from_camera[keyframe]
                     if boxes_in_view(box[None], camera_from_submap[None], view)[0]:
                         canvas.draw(submap.surfels, camera_from_submap)
