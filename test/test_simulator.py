@@ -15,7 +15,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 from cairn_bringup.simulator.flight import DEMO, SHORT, write_flight
-from cairn_bringup.simulator.imu import NOISE, RATE_HZ, simulate_imu
+from cairn_bringup.simulator.imu import NOISE, simulate_imu
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.navigation import ORIGIN, simulate_barometer, simulate_gnss
 from cairn_bringup.simulator.plan import EPOCH_NS
@@ -26,6 +26,7 @@ from cairn_core.geometry import GRAVITY_M_S2, pose_from_row
 from cairn_core.measurements import GNSS, IMU, PRESSURE
 from cairn_core.tum import read_poses
 
+RATE_HZ = DEMO.imu.rate_hz
 TINY = replace(SHORT, wall_width_m=8.0, wall_height_m=4.5, image_size=(100, 75), image_rate_hz=4.0)
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, Self
 
-import cv2
 import numpy as np
 from rosbags.interfaces import (
     Connection,
@@ -23,7 +22,6 @@ from cairn_core.measurements import GnssFix, ImuSample, Pressure
 from cairn_core.rig import Rig
 
 IMU_FRAME, CAMERA_FRAME = "imu_link", "camera_optical_frame"
-_JPEG_QUALITY = 88
 _UNSET = QosTime(0, 0)
 _LATCHED = Qos(
     QosHistory.KEEP_LAST,
@@ -73,16 +71,15 @@ class Bag:
                 message = self._make("sensor_msgs/FluidPressure", header, sample.pressure_pa, 0.0)
                 self._write("/baro/pressure", sample.stamp_ns, message)
 
-    def write_image(self, rgb: np.ndarray, stamp_ns: int, logged_ns: int) -> None:
-        header, (height, width, _) = self._header(stamp_ns, CAMERA_FRAME), rgb.shape
+    def write_image(self, picture: bytes, stamp_ns: int, logged_ns: int) -> None:
+        header, data = self._header(stamp_ns, CAMERA_FRAME), np.frombuffer(picture, np.uint8)
+        width, height = self._rig.camera.pinhole.width, self._rig.camera.pinhole.height
         self._write("/camera/camera_info", logged_ns, self._camera_info(header))
         if self._raw_images:
-            image = self._make("sensor_msgs/Image", header, height, width, "rgb8", 0, 3 * width, rgb.ravel())
+            image = self._make("sensor_msgs/Image", header, height, width, "rgb8", 0, 3 * width, data)
             self._write("/camera/image_raw", logged_ns, image)
         else:
-            bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-            jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].ravel()
-            image = self._make("sensor_msgs/CompressedImage", header, "rgb8; jpeg compressed bgr8", jpeg)
+            image = self._make("sensor_msgs/CompressedImage", header, "rgb8; jpeg compressed bgr8", data)
             self._write("/camera/image_raw/compressed", logged_ns, image)
 
     def _imu(self, header: Any, sample: ImuSample) -> Any:
@@ -116,7 +113,7 @@ class Bag:
             header,
             height=pinhole.height,
             width=pinhole.width,
-            distortion_model="plumb_bob",
+            distortion_model="plumb_bob" if self._rig.camera.model == "radtan" else "equidistant",
             d=np.array(self._rig.camera.distortion),
             k=pinhole.matrix.ravel(),
             r=np.eye(3).ravel(),

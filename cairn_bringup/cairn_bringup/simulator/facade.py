@@ -14,6 +14,8 @@ _ROOF = 110  # cornice and parapet
 _PLINTH = 45
 _BASE = 8  # how far the ground floor's stone stands out of the brick
 _DEPTH = 600
+_SIDE_WALL = 900  # the depth of a building whose side is flown
+IDENTICAL_BAY = 294  # a whole number of dentils
 _HORIZON = 12_000
 
 Span = tuple[int, int]
@@ -21,38 +23,37 @@ Span = tuple[int, int]
 
 def design_facade(plan: FlightPlan) -> list[Block]:
     """In the order of building: a block replaces whatever was in its place."""
-    rng = plan.random("facade")
     width, height = round(plan.wall_width_m * 100), round(plan.wall_height_m * 100)
     storeys, bays = max(1, round((height - _ROOF) / _STOREY)), 2 * ((width - _BAY) // (2 * _BAY)) + 1
     floors = np.linspace(0, height - _ROOF, storeys + 1).astype(int).tolist()
     piers = np.linspace(30, width - 30, bays + 1).astype(int).tolist()
+    if plan.identical_bays:
+        piers = list(range(30 + (width - 60) % IDENTICAL_BAY // 2, width - 29, IDENTICAL_BAY))
 
-    mason = _Mason(rng)
+    mason = _Mason(plan.random("facade"), depth_cm(plan))
     mason.grounds(width, round(plan.distance_m * 100))
     mason.shell(width, floors)
-    for x in piers if storeys > 1 else []:
-        mason.pilaster(x, floors[1] + 8, floors[-1] - 22)
-    for (bay, sides), (storey, (floor, ceiling)) in itertools.product(
-        enumerate(itertools.pairwise(piers)), enumerate(itertools.pairwise(floors))
-    ):
-        x = sum(sides) // 2
-        if bay == bays // 2 and storey == 0:
-            mason.door(x, min(ceiling - 55, 290))
-            mason.portico(x, ceiling + 8)
-        elif storey == 0:
-            mason.window(x, (105, ceiling - 65), _BASE)
-        else:
-            opening = (floor + (20 if bay == bays // 2 and storey == 1 else 75), ceiling - 78)
-            mason.window(x, opening, 0)
-            mason.dress(x, opening, grand=storey == 1)
+    mason.bays(piers, floors, None if plan.identical_bays else bays // 2, plan.identical_bays)
     mason.roofline(width, piers, floors[-1])
-    return mason.blocks
+    if not plan.route.corner:
+        return mason.blocks
+    side = _Mason(plan.random("side"), 0)
+    side.bays(list(range(30, _SIDE_WALL, (_SIDE_WALL - 60) // 3)), floors, None, plan.identical_bays)
+    turned = [
+        Block((width - y1, x0, z0, width - y0, x1, z1), kind)
+        for (x0, y0, z0, x1, y1, z1), kind in side.blocks
+    ]
+    return mason.blocks + turned
+
+
+def depth_cm(plan: FlightPlan) -> int:
+    return _SIDE_WALL if plan.route.corner else _DEPTH
 
 
 class _Mason:
-    def __init__(self, rng: np.random.Generator):
+    def __init__(self, rng: np.random.Generator, depth: int):
         self.blocks: list[Block] = []
-        self._rng = rng
+        self._rng, self._depth = rng, depth
         self._half = int(rng.integers(54, 63))  # of a window's width
         self._recess = int(rng.integers(18, 29))
         self._pilaster = int(rng.integers(14, 23))
@@ -64,16 +65,36 @@ class _Mason:
 
     def grounds(self, width: int, distance: int) -> None:
         self.put(Material.GRASS, (-_HORIZON, width + _HORIZON), (-10, 0), (-_HORIZON, _HORIZON))
-        self.put(Material.PAVING, (-400, width + 400), (-10, 0), (-_DEPTH, distance + 200))
+        self.put(Material.PAVING, (-400, width + 400), (-10, 0), (-self._depth, distance + 200))
 
     def shell(self, width: int, floors: list[int]) -> None:
-        self.put(Material.BRICK, (0, width), (0, floors[-1]), (-_DEPTH, 0))
+        self.put(Material.BRICK, (0, width), (0, floors[-1]), (-self._depth, 0))
         self.put(Material.ASHLAR, (0, width), (0, floors[1]), (0, _BASE))
         self.put(Material.GRANITE, (-6, width + 6), (0, _PLINTH), (0, _BASE + 10))
         self.put(Material.STONE, (-6, width + 6), (floors[1] - 18, floors[1] - 4), (0, 20))
         self.put(Material.STONE, (-12, width + 12), (floors[1] - 4, floors[1] + 8), (0, 32))
         for floor in floors[2:-1]:
             self.put(Material.STONE, (0, width), (floor - 6, floor + 8), (0, 8))
+
+    def bays(self, piers: list[int], floors: list[int], entrance: int | None, identical: bool) -> None:
+        """`entrance` is the bay with the door."""
+        for x in piers if len(floors) > 2 else []:
+            self.pilaster(x, floors[1] + 8, floors[-1] - 22)
+        first_draws = self._rng.bit_generator.state
+        for bay, sides in enumerate(itertools.pairwise(piers)):
+            if identical:
+                self._rng.bit_generator.state = first_draws
+            x = sum(sides) // 2
+            for storey, (floor, ceiling) in enumerate(itertools.pairwise(floors)):
+                if bay == entrance and storey == 0:
+                    self.door(x, min(ceiling - 55, 290))
+                    self.portico(x, ceiling + 8)
+                elif storey == 0:
+                    self.window(x, (105, ceiling - 65), _BASE)
+                else:
+                    opening = (floor + (20 if bay == entrance and storey == 1 else 75), ceiling - 78)
+                    self.window(x, opening, 0)
+                    self.dress(x, opening, grand=storey == 1)
 
     def pilaster(self, x: int, foot: int, top: int) -> None:
         self.put(Material.ASHLAR, _around(x, 22), (foot, top), (0, self._pilaster))
@@ -141,7 +162,7 @@ class _Mason:
         self.put(Material.STONE, (0, width), (eaves - 22, eaves + 20), (0, frieze))
         for x in range(12, width - 20, 42):
             self.put(Material.STONE, (x, x + 18), (eaves + 4, eaves + 20), (frieze, frieze + 14))
-        self.put(Material.STONE, (-22, width + 22), (eaves + 20, eaves + 36), (-_DEPTH, frieze + 24))
+        self.put(Material.STONE, (-22, width + 22), (eaves + 20, eaves + 36), (-self._depth, frieze + 24))
         self.put(Material.BRICK, (0, width), (eaves + 36, top - 22), (-30, 0))
         self.put(Material.STONE, (0, width), (top - 22, top - 12), (-34, 6))
         for x in piers:

@@ -1,51 +1,67 @@
 """What is simulated. Times count in seconds from the moment the drone is switched on, by the IMU's clock."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from cairn_core.errors import InputError
+from cairn_bringup.simulator.checks import Checked, within
+from cairn_bringup.simulator.faults import (
+    Barometer,
+    ClockDrift,
+    Gnss,
+    Imaging,
+    Imu,
+    Miscalibration,
+    Outages,
+    Route,
+)
 
 EPOCH_NS = 1_800_000_000 * 10**9
-
-_LEAST = {
-    "seed": 0,
-    "wall_width_m": 8.0,
-    "wall_height_m": 4.5,
-    "distance_m": 3.0,  # clears the portico and its steps
-    "rows": 0,
-    "speed_m_s": 0.1,
-    "rest_s": 0.0,
-    "image_size": 16,
-    "image_rate_hz": 1.0,
-    "start_s": 0.0,
-    "vibration_m_s2": 0.0,
-}
+_UNSEEN = (
+    "start_s",
+    "time_offset_s",
+    "vibration_m_s2",
+    "storage",
+    "clock_drift",
+    "miscalibration",
+    "imu",
+    "gnss",
+    "barometer",
+    "outages",
+)
 
 
 @dataclass(frozen=True)
-class FlightPlan:
-    seed: int = 0  # chooses the building, the sun, the gusts and all noise
-    wall_width_m: float = 16.0
-    wall_height_m: float = 11.0
-    distance_m: float = 7.5  # from the wall's main plane
-    rows: int = 2  # with none, the drone stays on the ground
-    speed_m_s: float = 1.3
-    rest_s: float = 2.0  # on the ground, before take-off
-    image_size: tuple[int, int] = (640, 480)  # width and height; the horizontal field of view stays
-    image_rate_hz: float = 15.0
-    start_s: float = 0.0  # the recording leaves out what came before
-    time_offset_s: float = 0.0  # IMU clock minus camera clock
-    vibration_m_s2: float = 0.6  # RMS on each accelerometer axis, in flight
+class FlightPlan(Checked):
+    seed: int = within(0, 0)  # chooses the building, the sun, the gusts and all noise
+    wall_width_m: float = within(16.0, 8.0)
+    wall_height_m: float = within(11.0, 4.5)
+    identical_bays: bool = False  # in shape and texture, and with no door
+    distance_m: float = within(7.5, 3.0)  # from the wall's main plane; the least clears the portico's steps
+    rows: int = within(2, 0)  # with none, the drone stays on the ground
+    speed_m_s: float = within(1.3, 0.1)
+    rest_s: float = within(2.0, 0.0)  # on the ground, before take-off
+    image_size: tuple[int, int] = within((640, 480), 16)  # width and height; the view stays as wide
+    image_rate_hz: float = within(15.0, 1.0)
+    start_s: float = within(0.0, 0.0)  # the recording leaves out what came before
+    time_offset_s: float = 0.0  # IMU clock minus camera clock, at switch-on
+    vibration_m_s2: float = within(0.6, 0.0)  # RMS of the rotors' tones on each accelerometer axis
     raw_images: bool = False  # rgb8 instead of JPEG
     storage: Literal["mcap", "sqlite3"] = "mcap"
+    route: Route = field(default_factory=Route)
+    imaging: Imaging = field(default_factory=Imaging)
+    clock_drift: ClockDrift = field(default_factory=ClockDrift)
+    miscalibration: Miscalibration = field(default_factory=Miscalibration)
+    imu: Imu = field(default_factory=Imu)
+    gnss: Gnss | None = field(default_factory=Gnss)
+    barometer: Barometer | None = field(default_factory=Barometer)
+    outages: Outages = field(default_factory=Outages)
 
-    def __post_init__(self) -> None:
-        for name, least in _LEAST.items():
-            if not np.min(value := getattr(self, name)) >= least:
-                raise InputError(f"A flight's {name} cannot be {value}. Give {least} or more.")
+    def filmed(self) -> "FlightPlan":
+        """Without the faults that leave its pictures alone. Plans for which this is equal can share them."""
+        return replace(self, **{name: getattr(DEMO, name) for name in _UNSEEN})
 
     def random(self, purpose: str, *index: int) -> np.random.Generator:
         """A stream for each purpose, so that changing one part of a flight leaves the others as they were."""

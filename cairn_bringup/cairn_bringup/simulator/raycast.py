@@ -30,15 +30,16 @@ class View(NamedTuple):
 
 
 class Raycaster:
-    def __init__(self, surface: Surface, textures: Textures, rays: np.ndarray, focal_px: float):
-        """`rays` is (H, W, 2): where each pixel meets the camera's plane z = 1."""
-        self._surface, self._textures, self._focal_px = surface, textures, focal_px
+    def __init__(self, surface: Surface, textures: Textures, rays: np.ndarray, density_px: np.ndarray):
+        """Where each pixel meets the camera's plane z = 1, and the pixels for a unit of that plane there."""
+        self._surface, self._textures = surface, textures
         self._quads_m = surface.quads_m()
         self._height, self._width = rays.shape[:2]
-        rays = np.pad(rays, ((0, -self._height % _TILE), (0, -self._width % _TILE), (0, 0)), mode="edge")
-        tiled = rays.reshape(len(rays) // _TILE, _TILE, -1, _TILE, 2).transpose(0, 2, 4, 1, 3)
-        self._rays = np.ascontiguousarray(tiled.reshape(*tiled.shape[:3], _PIXELS), np.float32)
-        margin = 1 / focal_px
+        self._rays = np.ascontiguousarray(_tiled(rays), np.float32)
+        density_px = np.median(_tiled(density_px[..., None]), axis=3)
+        self._pixel_rad = 1 / density_px[..., 0]
+        self._offsets = np.insert(_OFFSETS / density_px[..., None], 2, 1.0, axis=3)
+        margin = self._pixel_rad[..., None].astype(np.float32)
         self._tiles = np.concatenate([self._rays.min(axis=3) - margin, self._rays.max(axis=3) + margin], 2)
 
     def draw(self, world_from_camera: Pose) -> View:
@@ -49,10 +50,18 @@ class Raycaster:
         facing = np.flatnonzero(np.einsum("ij,ij->i", bounds_m[:, 0], self._surface.normals) < 0)
         extents = _extents((self._quads_m[facing] - eye_m).reshape(-1, 3) @ rotation)
         ahead = ~np.isnan(extents[:, 0])
-        offsets = np.column_stack([_OFFSETS / self._focal_px, np.ones(_SAMPLES)]) @ rotation.T
+        offsets = (self._offsets.reshape(-1, 3) @ rotation.T).reshape(self._offsets.shape)
         lens = (self._rays, self._tiles, rotation.astype(np.float32), offsets.astype(np.float32))
-        _draw(*lens, 1 / self._focal_px, facing[ahead], extents[ahead], bounds_m, self._textures, *view)
+        _draw(*lens, self._pixel_rad, facing[ahead], extents[ahead], bounds_m, self._textures, *view)
         return View(*(np.ascontiguousarray(image[: self._height, : self._width]) for image in view))
+
+
+def _tiled(image: np.ndarray) -> np.ndarray:
+    """(H, W, C) to (rows, columns, C, a tile's pixels)."""
+    height, width, channels = image.shape
+    image = np.pad(image, ((0, -height % _TILE), (0, -width % _TILE), (0, 0)), mode="edge")
+    tiled = image.reshape(len(image) // _TILE, _TILE, -1, _TILE, channels).transpose(0, 2, 4, 1, 3)
+    return tiled.reshape(*tiled.shape[:3], _PIXELS)
 
 
 def _extents(corners_camera: np.ndarray) -> np.ndarray:
@@ -75,7 +84,7 @@ def _draw(
     tiles: np.ndarray,
     rotation: np.ndarray,
     offsets: np.ndarray,
-    pixel_rad: float,
+    pixel_rad: np.ndarray,
     candidates: np.ndarray,
     extents: np.ndarray,
     bounds: np.ndarray,
@@ -91,7 +100,7 @@ def _draw(
     for row in range(len(tiles)):
         count = _select_band(tiles[row], extents, band)
         for column in range(tiles.shape[1]):
-            _aim(rays[row, column], rotation, offsets, directions, nearness, hits)
+            _aim(rays[row, column], rotation, offsets[row, column], directions, nearness, hits)
             left, top, right, bottom = tiles[row, column]
             for k in band[:count]:
                 if (
@@ -102,7 +111,7 @@ def _draw(
                 ):
                     _cast(candidates[k], bounds, axes, directions, nearness, hits)
             _count_shares(hits, shares)
-            shade(hits, shares, directions, pixel_rad, bounds, textures, colours)
+            shade(hits, shares, directions, pixel_rad[row, column], bounds, textures, colours)
             for pixel in range(_PIXELS):
                 v, u = row * _TILE + pixel // _TILE, column * _TILE + pixel % _TILE
                 for channel in range(3):

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from cairn_bringup.simulator import imu
-from cairn_bringup.simulator.camera import make_camera, make_mount, pixel_rays
+from cairn_bringup.simulator.camera import make_camera, make_mount, pixel_rays, ray_density_px, state_rig
 from cairn_bringup.simulator.facade import design_facade
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.plan import FlightPlan
@@ -17,12 +17,19 @@ from cairn_core.rig import Rig
 
 
 class Simulation:
-    """The building and its textures are made when first needed."""
+    """The building and its textures are made when first needed. `rig` is the true one."""
 
     def __init__(self, plan: FlightPlan):
         self.plan = plan
         self.motion = Motion(plan)
         self.rig = Rig(make_camera(plan), make_mount(), imu.NOISE, plan.time_offset_s)
+        self.stated_rig = state_rig(plan)
+
+    def time_offset_s(self, time_s: float) -> float:
+        """IMU clock minus camera clock."""
+        drift = self.plan.clock_drift
+        share = -np.expm1(-time_s / drift.settling_s) if drift.settling_s else time_s / self.motion.duration_s
+        return float(self.plan.time_offset_s + drift.by_s * share)
 
     @cached_property
     def surface(self) -> Surface:
@@ -43,4 +50,4 @@ class Simulation:
     @cached_property
     def _raycaster(self) -> Raycaster:
         textures = bake_textures(self.plan, self.surface)
-        return Raycaster(self.surface, textures, self.rays, self.rig.camera.pinhole.fx)
+        return Raycaster(self.surface, textures, self.rays, ray_density_px(self.rig.camera, self.rays))

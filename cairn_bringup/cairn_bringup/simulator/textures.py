@@ -5,8 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cairn_bringup.simulator.facade import IDENTICAL_BAY
 from cairn_bringup.simulator.lighting import Light
-from cairn_bringup.simulator.materials import make_sheets
+from cairn_bringup.simulator.materials import Sheet, make_sheets
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.surface import Surface
 
@@ -23,6 +24,8 @@ class Textures(NamedTuple):
 
 def bake_textures(plan: FlightPlan, surface: Surface) -> Textures:
     sheets, light = make_sheets(plan), Light(plan, surface)
+    if plan.identical_bays:
+        sheets = {material: _one_bay(sheet) for material, sheet in sheets.items()}
     axes = np.column_stack([_SPANS[surface.axes], surface.axes])
     texel_m = np.array([sheets[material].texel_m for material in surface.materials])
     images, levels, first = [], [], 0
@@ -40,6 +43,11 @@ def bake_textures(plan: FlightPlan, surface: Surface) -> Textures:
             first += width * height
             image = cv2.resize(image, ((width + 1) // 2, (height + 1) // 2), interpolation=cv2.INTER_AREA)
     return Textures(np.concatenate(images).view("<i4"), np.reshape(levels, (-1, _LEVELS, 3)), texel_m, axes)
+
+
+def _one_bay(sheet: Sheet) -> Sheet:
+    """A sheet wraps round, so this one repeats with the bays."""
+    return sheet._replace(rgb=sheet.rgb[:, : round(IDENTICAL_BAY / 100 / sheet.texel_m)].copy())
 
 
 def _cut(sheet: np.ndarray, start: np.ndarray, size: np.ndarray) -> np.ndarray:
