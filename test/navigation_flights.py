@@ -147,7 +147,7 @@ def multipath(f):
 def frozen(f):
     """Each fix comes three times, and one stays for a third of a minute."""
     gnss, held = f.gnss(plain(f), 0.8), np.arange(len(f.sample_s)) // 3 * 3
-    held[100:200] = held[100]
+    held[f.during(20, 40)] = 99
     gnss = gnss[held]
     gnss["stamp_ns"] = stamps(f.sample_s)
     return gnss

@@ -16,7 +16,7 @@ LAG, OFFSET = OWN, OWN + 1
 _SPACING_S, _MOST_ROWS = 1.5, 300
 _MOST_DOUBT_M = 0.5
 _SLACKS = (0.3, 0.03, 0.01)  # one for each round of the fit
-_SCALE_SIGMA, _WRONG_SCALE = 0.015, 0.25
+_SCALE_SIGMA, _WRONG_SCALE = 0.01, 0.25
 _YAW_DRIFT_RAD_PER_ROOT_S = 5e-4
 _FREE_M = 100.0
 
@@ -34,8 +34,8 @@ class Channel:
     yaw_rad: float  # of the map's x axis, anticlockwise from east
     misfits: Misfits
     priors: np.ndarray  # a sigma for each column of the basis
-    declared_m: float  # the usual sigma
-    jumped_m: float  # RMS, from the commonest level
+    believed_m: float  # the usual sigma, as far as the declared one can be believed
+    jumped_m: float  # how far off the commonest level may be
     noise: Noise
     fit: Fit
 
@@ -103,11 +103,14 @@ def _refit(path: FlownPath, readings: Readings, last: Channel | None, slack: flo
     priors = np.concatenate([drift_priors, priors, np.full(steps.shape[2], _FREE_M)])
     misfits = replace(misfits, values_m=values_m - centre_m, basis=basis)
 
-    noise = measure_noise(misfits, priors, min(declared_m, _most_wander_m(misfits, known)))
+    # A jump that never comes back leaves it open which side was right.
+    sizes_m2 = (jumped_m**2).mean(axis=1)
+    believed_m, jump_m2 = readings.believed_m(declared_m), max(sizes_m2.mean(), sizes_m2[0], sizes_m2[-1])
+    noise = measure_noise(misfits, priors, min(believed_m, _most_wander_m(misfits, known)))
     targets_m = misfits.values_m + path.positions_m[nodes] @ seen.T
     return Channel(
-        path.nodes[nodes], targets_m, zero_m + centre_m, yaw_rad, misfits, priors, declared_m,
-        float(np.sqrt((jumped_m**2).mean())), noise, misfits.fit(noise, priors),
+        path.nodes[nodes], targets_m, zero_m + centre_m, yaw_rad, misfits, priors, believed_m,
+        float(np.sqrt(jump_m2)), noise, misfits.fit(noise, priors),
     )  # fmt: skip
 
 
@@ -123,7 +126,7 @@ def _rough_yaw(times_s: np.ndarray, positions_m: np.ndarray, values_m: np.ndarra
 def _sensor_basis(
     path: FlownPath, times_s: np.ndarray, seen: np.ndarray, barometric: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How the readings change with each of the sensor's unknowns, (N, axes, K), and those unknowns' sigmas."""
+    """How the readings change with each of the sensor's unknowns, (N, axes, K); and a sigma for each."""
     velocity = path.velocity(times_s)
     acceleration = path.velocity(times_s + 0.5) - path.velocity(times_s - 0.5)
     terms = [
@@ -134,7 +137,7 @@ def _sensor_basis(
     ]
     if barometric:
         terms += [
-            (path.position(times_s)[:, 2:, None], 0.05),  # air 15 K from the standard's temperature
+            (path.position(times_s)[:, 2:, None], 0.1),  # air 30 K from the standard's temperature
             (times_s[:, None, None], 0.005),  # weather and warming, m/s
             ((velocity**2).sum(axis=1)[:, None, None], 0.03),  # up to 1 / 2g of airspeed squared
         ]

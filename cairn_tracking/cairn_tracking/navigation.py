@@ -17,7 +17,7 @@ from cairn_tracking.readings import FlownPath, read_barometer, read_gnss
 
 _CAUTION = 1.5  # on the measured noise: too little trust costs less than too much
 _HUBER_SIGMAS = 2.5
-_MOST_HEADING_SIGMA_DEG = 15.0
+_LEAST_HEADING_SIGMA_DEG, _MOST_HEADING_SIGMA_DEG = 0.1, 15.0  # no map is straighter than the least
 
 
 class Navigation:
@@ -46,7 +46,7 @@ class Navigation:
     ) -> tuple[float, np.ndarray, scipy.sparse.csr_array]:
         """The robust sum of squares, and weighted residuals r and Jacobian J: the cost's gradient is 2 J'r.
 
-        The columns are six for each node, a turn and then a position as in `state.changed`; then the unknowns.
+        The columns are six for each node, a turn and a position as in `state.changed`; then the unknowns.
         """
         size = self._first + len(unknowns)
         if not self._factors:
@@ -128,6 +128,7 @@ def place_on_earth(stamps_ns: np.ndarray, map_from_body: Pose, gnss: np.ndarray)
     origin, ahead = place_from_local(np.array([*origin_m, 0.0]) + np.outer([0, 1], x_axis_m), centre)
     east_m, north_m, _ = local_from_place(ahead, origin)
     heading_deg, heading_sigma_deg = np.degrees([np.arctan2(east_m, north_m), yaw_sigma_rad]).tolist()
+    heading_sigma_deg = float(np.hypot(heading_sigma_deg, _LEAST_HEADING_SIGMA_DEG))
     headed = heading_sigma_deg < _MOST_HEADING_SIGMA_DEG
     height = _locate(up, path) if up else None
     return {
@@ -145,7 +146,7 @@ def _locate(channel: Channel, path: FlownPath) -> tuple[np.ndarray, float, float
     """What the sensor would read at the map's origin, with a sigma for each axis; the yaw and its sigma."""
     axes, noise = len(channel.zero_m), channel.noise
     # An error that turns the whole flight, or outlasts it, leaves no misfit: the declared sigma stands.
-    noise = replace(noise, wander_m=max(noise.wander_m, channel.declared_m))
+    noise = replace(noise, wander_m=max(noise.wander_m, channel.believed_m))
     fit = channel.misfits.fit(noise, channel.priors)
     yaw_rad, variances = channel.yaw_rad + fit.unknowns[YAW], fit.covariance.diagonal()
     start_m = view(axes, yaw_rad) @ path.start_m

@@ -10,6 +10,7 @@ from cairn_core.geometry import Pose
 
 _USUAL_SIGMA_M = (2.5, 5.0)  # across and up, for a receiver that declares none
 _LEAST_SIGMA_M = 0.01
+_MOST_RTK_SIGMA_M, _LEAST_PLAIN_SIGMA_M = 0.1, (1.5, 3.0)  # receivers without RTK flatter themselves
 _BAROMETER_SIGMA_M = 0.5
 _PRESSURES_PA = (30_000.0, 115_000.0)  # from above Everest to below the Dead Sea
 _SPEED_M_S, _SWERVE_M_S2 = 1.0, 0.1  # what a drone may do unseen between two nodes
@@ -22,7 +23,11 @@ class Readings:
     stamps_ns: np.ndarray
     values_m: np.ndarray  # (N, 2) or (N, 1)
     sigma_m: np.ndarray  # (N,), as declared
+    least_plain_m: float = 0.0
     barometric: bool = False
+
+    def believed_m(self, declared_m: float) -> float:
+        return declared_m if declared_m <= _MOST_RTK_SIGMA_M else max(declared_m, self.least_plain_m)
 
 
 def read_gnss(gnss: np.ndarray) -> tuple[np.ndarray, Readings, Readings] | None:
@@ -37,8 +42,10 @@ def read_gnss(gnss: np.ndarray) -> tuple[np.ndarray, Readings, Readings] | None:
     centre = place_from_ecef(np.median(ecef_from_place(places), axis=0))
     sigma_m = np.column_stack([gnss["sigma_m"][:, :2].max(axis=1), gnss["sigma_m"][:, 2]])
     sigma_m = np.where(sigma_m > 0, sigma_m.clip(_LEAST_SIGMA_M, 1000.0), _USUAL_SIGMA_M)
-    across = Readings(gnss["stamp_ns"], local_from_place(places, centre)[:, :2], sigma_m[:, 0])
-    return centre, across, Readings(gnss["stamp_ns"][high], gnss["altitude_m"][high, None], sigma_m[high, 1])
+    stamps_ns, (least_across_m, least_up_m) = gnss["stamp_ns"], _LEAST_PLAIN_SIGMA_M
+    across = Readings(stamps_ns, local_from_place(places, centre)[:, :2], sigma_m[:, 0], least_across_m)
+    up = Readings(stamps_ns[high], gnss["altitude_m"][high, None], sigma_m[high, 1], least_up_m)
+    return centre, across, up
 
 
 def read_barometer(pressure: np.ndarray) -> Readings:
@@ -47,9 +54,8 @@ def read_barometer(pressure: np.ndarray) -> Readings:
     pressure = pressure[(pressure["pressure_pa"] > low_pa) & (pressure["pressure_pa"] < high_pa)]
     pressure = _fresh(pressure, "pressure_pa")
     heights_m = 44_330.8 * (1 - (pressure["pressure_pa"] / 101_325.0) ** 0.190263)
-    return Readings(
-        pressure["stamp_ns"], heights_m[:, None], np.full(len(pressure), _BAROMETER_SIGMA_M), True
-    )
+    sigma_m = np.full(len(pressure), _BAROMETER_SIGMA_M)
+    return Readings(pressure["stamp_ns"], heights_m[:, None], sigma_m, barometric=True)
 
 
 def _fresh(table: np.ndarray, *fields: str) -> np.ndarray:
