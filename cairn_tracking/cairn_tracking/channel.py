@@ -7,7 +7,7 @@ import scipy.sparse
 
 from cairn_tracking.readings import FlownPath, Readings
 from cairn_tracking.screening import FEWEST_ROWS, find_levels, sample_weights
-from cairn_tracking.wander import Fit, Misfits, Noise, measure_noise
+from cairn_tracking.wander import DRIFT_M2_PER_M, Fit, Misfits, Noise, measure_noise
 
 # The basis begins with what the poses may have wrong; the sensor's own unknowns follow.
 YAW, SCALE, OWN = 0, 1, 8
@@ -16,7 +16,7 @@ LAG, OFFSET = OWN, OWN + 1
 _SPACING_S, _MOST_ROWS = 1.5, 300
 _MOST_DOUBT_M = 0.5
 _SLACKS = (0.3, 0.03, 0.01)  # one for each round of the fit
-_SCALE_SIGMA, _WRONG_SCALE = 0.01, 0.25
+_SCALE_SIGMA, _WRONG_SCALE = 0.01, 0.5
 _YAW_DRIFT_RAD_PER_ROOT_S = 5e-4
 _FREE_M = 100.0
 
@@ -54,12 +54,19 @@ def fit_channel(path: FlownPath, readings: Readings) -> Channel | None:
         if channel is None:
             return None
     assert channel
-    # A receiver that stands still while the drone flies looks only noisy, but would shrink the map.
-    free = channel.misfits.fit(
-        channel.noise, np.where(np.arange(len(channel.priors)) == SCALE, 10, channel.priors)
-    )
-    wrong = abs(free.unknowns[SCALE]) > max(_WRONG_SCALE, 3 * np.sqrt(free.covariance[SCALE, SCALE]))
-    return None if wrong else channel
+    return None if _stands_still(channel) else channel
+
+
+def _stands_still(channel: Channel) -> bool:
+    """A sensor that stays put while the drone flies looks only noisy, but would shrink the map."""
+    moved_m = np.linalg.norm(channel.misfits.basis[..., SCALE].std(axis=0))
+    if moved_m < 5 * np.sqrt(DRIFT_M2_PER_M * channel.misfits.flown_m[-1]):
+        return False  # the poses' move may be their own drift
+    priors = channel.priors.copy()
+    priors[SCALE] = 10.0
+    # Over long strides, since over short ones a slow move is lost in the poses' own jitter.
+    fit = channel.misfits[:: 1 + len(channel.nodes) // 50].fit(channel.noise, priors)
+    return abs(fit.unknowns[SCALE]) > max(_WRONG_SCALE, 3 * np.sqrt(fit.covariance[SCALE, SCALE]))
 
 
 def _refit(path: FlownPath, readings: Readings, last: Channel | None, slack: float) -> Channel | None:

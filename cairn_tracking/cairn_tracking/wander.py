@@ -58,7 +58,7 @@ class Misfits:
         count, axes = self.values_m.shape
         table = np.concatenate([self.basis * priors, self.values_m[..., None]], axis=2).reshape(count, -1)
         drift_m2 = DRIFT_M2_PER_M * np.diff(self.flown_m, prepend=0.0)
-        spread = _whiten(table, *self.process(noise), drift_m2)
+        spread = whiten(table, *self.process(noise), drift_m2)
         table = table.reshape(count * axes, -1)
         information = table[:, :-1].T @ table[:, :-1] + np.eye(len(priors))
         covariance = np.linalg.inv(information)
@@ -97,7 +97,7 @@ def measure_noise(misfits: Misfits, priors: np.ndarray, least_wander_m: float) -
 
 
 @kernel
-def _whiten(
+def whiten(
     table: np.ndarray, kept: np.ndarray, kick_m: np.ndarray, white_m: np.ndarray, drift_m2: np.ndarray
 ) -> float:
     """Turns each column into its innovations, in sigmas. Returns the log determinant of their covariance."""

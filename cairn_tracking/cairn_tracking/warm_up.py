@@ -12,6 +12,7 @@ from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.state import make_state
 from cairn_tracking.tracks import Tracks
+from cairn_tracking.wander import whiten
 from cairn_tracking.window import Window
 
 
@@ -29,3 +30,4 @@ def warm_up() -> None:
     ids, points, ones = tracks.table["id"], tracks.points_at_mid_frame(0.0), np.ones(len(tracks))
     anchors = AnchorSet(ids, points, Anchors(ones, ones, 0.01 * ones), np.eye(4))
     locate(anchors, ids, points, state, np.eye(6), rig.body_from_camera, window.sigma)
+    whiten(np.ones((1, 1)), *np.ones((4, 1)))
