@@ -4,6 +4,7 @@ Run as `PYTHONPATH=test python bench/navigation.py`.
 """
 
 import numpy as np
+
 from navigation_flights import BAROMETERS, RECEIVERS, Flight, sensors
 
 SEEDS = 12
