@@ -1,29 +1,38 @@
-"""The keyframes that have been sent, and the table of their poses."""
+"""The keyframes that have been sent, and the table of their poses. Jobs move `map` against `odom`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from cairn_core.geometry import Pose
+from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView
 from cairn_core.rig import Rig
 from cairn_tracking.draft import Draft
+from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
+from cairn_tracking.loops.ties import Optics
 from cairn_tracking.settings import TrackingSettings
-from cairn_tracking.state import MOTION, pose_of
+from cairn_tracking.small import exp
+from cairn_tracking.state import MOTION, VELOCITY, pose_of
 from cairn_tracking.window import Window
 
-Job = Callable[[], Any]
+__all__ = ["Job", "Logbook"]
 
 
 class Logbook:
     def __init__(self, rig: Rig, settings: TrackingSettings):
         self._camera, self.map_from_odom = rig.camera, np.eye(4)
-        self.scan = self.segment = self.loops = 0
-        self._unsent: list[Draft] = []
-        self._sent: list[Draft] = []  # those that the window may still move
+        self.scan = 0
+        self.segment = 0  # the stretch of unbroken tracking, as in a Key
         self.poses = KeyframePoses.empty()
+        self._atlas = Atlas()
+        self._unsent: list[Draft] = []
+        self._bridge: Bridge | None = None  # to this stretch, until it has a keyframe
+        self._lost: Bridge | None = None  # to the stretch before
+
+    @property
+    def loops(self) -> int:
+        return len(self._atlas.graph.loops)
 
     def hold(self, drafts: Sequence[Draft]) -> None:
         """Keep drafts that are in metres until their poses are confirmed."""
@@ -31,48 +40,83 @@ class Logbook:
 
     def end_segment(self) -> None:
         """What was never confirmed is left out, so that nothing wrong is fused."""
-        self._unsent, self._sent = [], []
+        if self._has_keyframes():
+            last = self._atlas.graph.nodes["odom_from_camera"][-1]
+            self._bridge = Bridge(invert(last), last[:3, 3], 0.0, 0.0)
+        self._unsent, self._lost, self._bridge, self.map_from_odom = [], self._bridge, None, np.eye(4)
         self.segment += 1
 
     def bridge(self, lost_from_odom: Pose, at_m: np.ndarray, sigma_m: float, sigma_rad: float) -> None:
-        """Where the IMU alone puts the new segment's `odom` in that of the one before, at a point of the new."""
+        """Where the IMU alone puts the new segment's `odom` in that of the one before, at a point of the new.
+
+        It comes before the segment's first keyframe is sent.
+        """
+        if self._lost and not self._has_keyframes():
+            last_from_odom = self._lost.last_from_odom @ lost_from_odom
+            self._bridge = Bridge(
+                last_from_odom, at_m, self._lost.rad2 + sigma_rad**2, self._lost.m2 + sigma_m**2
+            )
+            self.map_from_odom = _upright(self.poses.map_from_camera[-1] @ last_from_odom, at_m)
 
     def learn(self, depth: DepthFrame | ModelView) -> bool:
-        """Whether the poses moved."""
+        """Whether the poses moved. They do not here: what is learnt goes into a job."""
+        if depth.key.scan == self.scan:
+            self._atlas.joins.learn(depth)
         return False
 
     def take_wanted_views(self) -> list[Key]:
-        return []
+        return self._atlas.joins.take_wanted_views()
 
     def take_job(self) -> Job | None:
-        return None
+        return self._atlas.take_job()
 
-    def accept(self, result: Any) -> bool:
+    def accept(self, result: Result) -> bool:
         """Whether the poses moved."""
-        return False
+        if moved := self._atlas.accept(result):
+            self._tabulate()
+            if self._has_keyframes():
+                self.map_from_odom = self._atlas.graph.nodes["map_from_odom"][-1].copy()
+        return moved
 
     def send(self, window: Window) -> list[tuple[Keyframe, Leg]]:
         """Number what was held, and bring the table up to date."""
-        new, self._unsent, known = self._unsent, [], len(self.poses)
-        for index, draft in enumerate(new, known):
+        new, self._unsent, sent = self._unsent, [], []
+        self._revise(window)
+        for index, draft in enumerate(new, len(self.poses)):
             draft.index = index
-        map_from_camera = np.concatenate([self.poses.map_from_camera, np.empty((len(new), 4, 4))])
-        mount = window.body_from_camera
-        for draft in self._sent + new:
-            map_from_camera[draft.index] = pose_of(draft.state) @ mount
-        self._sent = list(window.drafts)
-        segments = np.concatenate([self.poses.segments, np.full(len(new), self.segment, np.int32)])
-        self.poses = KeyframePoses(self.scan, self.poses.revision + 1, segments, map_from_camera)
-        return [self._records(draft, index) for index, draft in enumerate(new, known)]
+            sent.append(self._records(draft, index))
+            poses = self.map_from_odom, pose_of(draft.state) @ window.body_from_camera
+            self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
+        self._tabulate()
+        return sent
 
     def close(self) -> KeyframePoses:
+        self._atlas.closed = True
         self.poses = replace(self.poses, revision=self.poses.revision + 1, closed=True)
         return self.poses
+
+    def _has_keyframes(self) -> bool:
+        return bool(self.segment in self._atlas.graph.nodes["stretch"][-1:])
+
+    def _revise(self, window: Window) -> None:
+        if indices := [draft.index for draft in window.drafts if draft.index is not None]:
+            self._atlas.revise(indices, window.cameras()[: len(indices)])
+
+    def _tabulate(self) -> None:
+        graph, revision = self._atlas.graph, self.poses.revision + 1
+        segments = graph.nodes["segment"].copy()
+        self.poses = KeyframePoses(self.scan, revision, segments, graph.map_from_camera, self._atlas.closed)
 
     def _records(self, draft: Draft, index: int) -> tuple[Keyframe, Leg]:
         key = Key(self.scan, self.segment, index)
         keyframe = Keyframe(key, draft.stamp_ns, self._camera, draft.photo, draft.observations)
-        sensors = (draft.imu, draft.gnss, draft.pressure)
-        return keyframe, Leg(
-            draft.frame_table(), *sensors, draft.state[MOTION], draft.offset_s, draft.at_rest
-        )
+        sensors, state = (draft.imu, draft.gnss, draft.pressure), draft.state.copy()
+        state[VELOCITY] = self.map_from_odom[:3, :3] @ state[VELOCITY]
+        return keyframe, Leg(draft.frame_table(), *sensors, state[MOTION], draft.offset_s, draft.at_rest)
+
+
+def _upright(map_from_odom: Pose, at_m: np.ndarray) -> Pose:
+    """Its heading alone, about that point of `odom`: the new segment has found gravity for itself."""
+    (a, b), (c, d) = map_from_odom[:2, :2]
+    turn = exp(np.array([0.0, 0.0, np.arctan2(c - b, a + d)]))
+    return make_pose(turn, transform_points(map_from_odom, at_m) - turn @ at_m)

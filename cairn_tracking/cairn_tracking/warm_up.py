@@ -8,6 +8,7 @@ from cairn_core.rig import Rig
 from cairn_tracking.adjustment import Prior
 from cairn_tracking.corrections import as_calibrated
 from cairn_tracking.draft import Draft
+from cairn_tracking.icp import warm_up_icp
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.state import make_state
@@ -31,3 +32,4 @@ def warm_up() -> None:
     anchors = AnchorSet(ids, points, Anchors(ones, ones, 0.01 * ones), np.eye(4))
     locate(anchors, ids, points, state, np.eye(6), rig.body_from_camera, window.sigma)
     whiten(np.ones((1, 1)), *np.ones((4, 1)))
+    warm_up_icp()

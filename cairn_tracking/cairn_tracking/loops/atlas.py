@@ -1,0 +1,136 @@
+"""All that is kept of a flight to close its loops, and the choice of the next job."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cairn_core.geometry import Pose, invert
+from cairn_core.records import Keyframe, Leg
+from cairn_tracking.loops import steps
+from cairn_tracking.loops.graph import NODE, Graph
+from cairn_tracking.loops.joins import Joins, Verdict
+from cairn_tracking.loops.places import MIN_ANCHORS, TIED_TRACKS, Place, Places
+from cairn_tracking.loops.search import Found, search
+from cairn_tracking.loops.solver import solve
+from cairn_tracking.loops.ties import Optics
+
+Result = Found | Verdict | Graph
+Job = Callable[[], Result]
+
+_SEARCH_EVERY, _EAGER_EVERY = 4, 2  # keyframes
+_EAGER_SEARCHES = 8  # after a break
+_RECOGNISE_EVERY_S = 5.0  # otherwise
+_RECOGNISE_S_PER_PLACE = 0.02
+_SOLVE_EVERY_SHARE = 0.03  # of the graph's size, so that the cost for each keyframe does not grow
+
+
+class Bridge(NamedTuple):
+    """Where the IMU puts a new stretch's `odom`, as the last keyframe's camera sees it."""
+
+    last_from_odom: Pose
+    at_m: np.ndarray  # in `odom`, where the variances hold
+    rad2: float
+    m2: float
+
+
+class Atlas:
+    def __init__(self, recognise_every_s: float = _RECOGNISE_EVERY_S):
+        self.graph, self.joins, self._places = Graph(), Joins(), Places()
+        self.closed = False  # no keyframe follows for now, so nothing should wait for one
+        self._recognise_every_s = recognise_every_s
+        self._newest: Place | None = None
+        self._optics = Optics(np.empty(0), 0.0)
+        self._busy = False
+        self._searched = self._solved = self._solved_loops = self._broken = self._eager = 0
+        self._recognised_ns = 0
+
+    def add(
+        self, keyframe: Keyframe, leg: Leg, poses: tuple[Pose, Pose], optics: Optics, bridge: Bridge | None
+    ) -> None:
+        """`poses` are map_from_odom and odom_from_camera. `bridge` counts only at the start of a stretch."""
+        (_, stretch, index), (map_from_odom, odom_from_camera) = keyframe.key, poses
+        before, place = self._newest, Place(keyframe, leg.time_offset_s, odom_from_camera[2, :3])
+        segment, step = stretch, (np.eye(4), 0.0, 0.0)
+        if before:
+            if place.shared_tracks(before) <= TIED_TRACKS or before.keyframe.key.segment != stretch:
+                self._broken, self._eager = index, _EAGER_SEARCHES
+            if before.keyframe.key.segment == stretch:
+                segment = self.graph.nodes["segment"][-1]
+                moved = invert(self.graph.nodes["odom_from_camera"][-1]) @ odom_from_camera
+                distance_m = float(np.linalg.norm(moved[:3, 3]))
+                step = moved, *steps.tracked(before, place, distance_m, optics.sigma, index - self._broken)
+            elif bridge:
+                lever_m2 = np.sum((odom_from_camera[:3, 3] - bridge.at_m) ** 2)
+                step = (
+                    bridge.last_from_odom @ odom_from_camera,
+                    bridge.rad2,
+                    bridge.m2 + bridge.rad2 * lever_m2,
+                )
+            else:
+                step = np.eye(4), *steps.unknown(before, place)
+        node = np.array([(keyframe.stamp_ns, stretch, segment, odom_from_camera, map_from_odom, *step)], NODE)
+        self.graph = replace(self.graph, nodes=np.concatenate([self.graph.nodes, node]))
+        self._newest, self._optics, self.closed = place, optics, False
+        self._places.add(place, self.graph)
+
+    def revise(self, indices: Sequence[int], odom_from_camera: Pose) -> None:
+        """The window's latest word on consecutive keyframes of one stretch."""
+        nodes = self.graph.nodes.copy()
+        nodes["odom_from_camera"][indices] = odom_from_camera
+        nodes["previous_from_camera"][indices[1:]] = invert(odom_from_camera[:-1]) @ odom_from_camera[1:]
+        self.graph = replace(self.graph, nodes=nodes)
+
+    def take_job(self) -> Job | None:
+        if self._busy:
+            return None
+        job = self.joins.take_check(self.graph) or self._join() or self._solution() or self._search()
+        self._busy = job is not None
+        return job
+
+    def accept(self, result: Result) -> bool:
+        """Whether the poses moved."""
+        self._busy = False
+        if isinstance(result, Graph):
+            self.graph = self.graph.following(result)
+        elif isinstance(result, Verdict):
+            self.joins.accept(result)
+            self._eager *= result.agrees is not False
+        else:
+            self._note(result)
+        return isinstance(result, Graph)
+
+    def _note(self, found: Found) -> None:
+        if found.recognised:
+            self._recognised_ns = self.graph.nodes["stamp_ns"][self._searched]
+        for tie in found.loops:
+            self.graph = self.graph.with_loops(tie.edge)
+        for tie in found.joins:
+            self.joins.propose(tie)
+            self._eager = max(self._eager, 2)
+
+    def _join(self) -> Job | None:
+        if (edges := self.joins.take_join(self.graph)) is None:
+            return None
+        return self._solving(self.graph.joined(edges))
+
+    def _solution(self) -> Job | None:
+        due = self.closed or len(self.graph) - self._solved > _SOLVE_EVERY_SHARE * len(self.graph)
+        return self._solving(self.graph) if due and len(self.graph.loops) > self._solved_loops else None
+
+    def _solving(self, graph: Graph) -> Job:
+        self._solved, self._solved_loops = len(graph), len(graph.loops)
+        return partial(solve, graph, graph.nodes["segment"][graph.loops["later"][-1]])
+
+    def _search(self) -> Job | None:
+        query, places = self._newest, self._places.kept
+        if query is None or not places or len(query.anchors) < MIN_ANCHORS:
+            return None
+        if query.index - self._searched < (_EAGER_EVERY if self._eager else _SEARCH_EVERY):
+            return None
+        rest_s = self._recognise_every_s + _RECOGNISE_S_PER_PLACE * len(places)
+        may_recognise = self._eager > 0 or query.keyframe.stamp_ns - self._recognised_ns > rest_s * 1e9
+        self._searched, self._eager = query.index, max(self._eager - 1, 0)
+        return partial(search, query, places, self.graph, self._optics, may_recognise)

@@ -1,0 +1,128 @@
+"""Proposals to join two segments, while they wait for ICP to check one of them, or for others to agree."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cairn_core.geometry import Pose, invert
+from cairn_core.records import DepthFrame, Key, ModelView
+from cairn_tracking import icp
+from cairn_tracking.loops.graph import Graph
+from cairn_tracking.loops.search import same_placement
+from cairn_tracking.loops.ties import Tie
+
+_QUORUM = 3  # agreeing proposals that do without ICP
+_REMEMBERED = 12
+_NEAR_KEYFRAMES = 8  # between a proposal and the depth frame that checks it
+_MIN_OVERLAP = 0.2
+_MIN_AGREEING = 0.7
+_SCALE_SIGMA = 0.03  # of a young segment against an old one
+_MAX_SCALE_ERROR = 0.15
+
+
+class Verdict(NamedTuple):
+    tie: Tie
+    agrees: bool | None  # None if the two do not overlap
+
+
+class Joins:
+    def __init__(self) -> None:
+        self._proposed: deque[Tie] = deque(maxlen=_REMEMBERED)
+        self._refused: deque[Tie] = deque(maxlen=_REMEMBERED)
+        self._frames: deque[DepthFrame] = deque(maxlen=3)
+        self._waiting: Tie | None = None  # for its model view and a depth frame
+        self._view: ModelView | None = None
+        self._wanted: list[Key] = []
+        self._confirmed: Tie | None = None
+
+    def propose(self, tie: Tie) -> None:
+        self._proposed.append(tie)
+        if self._waiting is None or _later(tie) - _later(self._waiting) > _NEAR_KEYFRAMES:
+            self._waiting, self._view, self._wanted = tie, None, [tie.place.keyframe.key]
+
+    def learn(self, depth: DepthFrame | ModelView) -> None:
+        if isinstance(depth, DepthFrame):
+            self._frames += [depth] if depth.depth_m.size else []
+        elif self._waiting and depth.key == self._waiting.place.keyframe.key:
+            self._view = depth
+
+    def take_wanted_views(self) -> list[Key]:
+        wanted, self._wanted = self._wanted, []
+        return wanted
+
+    def take_check(self, graph: Graph) -> Callable[[], Verdict] | None:
+        if self._waiting is None or self._view is None:
+            return None
+        tie, view, later = self._waiting, self._view, _later(self._waiting)
+        near = [
+            frame
+            for frame in self._frames
+            if frame.key.segment == graph.nodes["stretch"][later]
+            and abs(frame.key.keyframe - later) <= _NEAR_KEYFRAMES
+        ]
+        if not near:
+            return None
+        frame = min(near, key=lambda frame: abs(frame.key.keyframe - later))
+        self._waiting = self._view = None
+        return partial(check, tie, frame, view, graph.relative(later, frame.key.keyframe))
+
+    def accept(self, verdict: Verdict) -> None:
+        if verdict.agrees:
+            self._confirmed = verdict.tie
+        elif verdict.agrees is not None:
+            self._refused.append(verdict.tie)
+
+    def take_join(self, graph: Graph) -> np.ndarray | None:
+        """The EDGEs of a join that may be made now."""
+        tie = self._confirmed or (self._proposed[-1] if self._proposed else None)
+        if tie is None:
+            return None
+        rivals = [other for other in self._proposed if _pair(other, graph) == _pair(tie, graph)]
+        allies = [other for other in rivals if _agree(tie, other, graph)]
+        refused = any(_pair(o, graph) == _pair(tie, graph) and _agree(tie, o, graph) for o in self._refused)
+        if not self._confirmed and (refused or len(allies) < max(_QUORUM, 0.75 * len(rivals))):
+            return None
+        self._proposed = deque(
+            (p for p in self._proposed if _pair(p, graph) != _pair(tie, graph)), _REMEMBERED
+        )
+        self._confirmed = self._waiting = self._view = None
+        return np.concatenate([tie.edge, *(ally.edge for ally in allies if _later(ally) != _later(tie))])
+
+
+def check(tie: Tie, frame: DepthFrame, model: ModelView, query_from_frame: Pose) -> Verdict:
+    """ICP of a depth frame from near the tie's keyframe against the map as its place sees it."""
+    if not model.depth_m.any():
+        return Verdict(tie, None)
+    place_from_query, covariance = tie.edge["earlier_from_later"][0], tie.edge["covariance"][0].copy()
+    # The two segments measured their scale apart, and ICP would take the difference for a shift.
+    if abs(tie.scale - 1) > _MAX_SCALE_ERROR:
+        return Verdict(tie, False)
+    frame = replace(frame, depth_m=frame.depth_m * np.float32(tie.scale))
+    query_from_frame = query_from_frame.copy()
+    query_from_frame[:3, 3] *= tie.scale
+    covariance[3:, 3:] += np.eye(3) * (_SCALE_SIGMA * np.linalg.norm(query_from_frame[:3, 3])) ** 2
+    aligned = icp.align(frame, model, place_from_query @ query_from_frame, covariance)
+    if aligned.overlap < _MIN_OVERLAP:
+        return Verdict(tie, None)
+    edge = tie.edge.copy()
+    edge["earlier_from_later"] = refined = aligned.model_from_frame @ invert(query_from_frame)
+    agrees = aligned.agreeing > _MIN_AGREEING and same_placement(place_from_query, refined, tie.place.depth_m)
+    return Verdict(tie._replace(edge=edge) if agrees else tie, agrees)
+
+
+def _later(tie: Tie) -> int:
+    return int(tie.edge["later"][0])
+
+
+def _pair(tie: Tie, graph: Graph) -> tuple[int, int]:
+    return graph.nodes["segment"][tie.place.index], graph.nodes["segment"][_later(tie)]
+
+
+def _agree(tie: Tie, other: Tie, graph: Graph) -> bool:
+    round_about = graph.relative(tie.place.index, other.place.index) @ other.edge["earlier_from_later"][0]
+    round_about = round_about @ graph.relative(_later(other), _later(tie))
+    return same_placement(tie.edge["earlier_from_later"][0], round_about, tie.place.depth_m)

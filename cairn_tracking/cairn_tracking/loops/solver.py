@@ -1,0 +1,91 @@
+"""Gauss-Newton on the pose graph. A node changes by a turn in its own frame, then a shift in the map."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+from scipy.spatial.transform import Rotation
+
+from cairn_core.geometry import Pose, invert, make_pose
+from cairn_tracking.loops.graph import EDGE, Graph, misfit
+
+_TILT_SIGMA_RAD = 0.01  # of one keyframe; wide, since neighbours share their error
+_CAUCHY_SIGMAS = 4.0
+_DAMPING = 1e-3  # no node is fixed, so the map as a whole stays where it was published
+_SETTLED_M = 0.003
+_MOST_ROUNDS = 8
+
+Rows = tuple[sparse.sparray, np.ndarray]  # a Jacobian and its residuals, in sigmas
+
+
+def solve(graph: Graph, segment: int) -> Graph:
+    members = np.flatnonzero(graph.nodes["segment"] == segment)
+    nodes, poses = graph.nodes[members], graph.map_from_camera[members]
+    loops = graph.loops[graph.nodes["segment"][graph.loops["later"]] == segment]
+    for end in ("earlier", "later"):
+        loops[end] = np.searchsorted(members, loops[end])
+    edges = np.concatenate([_steps(nodes), loops])
+    roots = np.linalg.inv(np.linalg.cholesky(edges["covariance"]))
+    robust = np.arange(len(edges)) >= len(edges) - len(loops)
+    for _ in range(_MOST_ROUNDS):
+        rows = [_edge_rows(poses, edges, roots, robust), _tilt_rows(poses, nodes["odom_from_camera"])]
+        change = _least_squares(rows).reshape(-1, 6)
+        turned = poses[:, :3, :3] @ Rotation.from_rotvec(change[:, :3]).as_matrix()
+        poses = make_pose(turned, poses[:, :3, 3] + change[:, 3:])
+        if np.abs(change[:, 3:]).max() < _SETTLED_M:
+            break
+    solved = graph.nodes.copy()
+    solved["map_from_odom"][members] = poses @ invert(nodes["odom_from_camera"])
+    return replace(graph, nodes=solved)
+
+
+def _steps(nodes: np.ndarray) -> np.ndarray:
+    later = 1 + np.flatnonzero(np.diff(nodes["stretch"]) == 0)
+    edges = np.empty(len(later), EDGE)
+    edges["earlier"], edges["later"] = later - 1, later
+    edges["earlier_from_later"] = nodes["previous_from_camera"][later]
+    variances = np.column_stack([nodes["step_rad2"], nodes["step_m2"]])[later]
+    edges["covariance"] = variances.repeat(3, axis=1)[:, None] * np.eye(6)
+    return edges
+
+
+def _edge_rows(poses: Pose, edges: np.ndarray, roots: np.ndarray, robust: np.ndarray) -> Rows:
+    earlier_from_map = invert(poses[edges["earlier"]])
+    relative = earlier_from_map @ poses[edges["later"]]
+    errors = (roots @ misfit(edges["earlier_from_later"], relative)[:, :, None])[:, :, 0]
+    weights = (1 + robust * (errors**2).sum(axis=1) / _CAUCHY_SIGMAS**2) ** -0.5
+
+    blocks = np.zeros((len(edges), 2, 6, 6))
+    blocks[:, 0, :3, :3], blocks[:, 1, :3, :3] = -relative[:, :3, :3].swapaxes(1, 2), np.eye(3)
+    blocks[:, 0, 3:, :3] = _hats(relative[:, :3, 3])
+    blocks[:, 0, 3:, 3:], blocks[:, 1, 3:, 3:] = -earlier_from_map[:, :3, :3], earlier_from_map[:, :3, :3]
+    blocks = (weights[:, None, None] * roots)[:, None] @ blocks
+    ends = np.column_stack([edges["earlier"], edges["later"]])
+    return _block_rows(blocks, ends, len(poses)), (weights[:, None] * errors).ravel()
+
+
+def _tilt_rows(poses: Pose, odom_from_camera: Pose) -> Rows:
+    """Gravity: each camera keeps the direction of up that the window found for it."""
+    up, blocks = poses[:, 2, :3], np.zeros((len(poses), 1, 3, 6))
+    blocks[:, 0, :, :3] = _hats(up) / _TILT_SIGMA_RAD
+    errors = (up - odom_from_camera[:, 2, :3]) / _TILT_SIGMA_RAD
+    return _block_rows(blocks, np.arange(len(poses))[:, None], len(poses)), errors.ravel()
+
+
+def _block_rows(blocks: np.ndarray, nodes: np.ndarray, count: int) -> sparse.sparray:
+    """From (factors, ends, rows, 6) blocks and their (factors, ends) nodes."""
+    factors, ends, rows, _ = blocks.shape
+    table = blocks.reshape(-1, rows, 6), nodes.ravel(), ends * np.arange(factors + 1)
+    return sparse.bsr_array(table, shape=(factors * rows, 6 * count))
+
+
+def _least_squares(rows: list[Rows]) -> np.ndarray:
+    hessian = sum(jacobian.T @ jacobian for jacobian, _ in rows)
+    gradient = np.sum([jacobian.T @ errors for jacobian, errors in rows], axis=0)
+    damped = sparse.csc_array(hessian) + _DAMPING * sparse.eye_array(len(gradient), format="csc")
+    return splu(damped, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve(-gradient)
+
+
+def _hats(vectors: np.ndarray) -> np.ndarray:
+    return np.cross(np.eye(3), vectors[:, None])
