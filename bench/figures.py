@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cairn_bringup.simulator.flight import DEMO, write_flight
+from reference import HELP, print_heading, print_row, score_run, yardstick_ms
 
 CAIRN = Path(sys.executable).with_name("cairn")
 
@@ -45,15 +46,9 @@ SCORES = (
 COSTS = ("tracking", "depth", "fusion", "finishing")
 
 
-def output_of(*command: object) -> str:
-    return subprocess.run(
-        [str(word) for word in command], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
-
-
 def measure(name: str, tools: Path, truth: Path, command: list, out: Path) -> None:
     """`command` writes the run's folder `out`."""
-    yardstick_ms = float(output_of(sys.executable, tools / "yardstick.py"))
+    yardstick = yardstick_ms(tools)
     started_s = time.monotonic()
     with subprocess.Popen([CAIRN, *map(str, command)], stdout=subprocess.DEVNULL) as run:
         _, status, usage = os.wait4(run.pid, 0)
@@ -62,15 +57,12 @@ def measure(name: str, tools: Path, truth: Path, command: list, out: Path) -> No
         print(f"| {name} | failed with exit code {os.waitstatus_to_exitcode(status)} |")
         return
     report = json.loads((out / "report.json").read_text())
-    surface = [out / "surfels.ply"] if any(truth.glob("truth_*.ply")) else []
-    scores = json.loads(
-        output_of(sys.executable, tools / "score.py", truth, out / "trajectory.tum", *surface)
-    )
+    scores = score_run(tools, truth, out)
     cells = [f"{scores[key]:.3f}" if key in scores else "" for key in SCORES]
     cells += [f"{report['duration_s']:.0f}", f"{usage.ru_utime + usage.ru_stime:.1f}", f"{wall_s:.0f}"]
     cells += [f"{report['cpu_s'][part]:.1f}" for part in COSTS]
-    cells += [f"{usage.ru_maxrss / 1024:.0f}", f"{yardstick_ms:.2f}"]
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    cells += [f"{usage.ru_maxrss / 1024:.0f}", f"{yardstick:.2f}"]
+    print_row([name, *cells])
 
 
 def recordings(data: Path, tools: Path, work: Path) -> None:
@@ -104,12 +96,12 @@ def simulated(tools: Path, work: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=["recordings", "simulated"])
-    parser.add_argument("reference", type=Path, help="holds data/ and tools/ (score.py, yardstick.py)")
+    parser.add_argument("reference", type=Path, help=HELP)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder to leave the runs in")
     given = parser.parse_args()
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     columns = ["run", *SCORES, "flight_s", "cpu_s", "wall_s", *COSTS, "peak_mb", "yardstick_ms"]
-    print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    print_heading(columns)
     with tempfile.TemporaryDirectory() as scratch:
         work, tools = given.keep or Path(scratch), given.reference / "tools"
         if given.table == "recordings":

@@ -19,20 +19,23 @@ _STILL = 1e-9  # in metres and radians
 _FRESH_FRAMES = 150  # of a rest; after them, the last few go round
 _CYCLE_FRAMES = 16
 
+Render = Callable[[Pose], View]
+
 
 class Film:
     """`film[frame]` is a picture as the camera sends it. Frames count from switch-on."""
 
-    def __init__(self, simulation: Simulation, render: Callable[[Pose], View] | None = None):
+    def __init__(self, simulation: Simulation, render: Render | None = None):
         """`render` stands in for the simulation's own, so that flights can share what they have drawn."""
-        self._simulation, self._plan, self._render = simulation, simulation.plan, render or simulation.render
+        self._plan, self._render = simulation.plan, render or simulation.render
         self._sensor, self._shutter, self._people = (
             Sensor(self._plan),
             Shutter(simulation),
             People(simulation),
         )
         self._times_s = frame_times_s(self._plan, simulation.motion.duration_s)
-        steps = np.abs(np.diff(simulation.world_from_camera(self._times_s), axis=0)).max(axis=(1, 2))
+        self.cameras = simulation.world_from_camera(self._times_s)
+        steps = np.abs(np.diff(self.cameras, axis=0)).max(axis=(1, 2))
         self._still_since = np.maximum.accumulate(np.arange(len(self)) * np.append(True, steps > _STILL))
         self._drawn = lru_cache(maxsize=1)(self._draw)
         self._developed = lru_cache(maxsize=_CYCLE_FRAMES)(self._develop)
@@ -58,8 +61,7 @@ class Film:
         return self._drawn(self._still_since[frame])
 
     def _draw(self, frame: int) -> tuple[View, Pose]:
-        world_from_camera = self._simulation.world_from_camera(self._times_s[frame])
-        return self._render(world_from_camera), world_from_camera
+        return self._render(self.cameras[frame]), self.cameras[frame]
 
     def _develop(self, frame: int, brightness: float, peopled: bool = False) -> bytes:
         time_s = self._times_s[frame]

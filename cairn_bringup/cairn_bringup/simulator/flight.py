@@ -6,7 +6,7 @@ import numpy as np
 from tqdm import tqdm
 
 from cairn_bringup.simulator.bag import Bag
-from cairn_bringup.simulator.film import Film
+from cairn_bringup.simulator.film import Film, Render
 from cairn_bringup.simulator.imu import sample_times_s
 from cairn_bringup.simulator.log import Exposure, Log
 from cairn_bringup.simulator.plan import DEMO, EPOCH_NS, SHORT, FlightPlan, stamp_ns
@@ -20,7 +20,7 @@ __all__ = ["DEMO", "SHORT", "FlightPlan", "write_flight", "write_path"]
 _SEEN_EVERY_S = 0.5
 
 
-def write_flight(folder: Path, plan: FlightPlan) -> None:
+def write_flight(folder: Path, plan: FlightPlan, render: Render | None = None) -> None:
     """Write `bag/`, `truth.tum`, `truth_mesh.ply` and `truth_seen.ply`. The plan decides every byte."""
     simulation = Simulation(plan)
     log = Log(simulation)
@@ -28,7 +28,7 @@ def write_flight(folder: Path, plan: FlightPlan) -> None:
         raise InputError(f"{folder} already holds a recording. Name another folder, or delete it.")
     with Bag(folder / "bag", plan, simulation.stated_rig) as bag:
         bag.write_mount(stamp_ns(plan.start_s))
-        seen_m = _record(bag, log, simulation)
+        seen_m = _record(bag, log, Film(simulation, render), simulation)
     write_path(folder / "truth.tum", simulation)
     write_mesh(folder / "truth_mesh.ply", simulation.surface)
     write_ply(folder / "truth_seen.ply", seen_m)
@@ -41,9 +41,9 @@ def write_path(path: Path, simulation: Simulation) -> None:
     write_poses(path, stamps_ns, simulation.motion.pose((stamps_ns - EPOCH_NS) * 1e-9))
 
 
-def _record(bag: Bag, log: Log, simulation: Simulation) -> np.ndarray:
+def _record(bag: Bag, log: Log, film: Film, simulation: Simulation) -> np.ndarray:
     """Returns the masonry that the camera faced."""
-    film, seen = Film(simulation), SeenMasonry(simulation)
+    seen = SeenMasonry(simulation)
     stride = int(np.ceil(_SEEN_EVERY_S * simulation.plan.image_rate_hz))
     looks = {exposure.frame for exposure in log.exposures[::stride]}
     with tqdm(total=len(log.exposures), desc="Simulating", unit="frame", disable=None) as bar:

@@ -1,0 +1,231 @@
+"""Track recordings or simulated flights many times with default settings, and print the median and the worst."""
+
+import argparse
+import dataclasses
+import multiprocessing
+import os
+import runpy
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cairn_bringup import run_folder
+from cairn_bringup.config import load_config
+from cairn_bringup.finishing import finish
+from cairn_bringup.meter import Meter
+from cairn_bringup.offline import fly
+from cairn_bringup.recordings.opening import open_recording
+from cairn_bringup.recordings.recording import Recording
+from cairn_bringup.simulator.flight import write_path
+from cairn_bringup.simulator.log import open_flight
+from cairn_bringup.simulator.simulation import Simulation
+from cairn_core.errors import NothingMappedError
+from cairn_core.measurements import Frame, Measurement
+from cairn_tracking.tracker import Tracker
+from cairn_tracking.warm_up import warm_up
+from reference import HELP, print_heading, print_row, score_run, yardstick_ms
+from scenarios import MAPPED, Store, scenarios
+
+LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)
+# As recorded in the reference folder: its best after tuning. ATE, scale error in %, and yardsticks a frame.
+OPENVINS = {"euroc_mh05": (0.079, 0.35, 2.5), "facade_brick": (0.046, 0.06, 2.8)}
+FORMATS = {
+    "final_m": ".3f",
+    "live_m": ".3f",
+    "scale_pc": ".2f",
+    "yardsticks": ".2f",
+    "final_share": ".2f",
+    "live_share": ".2f",
+    "untracked_pc": ".0f",
+    "segments": ".0f",
+    "loops": ".0f",
+    "offset_error_ms": ".1f",
+    "readout_error_ms": ".1f",
+    "f_score": ".3f",
+    "f_lost": ".3f",
+}
+RECORDED = (
+    "final_m",
+    "final_share",
+    "live_m",
+    "live_share",
+    "scale_pc",
+    "yardsticks",
+    "untracked_pc",
+    "segments",
+)
+SIMULATED = (
+    "final_m",
+    "live_m",
+    "scale_pc",
+    "untracked_pc",
+    "segments",
+    "loops",
+    "offset_error_ms",
+    "readout_error_ms",
+    "f_score",
+    "f_lost",
+)
+
+Figures = dict[str, float]  # empty where nothing was mapped
+
+
+@dataclasses.dataclass
+class Late:
+    """A recording without what precedes its first frame's stamp plus `late_s`."""
+
+    recording: Recording
+    late_s: float
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.recording, name)
+
+    def measurements(self) -> Iterator[Measurement]:
+        first_ns = next(m.stamp_ns for m in self.recording.measurements() if isinstance(m, Frame))
+        start_ns = first_ns + round(self.late_s * 1e9)
+        return (m for m in self.recording.measurements() if not self.late_s or m.stamp_ns >= start_ns)
+
+
+def track(recording: Recording, tools: Path, truth: Path, surface: bool = False) -> Figures:
+    """As `cairn track` does, or with `surface` as `cairn map` does. `truth` is a folder."""
+    meter, config, true = Meter(), load_config(), np.loadtxt(truth / "truth.tum")
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
+        meter.charge("startup")
+        try:
+            fly(recording, Tracker(recording.rig, config.tracking), out, config, meter, surface)
+            report = finish(out, meter, surface)
+            final, live = (
+                _scorer(tools)(true, np.loadtxt(out / name, ndmin=2))[1]
+                for name in (run_folder.TRAJECTORY, run_folder.LIVE_TRAJECTORY)
+            )
+        except (NothingMappedError, SystemExit):  # the scorer exits when there are too few poses
+            return {}
+        return {
+            "final_m": final["ate_m"],
+            "live_m": live["ate_m"],
+            "scale_pc": 100 * final["scale_error"],
+            "untracked_pc": 100 * (1 - final["tracked"]),
+            "frame_ms": 1e3 * report["cpu_s"]["tracking"] / report["frames"],
+            **{
+                name: report[name]
+                for name in ("segments", "loops", "time_offset_s", "readout_s")
+                if name in report
+            },
+            **({"f_score": score_run(tools, truth, out)["f_score"]} if surface else {}),
+        }
+
+
+def track_recorded(reference: Path, name: str, late_s: float) -> Figures:
+    folder = reference / "data" / name
+    recording = open_recording(
+        folder / "bag" if name == "facade_brick" else folder, [], None, load_config().reading
+    )
+    return track(Late(recording, late_s), reference / "tools", folder)
+
+
+def track_simulated(tools: Path, store: Store, name: str, seed: int) -> Figures:
+    plan = scenarios(seed)[name]
+    simulation, recording = Simulation(plan), open_flight(plan, store.pictures(plan))
+    with tempfile.TemporaryDirectory() as scratch:
+        write_path(Path(scratch, "truth.tum"), simulation)
+        run = track(recording, tools, store.truth(plan) if name in MAPPED else Path(scratch), name in MAPPED)
+    for found, true_s, error in (
+        ("time_offset_s", simulation.time_offset_s(simulation.motion.duration_s), "offset_error_ms"),
+        ("readout_s", plan.imaging.readout_s, "readout_error_ms"),
+    ):
+        if found in run:
+            run[error] = 1e3 * abs(run[found] - true_s)
+    return run
+
+
+def recordings(reference: Path) -> None:
+    """One run at a time, between two yardsticks."""
+    print_heading(["recording", "failed", *RECORDED])
+    before_ms = yardstick_ms(reference / "tools")
+    with _workers(1) as pool:
+        for name, (ate_m, scale_pc, yardsticks) in OPENVINS.items():
+            runs = list(pool.map(partial(track_recorded, reference, name), LATE_S))
+            after_ms = yardstick_ms(reference / "tools")
+            for run in filter(None, runs):
+                run["yardsticks"] = 2 * run["frame_ms"] / (before_ms + after_ms)
+                run["final_share"], run["live_share"] = run["final_m"] / ate_m, run["live_m"] / ate_m
+            _print_runs(name, runs, RECORDED)
+            peer = {"final_m": ate_m, "scale_pc": scale_pc, "yardsticks": yardsticks}
+            print_row(["OpenVINS, recorded", "", *(str(peer.get(column, "")) for column in RECORDED)])
+            before_ms = after_ms
+
+
+def simulated(tools: Path, store: Store, seeds: range, names: Sequence[str]) -> None:
+    with _workers(os.cpu_count()) as pool:
+        list(pool.map(partial(store.fill, names=names), seeds))
+        flown = {name: pool.map(partial(track_simulated, tools, store, name), seeds) for name in names}
+        print_heading(["scenario", "failed", *SIMULATED, "worst_seed"])
+        results: dict[str, list[Figures]] = {}
+        for name in names:
+            runs = results[name] = list(flown[name])
+            if name in MAPPED[1:]:
+                for run, clean in zip(runs, results[MAPPED[0]], strict=True):
+                    if run and clean:
+                        run["f_lost"] = clean["f_score"] - run["f_score"]
+            _print_runs(name, runs, SIMULATED, str(np.argmax([run.get("final_m", np.inf) for run in runs])))
+
+
+def _print_runs(name: str, runs: Sequence[Figures], columns: Sequence[str], *more: str) -> None:
+    """A run that mapped nothing counts as infinitely far off, so that failing cannot improve a median."""
+    cells = []
+    for column in columns:
+        failure = [np.inf] if column in ("final_m", "live_m", "final_share", "live_share") else []
+        values = [run[column] for run in runs if column in run] + failure * runs.count({})
+        worst, form = min if column == "f_score" else max, FORMATS[column]
+        cells.append(f"{np.median(values):{form}} / {worst(values):{form}}" if values else "")
+    print_row([name, f"{runs.count({})} of {len(runs)}", *cells, *more])
+
+
+@cache
+def _scorer(tools: Path) -> Callable:
+    """In this process, since starting Python would cost a quarter of a run."""
+    return runpy.run_path(str(tools / "score.py"))["score_trajectory"]
+
+
+def _workers(count: int | None) -> ProcessPoolExecutor:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command sets it; only a new process obeys
+    os.environ["TQDM_DISABLE"] = "1"
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _prepare)
+
+
+def _prepare() -> None:
+    cv2.setNumThreads(1)
+    warm_up()
+
+
+def main() -> None:
+    names = list(scenarios(0))
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(names)}.")
+    parser.add_argument("table", choices=["recordings", "simulated"])
+    parser.add_argument("reference", type=Path, help=HELP)
+    parser.add_argument("--seeds", type=int, default=10, help="flights of each scenario")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help="scenarios")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="keeps the rendered flights, for the next run"
+    )
+    given = parser.parse_args()
+    if given.seeds < 1:
+        parser.error("--seeds must be 1 or more")
+    print("Each cell is the median / the worst.\n", flush=True)
+    if given.table == "recordings":
+        recordings(given.reference)
+        return
+    wanted = {*given.only, *(MAPPED[:1] if set(MAPPED) & set(given.only) else ())}
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Store(given.keep or Path(scratch))
+        simulated(given.reference / "tools", store, range(given.seeds), [n for n in names if n in wanted])
+
+
+if __name__ == "__main__":
+    main()
