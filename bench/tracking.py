@@ -1,4 +1,4 @@
-"""Track recordings or simulated flights many times with default settings, and print the median and the worst."""
+"""Track many starts or seeds with default settings, and print the median and the worst of each figure."""
 
 import argparse
 import dataclasses
