@@ -17,7 +17,7 @@ from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.measurements import Frame, ImuSample, OutsidePose
 from cairn_core.scan import Scan
 from cairn_tracking import trajectory
-from cairn_tracking.corrections import MOUNT_TURN_RAD, OFFSET_S
+from cairn_tracking.corrections import MOUNT_TURN_RAD
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.whole_flight import adjust_flight
@@ -70,7 +70,9 @@ def clean(stream):
 def test_a_flight_from_rest_is_tracked_in_metres_with_z_up(clean, flight, stream, tmp_path):
     assert clean.live_error_m(flight) < 0.04
     final = clean.finished(tmp_path)
-    stamps_ns, poses = trajectory.revised([leg.frames for _, leg in clean.keyframes], final.map_from_body)
+    stamps_ns, poses = trajectory.revised(
+        [leg.frames for _, leg in clean.keyframes], final.map_from_body, final.poses.segments
+    )
     truth_from_map, error_m = fit_to_flight(flight, stamps_ns, poses)
     assert error_m < 0.02
     assert truth_from_map[2, 2] > np.cos(np.radians(1.0))
@@ -121,7 +123,7 @@ def test_a_start_in_mid_air_finds_an_undeclared_time_offset_and_gyro_bias(stream
 
     run = Run([spoil(m) for m in stream if seconds(m) > 4.0])
     assert run.live_error_m(flight) < 0.06
-    assert run.finished(tmp_path).corrections[OFFSET_S] == pytest.approx(0.025, abs=0.002)
+    assert run.finished(tmp_path).offsets_s == pytest.approx(0.025, abs=0.002)
 
 
 def test_a_camera_mounted_two_degrees_off_its_calibration_is_found(stream, flight, tmp_path):
@@ -212,7 +214,7 @@ def test_finishing_undoes_a_large_undeclared_time_offset(stream, flight, tmp_pat
         [with_stamp(m, m.stamp_ns - round(offset_s * 1e9)) if isinstance(m, Frame) else m for m in stream]
     )
     final, stamps_ns = run.finished(tmp_path), np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
-    assert final.corrections[OFFSET_S] == pytest.approx(offset_s, abs=0.002)
+    assert final.offsets_s == pytest.approx(offset_s, abs=0.002)
     assert fit_to_flight(flight, stamps_ns, final.map_from_body)[1] < 0.02
 
 
@@ -223,7 +225,7 @@ def test_finishing_ties_two_rows_together_across_a_blackout(tmp_path):
     )
     final = run.finished(tmp_path)
     stamps_ns = np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
-    assert final.loops >= 2
+    assert final.ties >= 2
     assert fit_to_flight(tmp_path, stamps_ns, final.map_from_body)[1] < min(
         0.015, run.live_error_m(tmp_path) / 2
     )

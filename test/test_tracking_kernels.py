@@ -43,7 +43,7 @@ def random_state(rng):
 
 
 def nudged(state, axis, size):
-    return changed(state[None], size * np.eye(15)[axis][None])[0]
+    return changed(state[None], size * np.eye(16)[axis][None])[0]
 
 
 TIMES_S = np.arange(0, 1.1, 0.005)
@@ -68,11 +68,11 @@ def test_retracing_undoes_dead_reckoning():
 
 def test_imu_jacobians_match_finite_differences():
     rng, delta = np.random.default_rng(1), Delta(WAVING, 0, 400_000_000, np.zeros(6), NOISE)
-    before = changed(random_state(rng)[None], 0.01 * rng.normal(size=(1, 15)))[0]
-    after = changed(delta.predict(before)[None], 0.05 * rng.normal(size=(1, 15)))[0]
+    before = changed(random_state(rng)[None], 0.01 * rng.normal(size=(1, 16)))[0]
+    after = changed(delta.predict(before)[None], 0.05 * rng.normal(size=(1, 16)))[0]
     exact, step = delta.compare(before, after), 1e-6
-    moved = [delta.compare(nudged(before, k, step), after) for k in range(15)]
-    moved += [delta.compare(before, nudged(after, k, step)) for k in range(15)]
+    moved = [delta.compare(nudged(before, k, step), after) for k in range(16)]
+    moved += [delta.compare(before, nudged(after, k, step)) for k in range(16)]
     assert exact[:, :-1] == pytest.approx(
         np.transpose([m[:, -1] - exact[:, -1] for m in moved]) / step, abs=1e-4
     )
@@ -80,8 +80,8 @@ def test_imu_jacobians_match_finite_differences():
 
 def test_a_change_of_bias_needs_no_new_integration():
     state = random_state(np.random.default_rng(2))
-    state[15:] = [0.002, -0.003, 0.001, 0.05, -0.04, 0.03]
-    after = Delta(WAVING, 0, 10**9, state[15:], NOISE).predict(state)
+    state[15:21] = [0.002, -0.003, 0.001, 0.05, -0.04, 0.03]
+    after = Delta(WAVING, 0, 10**9, state[15:21], NOISE).predict(state)
     assert np.abs(Delta(WAVING, 0, 10**9, np.zeros(6), NOISE).compare(state, after)[:, -1]).max() < 2e-4
 
 
@@ -104,7 +104,7 @@ def test_rest_levels_a_tilted_state_and_stops_it():
     )
     reckoning.covariance[:3, :3] = 0.03**2 * np.eye(3)
     for _ in range(20):
-        reckoning.advance(Delta(still, 0, 50_000_000, reckoning.state[15:], NOISE))
+        reckoning.advance(Delta(still, 0, 50_000_000, reckoning.state[15:21], NOISE))
         reckoning.rest(still)
     assert rotation_of(reckoning.state)[2] == pytest.approx([0, 0, 1], abs=1e-3)
     assert np.abs(reckoning.state[VELOCITY]).max() < 2e-3
@@ -162,29 +162,28 @@ def test_eliminating_anchors_equals_the_schur_complement_of_the_full_problem():
     rng, nodes, count = np.random.default_rng(5), 4, 6
     points = rng.uniform([-2, -2, 4], [2, 2, 8], (count, 3))
     states = changed(
-        np.tile(make_state(np.eye(4), np.zeros(9)), (nodes, 1)), 0.1 * rng.normal(size=(nodes, 15))
+        np.tile(make_state(np.eye(4), np.zeros(9)), (nodes, 1)), 0.1 * rng.normal(size=(nodes, 16))
     )
     states[:, 9] += np.arange(nodes)
     sightings = np.zeros((count, nodes), SIGHTING)
     sightings["track"], sightings["node"] = np.mgrid[:count, :nodes]
     sightings["point"] = np.stack([seen_from(body, points)[0] for body in pose_of(states)], axis=1)
     sightings["point"] += 0.02 * SIGMA * rng.normal(size=(count, nodes, 2))  # where the loss is still square
-    sightings["flow_s"], sightings["row"] = (
-        rng.normal(size=(count, nodes, 2)),
-        rng.uniform(-0.5, 0.5, (count, nodes)),
-    )
+    sightings["by_rig"], sightings["growth"] = rng.normal(size=(count, nodes, 3, 2)), rng.uniform(size=3)
+    sightings["whitening"] = np.eye(2) + 0.3 * rng.normal(size=(count, nodes, 2, 2))
 
     def residuals(x):
-        changes = np.c_[x[5 : 5 + 6 * nodes].reshape(nodes, 6), np.zeros((nodes, 9))]
-        mount = MOUNT @ make_pose(Rotation.from_rotvec(x[2:5]).as_matrix(), np.zeros(3))
+        changes = np.c_[x[6 : 6 + 6 * nodes].reshape(nodes, 6), np.zeros((nodes, 10))]
+        mount = MOUNT @ make_pose(Rotation.from_rotvec(x[3:6]).as_matrix(), np.zeros(3))
         seen = [
             seen_from(body, x[-3 * count :].reshape(-1, 3), mount)[0]
             for body in pose_of(changed(states, changes))
         ]
-        late_s = x[0] + x[1] * sightings["row"][..., None]
-        return (np.stack(seen, axis=1) - sightings["point"] + late_s * sightings["flow_s"]).ravel() / SIGMA
+        misses = (np.stack(seen, axis=1) - sightings["point"]) * (1 + sightings["growth"] @ x[:3])[..., None]
+        misses += x[:3] @ sightings["by_rig"]
+        return (sightings["whitening"] @ misses[..., None]).ravel() / SIGMA
 
-    size = 5 + 6 * nodes
+    size = 6 + 6 * nodes
     best = least_squares(lambda p: residuals(np.r_[np.zeros(size), p]), points.ravel(), xtol=1e-14).x
     x = np.r_[np.zeros(size), best]
     jacobian = np.transpose([(residuals(x + d) - residuals(x - d)) / 2e-6 for d in 1e-6 * np.eye(len(x))])
@@ -194,14 +193,12 @@ def test_eliminating_anchors_equals_the_schur_complement_of_the_full_problem():
     )
 
     vision = Reprojection(sightings.ravel(), nodes, MOUNT, SIGMA)
-    reduced, hessian = vision.reduce(pose_of(states), np.zeros(5)), np.zeros((nodes + 1, 6, nodes + 1, 6))
+    reduced, hessian = vision.reduce(pose_of(states), np.zeros(6)), np.zeros((nodes + 1, 6, nodes + 1, 6))
     for (a, b), block in zip(vision.pairs, reduced.blocks, strict=True):
         hessian[a, :, b], hessian[b, :, a] = block, block.T
-    used = np.r_[:5, 6 : 6 + 6 * nodes]
-    hessian = hessian.reshape(6 * nodes + 6, -1)[np.ix_(used, used)]
-    assert hessian == pytest.approx(expected, abs=1e-3 * np.abs(expected).max())
+    assert hessian.reshape(size, size) == pytest.approx(expected, abs=1e-3 * np.abs(expected).max())
     gradient = jacobian[:, :size].T @ residuals(x)
-    assert reduced.gradient.ravel()[used] == pytest.approx(gradient, abs=2e-3 * np.abs(gradient).max())
+    assert reduced.gradient.ravel() == pytest.approx(gradient, abs=2e-3 * np.abs(gradient).max())
     depths_m = np.transpose([seen_from(body, points)[1] for body in pose_of(states)])
     assert 1 / reduced.anchors.inverse_depth == pytest.approx(depths_m.ravel(), rel=1e-3)
 

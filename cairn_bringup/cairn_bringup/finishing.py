@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,8 @@ from cairn_depth.depth import measure_flight
 from cairn_export.pictures import front_view
 from cairn_fusion.fusion import Fusion
 from cairn_tracking import trajectory
-from cairn_tracking.corrections import MOUNT_TURN_RAD, OFFSET_S
-from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed
+from cairn_tracking.corrections import MOUNT_TURN_RAD, corrected_lens
+from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed, stretches
 
 _MIN_SURFELS = 100
 _NOTABLE_YIELD = 0.15
@@ -45,7 +46,7 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
             raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
         final = adjust_flight(scan)
         posed = _write_trajectories(scan, final)
-        counts = _build_surface(scan, final.poses) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
+        counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
         report = _report(scan, final, counts, _warnings(scan, final, posed, counts), meter)
     with replacing(folder / files.REPORT) as path:
@@ -73,13 +74,17 @@ def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
 
 def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
     """Returns the number of frames that have a pose."""
-    frames, landed = [leg.frames for leg in scan.legs()], as_landed(scan)
+    frames, landed, unbroken = [leg.frames for leg in scan.legs()], as_landed(scan), stretches(scan)
     for segment, folder in _segment_folders(scan, final.poses).items():
         members = np.flatnonzero(final.poses.segments == segment)
         legs = [frames[index] for index in members]
         tables: dict[Path, tuple[np.ndarray, Pose]] = {
-            folder / files.TRAJECTORY: trajectory.revised(legs, final.map_from_body[members]),
-            folder / files.LANDED / files.TRAJECTORY: trajectory.revised(legs, landed.map_from_body[members]),
+            folder / files.TRAJECTORY: trajectory.revised(
+                legs, final.map_from_body[members], unbroken[members]
+            ),
+            folder / files.LANDED / files.TRAJECTORY: trajectory.revised(
+                legs, landed.map_from_body[members], unbroken[members]
+            ),
             folder / files.LIVE_TRAJECTORY: trajectory.as_published(legs),
         }
         for target, table in tables.items():
@@ -88,11 +93,14 @@ def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
     return sum(map(len, frames))
 
 
-def _build_surface(scan: Scan, poses: KeyframePoses) -> dict:
+def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
     """Stereo runs again: depth measured between the flown poses carries their errors."""
-    fusion = Fusion(stored_settings(scan, "fusion"))
+    fusion, poses = Fusion(stored_settings(scan, "fusion")), final.poses
+    camera = corrected_lens(scan.rig().camera, final.corrections)
     fusion.set_poses(poses)
-    frames = measure_flight(scan.keyframe, poses, stored_settings(scan, "depth"))
+    frames = measure_flight(
+        lambda index: replace(scan.keyframe(index), camera=camera), poses, stored_settings(scan, "depth")
+    )
     pixels = 0
     for frame in tqdm(frames, total=len(poses), desc="Finishing", unit=" keyframes", disable=None):
         fusion.integrate(frame)
@@ -151,9 +159,10 @@ def _report(scan: Scan, final: AdjustedFlight, counts: dict, warnings: list[str]
         "keyframes": len(final.poses),
         "surfels": counts["surfels"],
         "samples": counts["samples"],
-        "loops": final.loops,
+        "loops": tracking["loops"],
+        "ties": final.ties,
         "segments": len(np.unique(final.poses.segments)),
-        "time_offset_s": float(final.corrections[OFFSET_S]),
+        "time_offset_s": float(np.median(final.offsets_s)),
         "warnings": warnings,
         "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
     }

@@ -17,6 +17,7 @@ OBSERVATION = np.dtype(
         ("track", "<i8"),
         ("pixel", "<f4", 2),  # in the keyframe's photo, distorted
         ("flow_px_s", "<f4", 2),
+        ("sharpness", "<f4", (2, 2)),  # scales its error in pixels to that of a usual corner
         ("depth_m", "<f4"),  # of the track's anchor, along z; NaN where it has none yet
         ("sigma_m", "<f4"),
     ]

@@ -1,10 +1,11 @@
 """The joint adjustment of keyframes' states and the rig's corrections. Start, window and finish all use it.
 
-The unknowns are the corrections, and then a 15-number change for each node.
+The unknowns are the corrections, and then a 16-number change for each node. Those of GNSS and barometer
+follow, where they take part.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
-from cairn_tracking.corrections import CORRECTIONS, SIGMAS
+from cairn_tracking.corrections import CORRECTIONS, LENS, LENS_SIGMAS, OFFSET_SIGMA_S, SIGMAS
+from cairn_tracking.draft import Draft, exposure_poses, rates
 from cairn_tracking.inertial import Delta
+from cairn_tracking.navigation import Navigation
 from cairn_tracking.reprojection import Anchors, Reprojection
-from cairn_tracking.state import CHANGE, VELOCITY, change_between, changed, pose_of, rotation_of
+from cairn_tracking.state import BIASES, CHANGE, VELOCITY, change_between, changed, pose_of, rotation_of
 
 OUTLIER_SIGMAS = 4.0
 
@@ -26,13 +29,13 @@ _MOST_DENSE_NODES = 60
 @dataclass(frozen=True)
 class Estimate:
     corrections: np.ndarray
-    states: np.ndarray  # (nodes, 21)
+    states: np.ndarray  # (nodes, 22)
+    sensors: np.ndarray = field(default_factory=lambda: np.empty(0))  # Navigation's unknowns
 
     def moved(self, step: np.ndarray) -> "Estimate":
-        return Estimate(
-            self.corrections + step[:CORRECTIONS],
-            changed(self.states, step[CORRECTIONS:].reshape(-1, CHANGE)),
-        )
+        end = len(step) - len(self.sensors)
+        states = changed(self.states, step[CORRECTIONS:end].reshape(-1, CHANGE))
+        return Estimate(self.corrections + step[:CORRECTIONS], states, self.sensors + step[end:])
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,17 @@ class Prior:
     gradient: np.ndarray
 
     @staticmethod
-    def at_start(state: np.ndarray, corrections: np.ndarray) -> "Prior":
+    def at_start(state: np.ndarray, corrections: np.ndarray, free_lens: bool = False) -> "Prior":
         """Pins what nothing can observe, position and heading, and says what biases and rigs are usual."""
-        sigmas = [*SIGMAS, *[np.inf] * 3, *[1e-3] * 3, *[np.inf] * 3, *[0.05] * 3, *[0.15] * 3]
-        hessian = np.diag(np.array(sigmas) ** -2.0)
+        sigmas = np.array([*SIGMAS, *np.repeat([np.inf, 1e-3, np.inf, 0.05, 0.15], 3), OFFSET_SIGMA_S])
+        sigmas[LENS] = LENS_SIGMAS if free_lens else sigmas[LENS]
+        hessian = np.diag(sigmas**-2.0)
         up_body = rotation_of(state)[2]
         hessian[CORRECTIONS : CORRECTIONS + 3, CORRECTIONS : CORRECTIONS + 3] = (
             np.outer(up_body, up_body) / 1e-3**2
         )
-        unbiased = np.concatenate([state[: VELOCITY.stop], np.zeros(6)])
+        unbiased = state.copy()
+        unbiased[BIASES] = 0.0
         return Prior(Estimate(corrections, unbiased[None]), hessian, np.zeros(len(hessian)))
 
     def offset(self, estimate: Estimate) -> np.ndarray:
@@ -69,6 +74,15 @@ class Linearised:
     anchors: Anchors
     imu_misfit: float  # the IMU's residuals in sigmas, RMS
 
+    def sigmas(self, directions: np.ndarray) -> np.ndarray:
+        """Of (unknowns, K) linear functions of the unknowns."""
+        spread = _solve(self.hessian, directions, 0.0)
+        return (
+            np.full(directions.shape[1], np.inf)
+            if spread is None
+            else np.sqrt(np.abs((directions * spread).sum(0)))
+        )
+
     def without_first_node(self) -> Prior:
         """What the rest must remember of it."""
         gone = np.zeros(len(self.gradient), bool)
@@ -81,15 +95,22 @@ class Linearised:
 
 
 class Adjustment:
-    def __init__(self, prior: Prior, deltas: Sequence[Delta], at_rest: Sequence[bool], vision: Reprojection):
-        """`deltas[n]` joins node n to the next. Both it and `at_rest` may stop short of the last node."""
+    def __init__(self, prior: Prior, drafts: Sequence[Draft], deltas: Sequence[Delta], vision: Reprojection):
+        """`deltas[n]` joins node n to the next. They may stop short of the last node; so does rest, then."""
         self._prior, self._deltas, self._vision = prior, deltas, vision
-        self._resting = np.flatnonzero(at_rest)
-        self._whitening = np.array([delta.whitening for delta in deltas])
+        self._offsets_s, self._gyro = (
+            np.array([[d.offset_s for d in drafts]]).T,
+            np.array([d.gyro for d in drafts]),
+        )
+        resting = drafts if len(deltas) == len(drafts) - 1 else drafts[: len(deltas)]
+        self._resting = np.flatnonzero([draft.at_rest for draft in resting])
+        self._whitening = np.array(
+            [d.whitening * after.linked for d, after in zip(deltas, drafts[1:], strict=False)]
+        )
 
         firsts = CORRECTIONS + CHANGE * np.arange(vision.nodes)
-        # The corrections' block is padded to six with zeros, which may land anywhere.
-        self._vision_columns = np.vstack([np.arange(6) % CORRECTIONS, firsts[:, None] + np.arange(6)])
+        # A node's pose and time offset. The corrections' block is padded with a zero, which may land anywhere.
+        self._vision_columns = np.vstack([np.arange(7) % 6, firsts[:, None] + [*range(6), CHANGE - 1]])
         self._imu_columns = firsts[: len(deltas), None] + np.arange(2 * CHANGE)
         self._rest_columns = (firsts[self._resting, None] + np.arange(6, 9)).reshape(-1, 1)
         self._prior_columns = np.arange(len(prior.gradient))[None]
@@ -100,23 +121,15 @@ class Adjustment:
         # The Hessian is built as U + U', so blocks that are their own mirror image count half.
         self._vision_share = np.where(vision.pairs[:, 0] == vision.pairs[:, 1], 0.5, 1.0)[:, None, None]
 
-    def solve(self, estimate: Estimate, rounds: int, enough: float = 1.0) -> Linearised:
-        """Levenberg-Marquardt, until a step promises to lower the cost by less than `enough`."""
-        best, damping = self.linearise(estimate), 1e-10
-        for _ in range(rounds):
-            step = _solve(best.hessian, -best.gradient, damping)
-            if step is not None and -step @ best.gradient < enough:
-                break
-            trial = None if step is None else self.linearise(best.estimate.moved(step))
-            if trial is not None and trial.cost < best.cost:
-                best, damping = trial, damping / 10
-            else:
-                damping = max(damping * 30, 1e-7)
-        return best
-
     def linearise(self, estimate: Estimate) -> Linearised:
         states, prior = estimate.states, self._prior
-        seen = self._vision.reduce(pose_of(states), estimate.corrections)
+        moving = rates(states, self._gyro)
+        seen = self._vision.reduce(exposure_poses(states, self._offsets_s, moving), estimate.corrections)
+        # A change of the offset moves a camera along its path.
+        by_change = np.tile(np.eye(6, 7), (len(states) + 1, 1, 1))
+        by_change[1:, :, 6] = moving
+        left, right = by_change[self._vision.pairs.T]
+        blocks = left.swapaxes(1, 2) @ (seen.blocks * self._vision_share) @ right
         felt = self._whitening @ np.array([d.compare(*states[n : n + 2]) for n, d in enumerate(self._deltas)])
         felt = felt.swapaxes(1, 2) @ felt
         creep = states[self._resting, VELOCITY].ravel() / _REST_SIGMA_M_S
@@ -125,10 +138,10 @@ class Adjustment:
 
         cost = seen.cost + felt[:, -1, -1].sum() + creep @ creep + offset @ (prior.gradient + pull)
         columns = (self._vision_columns, self._imu_columns, self._rest_columns, self._prior_columns)
-        slopes = (seen.gradient, felt[:, :-1, -1], creep / _REST_SIGMA_M_S, pull)
+        slopes = (seen.gradient[:, None] @ by_change, felt[:, :-1, -1], creep / _REST_SIGMA_M_S, pull)
         gradient = np.bincount(_joined(columns), _joined(slopes), self._size)
         rest = np.full(len(creep), 0.5 / _REST_SIGMA_M_S**2)
-        values = _joined((seen.blocks * self._vision_share, felt[:, :-1, :-1] / 2, rest, prior.hessian / 2))
+        values = _joined((blocks, felt[:, :-1, :-1] / 2, rest, prior.hessian / 2))
         if len(states) <= _MOST_DENSE_NODES:
             upper = np.bincount(self._cells, values, self._size**2).reshape(self._size, self._size)
         else:
@@ -138,6 +151,40 @@ class Adjustment:
         return Linearised(
             estimate, cost, upper + upper.T, gradient, seen.anchors, np.sqrt(felt[:, -1, -1].mean() / 9)
         )
+
+
+def with_navigation(solved: Linearised, navigation: Navigation) -> Linearised:
+    estimate, own = solved.estimate, len(solved.estimate.sensors)
+    cost, residuals, jacobian = navigation.compare(pose_of(estimate.states), estimate.sensors)
+    pose_columns = CORRECTIONS + CHANGE * np.arange(len(estimate.states))[:, None] + np.arange(6)
+    columns, size = (
+        np.r_[pose_columns.ravel(), len(solved.gradient) + np.arange(own)],
+        len(solved.gradient) + own,
+    )
+    jacobian = scipy.sparse.csr_array(
+        (jacobian.data, columns[jacobian.indices], jacobian.indptr), (len(residuals), size)
+    )
+    hessian = scipy.sparse.csc_array(solved.hessian)
+    hessian.resize(size, size)
+    gradient = np.pad(solved.gradient, (0, own)) + jacobian.T @ residuals
+    return replace(
+        solved, cost=solved.cost + cost, hessian=hessian + jacobian.T @ jacobian, gradient=gradient
+    )
+
+
+def solve(linearise: Callable[[Estimate], Linearised], estimate: Estimate, rounds: int) -> Linearised:
+    """Levenberg-Marquardt, until a step promises to lower the cost by less than one."""
+    best, damping = linearise(estimate), 1e-10
+    for _ in range(rounds):
+        step = _solve(best.hessian, -best.gradient, damping)
+        if step is not None and -step @ best.gradient < 1.0:
+            break
+        trial = None if step is None else linearise(best.estimate.moved(step))
+        if trial is not None and trial.cost < best.cost:
+            best, damping = trial, damping / 10
+        else:
+            damping = max(damping * 30, 1e-7)
+    return best
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:

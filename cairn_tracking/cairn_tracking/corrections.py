@@ -1,22 +1,33 @@
-"""What tracking finds out about the rig: five numbers that every adjustment refines."""
+"""What tracking finds out about the camera: six numbers that the adjustments refine."""
+
+import dataclasses
 
 import numpy as np
 
+from cairn_core.camera import Camera
 from cairn_core.geometry import Pose, make_pose
 from cairn_tracking.small import exp
 
-OFFSET_S = 0  # IMU clock minus camera clock
-READOUT_S = 1  # of a rolling shutter, from the top row to the bottom
-MOUNT_TURN_RAD = slice(2, 5)  # of the camera about its own axes, from its calibration
-CORRECTIONS = 5
+READOUT_S = 0  # of a rolling shutter, from the top row to the bottom
+FOCAL, DISTORTION = 1, 2  # a share of the focal length, and what is added to the first radial term
+LENS = slice(1, 3)
+MOUNT_TURN_RAD = slice(3, 6)  # of the camera about its own axes, from its calibration
+CORRECTIONS = 6
 
-# How far a rig is expected to be from its calibration.
-SIGMAS = (0.03, 0.01, 0.01, 0.01, 0.01)
-
-
-def as_calibrated(time_offset_s: float) -> np.ndarray:
-    return np.array([time_offset_s, 0.0, 0.0, 0.0, 0.0])
+# How far a rig is expected to be from its calibration. A window is too short to show the lens.
+SIGMAS = (0.015, 1e-6, 1e-6, 0.01, 0.01, 0.01)
+LENS_SIGMAS = (0.02, 0.03)
+OFFSET_SIGMA_S = 0.05
 
 
 def corrected_mount(body_from_camera: Pose, corrections: np.ndarray) -> Pose:
     return body_from_camera @ make_pose(exp(corrections[MOUNT_TURN_RAD].copy()), np.zeros(3))
+
+
+def corrected_lens(camera: Camera, corrections: np.ndarray) -> Camera:
+    lens, growth = camera.pinhole, 1 + float(corrections[FOCAL])
+    return Camera(
+        dataclasses.replace(lens, fx=lens.fx * growth, fy=lens.fy * growth),
+        camera.model,
+        (camera.distortion[0] + float(corrections[DISTORTION]), *camera.distortion[1:]),
+    )

@@ -8,22 +8,13 @@ from cairn_tracking.state import ACCEL_BIAS, CHANGE, GYRO_BIAS, VELOCITY, change
 
 # Of velocity, and of one frame's mean gyro and accelerometer readings.
 _REST_SIGMAS = np.repeat([0.01, 0.005, 0.1], 3)
-_QUIET_GYRO_RAD_S, _QUIET_ACCEL_M_S2 = 0.015, 0.25
-
-
-def is_quiet(imu: np.ndarray) -> bool:
-    """A steady glide is quiet too, so rest also needs a still image."""
-    if len(imu) < 5:
-        return False
-    gyro, accel = imu["gyro_rad_s"].std(axis=0).max(), imu["accel_m_s2"].std(axis=0).max()
-    return bool(gyro < _QUIET_GYRO_RAD_S and accel < _QUIET_ACCEL_M_S2)
 
 
 class DeadReckoning:
     def __init__(self, state: np.ndarray, motion_covariance: np.ndarray):
         """Starts at a keyframe, whose pose counts as exact because the anchors hang from it."""
         self.state, self.covariance = state, 1e-9 * np.eye(CHANGE)
-        self.covariance[6:, 6:] = motion_covariance
+        self.covariance[6:15, 6:15] = motion_covariance
 
     def advance(self, delta: Delta) -> None:
         after = delta.predict(self.state)
@@ -42,12 +33,16 @@ class DeadReckoning:
         narrowed = np.linalg.solve(np.eye(6) + pose_covariance @ information, pose_covariance)
         self._change(gain @ pose_change, gain @ (pose_covariance - narrowed) @ gain.T)
 
+    def jump(self, pose_change: np.ndarray) -> None:
+        """Take a pose that says nothing of velocity and biases."""
+        self._change(np.pad(pose_change, (0, CHANGE - 6)), np.zeros((CHANGE, CHANGE)))
+
     def rest(self, imu: np.ndarray) -> None:
         """At rest velocity is zero, the gyro reads its bias, and the accelerometer shows the tilt."""
         up_body = -GRAVITY @ rotation_of(self.state)
         expected = [self.state[VELOCITY], self.state[GYRO_BIAS], up_body + self.state[ACCEL_BIAS]]
         measured = [np.zeros(3), imu["gyro_rad_s"].mean(axis=0), imu["accel_m_s2"].mean(axis=0)]
-        jacobian = np.eye(CHANGE)[6:]
+        jacobian = np.eye(CHANGE)[6:15]
         jacobian[6:, :3] = hat(up_body)
         linked = jacobian @ self.covariance
         gain = np.linalg.solve(linked @ jacobian.T + np.diag(_REST_SIGMAS**2), linked).T

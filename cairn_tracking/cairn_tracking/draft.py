@@ -1,17 +1,23 @@
 """A keyframe while tracking still works on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from cairn_core.geometry import Pose, row_from_pose
 from cairn_core.records import FRAME_POSE
 from cairn_tracking.inertial import Delta
+from cairn_tracking.state import CHANGE, GYRO_BIAS, OFFSET_S, VELOCITY, changed, pose_of
+
+MOST_RESTING_FRAMES = 2000  # of a wait on the ground, kept for the trajectory
+
+_RATE_SPAN_NS = 20_000_000
 
 
 @dataclass
 class FramePose:
     stamp_ns: int
+    offset_s: float  # what was added to the camera's stamp
     previous_from_body: Pose  # see Leg
     live_map_from_body: Pose | None
 
@@ -28,8 +34,14 @@ class Draft:
     pressure: np.ndarray
     state: np.ndarray
     at_rest: bool = False
+    linked: bool = True  # to the draft before, by the IMU
+    noise: np.ndarray = field(init=False)  # the IMU's densities during its leg
     delta: Delta | None = None  # from the draft before
     index: int | None = None  # in the scan, once its pose is confirmed
+    gyro: np.ndarray = field(init=False)  # the reading at its stamp
+
+    def __post_init__(self) -> None:
+        self.gyro = latest_gyro(self.imu, self.stamp_ns)
 
     def frame_table(self) -> np.ndarray:
         table = np.empty(len(self.frames), FRAME_POSE)
@@ -40,3 +52,21 @@ class Draft:
         table["live_map_from_body"] = np.nan
         table["live_map_from_body"][published] = row_from_pose(np.array([p for p in live if p is not None]))
         return table
+
+
+def latest_gyro(imu: np.ndarray, stamp_ns: int) -> np.ndarray:
+    """Averaged over a rotor's turn or two."""
+    recent = imu["gyro_rad_s"][np.searchsorted(imu["stamp_ns"], stamp_ns - _RATE_SPAN_NS) :]
+    return recent.sum(axis=0) / max(len(recent), 1)
+
+
+def rates(states: np.ndarray, gyro: np.ndarray) -> np.ndarray:
+    """(N, 6): how fast each pose changes."""
+    return np.hstack([gyro - states[:, GYRO_BIAS], states[:, VELOCITY]])
+
+
+def exposure_poses(states: np.ndarray, stamped_offsets_s: np.ndarray, rates: np.ndarray) -> Pose:
+    """The bodies when the photos were taken: off the stamps by the error of the (N, 1) offsets they were given."""
+    changes = np.zeros((len(states), CHANGE))
+    changes[:, :6] = rates * (states[:, OFFSET_S, None] - stamped_offsets_s)
+    return pose_of(changed(states, changes))

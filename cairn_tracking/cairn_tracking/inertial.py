@@ -1,13 +1,11 @@
 """IMU preintegration on the manifold (Forster et al. 2017), with the biases' walk in its covariance."""
 
-import dataclasses
 from functools import cached_property
 
 import numpy as np
 
 from cairn_core.geometry import GRAVITY_M_S2
 from cairn_core.jit import kernel
-from cairn_core.rig import ImuNoise
 from cairn_tracking.small import (
     add_block,
     apply,
@@ -24,23 +22,24 @@ from cairn_tracking.state import BIASES, CHANGE, POSITION, VELOCITY, rotation_in
 
 GRAVITY = np.array([0.0, 0.0, -GRAVITY_M_S2])
 
-# Data sheets describe an IMU on a bench. Under propellers it is never better than this.
-NOISE_FLOOR = ImuNoise(2.5e-4, 1.6e-2, 3e-5, 1e-3)
-
-
-def densities(declared: ImuNoise) -> np.ndarray:
-    return np.maximum(dataclasses.astuple(declared), dataclasses.astuple(NOISE_FLOOR))
+_OFFSET_WALK_S_RTHZ = 3e-4
+_WARMING = 10.0  # how much faster biases wander on the ground, where the IMU warms or cools
 
 
 class Delta:
-    """What the IMU felt between two moments, in the body's frame at the first."""
+    """What the IMU felt between two moments, in the body's frame at the first.
+
+    If the samples begin late, the body is taken to have stood still until then.
+    """
 
     def __init__(self, imu: np.ndarray, start_ns: int, end_ns: int, biases: np.ndarray, noise: np.ndarray):
+        idle_ns = min(max(int(imu["stamp_ns"][0]), start_ns), end_ns) - start_ns
+        start_ns += idle_ns
         self.duration_s, self.biases = (end_ns - start_ns) * 1e-9, biases.copy()
         times_s = (imu["stamp_ns"] - start_ns) * 1e-9
         readings = np.hstack([imu["gyro_rad_s"], imu["accel_m_s2"]]) - biases
         self.rotation, self.shift, self._transition, self.covariance = _integrate(
-            times_s, readings, self.duration_s, noise
+            times_s, readings, self.duration_s, idle_ns * 1e-9, noise
         )
 
     def predict(self, state: np.ndarray) -> np.ndarray:
@@ -60,7 +59,7 @@ class Delta:
         return before
 
     def compare(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """(15, 31): the residual's Jacobian for a change of each state, then the residual itself."""
+        """(16, 33): the residual's Jacobian for a change of each state, then the residual itself."""
         bias_change = before[BIASES] - self.biases
         return _compare(
             before, after, self.duration_s, self.rotation, self.shift, self._transition, bias_change
@@ -75,12 +74,15 @@ class Delta:
 
 @kernel
 def _integrate(
-    times_s: np.ndarray, readings: np.ndarray, duration_s: float, noise: np.ndarray
+    times_s: np.ndarray, readings: np.ndarray, duration_s: float, idle_s: float, noise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The midpoint rule on readings joined by straight lines, and held beyond the first and last."""
     rotation, shift, unit = identity(3), np.zeros(6), identity(3)
     transition, covariance = identity(CHANGE), np.zeros((CHANGE, CHANGE))
     half_turn, force, count = np.empty(3), np.empty(3), len(times_s)
+    for i in range(6):
+        covariance[9 + i, 9 + i] = (_WARMING * noise[2 + i // 3]) ** 2 * idle_s
+    covariance[15, 15] = _OFFSET_WALK_S_RTHZ**2 * (idle_s + duration_s)
     for n in range(count + 1):
         start_s = 0.0 if n == 0 else max(times_s[n - 1], 0.0)
         step_s = (duration_s if n == count else min(times_s[n], duration_s)) - start_s

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from cairn_core.records import DepthFrame, ModelView
 from cairn_tracking.draft import Draft
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
@@ -16,6 +17,8 @@ class Odometer(Protocol):
     turn_rate_rad_s: np.ndarray
     metric: bool  # whether the state is in metres yet
     confirmed: bool  # whether anything but the IMU vouches for the newest frame
+    parked: bool  # whether it has stood still since the last keyframe, so that nothing need be kept
+    keyframe_due: bool
 
     @property
     def state(self) -> np.ndarray:
@@ -27,6 +30,11 @@ class Odometer(Protocol):
     def correct(self, tracks: Tracks) -> None: ...
 
     def add_keyframe(self, draft: Draft, tracks: Tracks) -> None: ...
+
+    @property
+    def lacks_anchors(self) -> bool: ...
+
+    def learn(self, depth: DepthFrame | ModelView, tracks: Tracks) -> None: ...
 
     def advice(self) -> str: ...
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cairn_core.geometry import interpolate, invert
+from cairn_core.records import DepthFrame, ModelView
 from cairn_tracking.draft import Draft
 from cairn_tracking.odometer import NOT_MOVED
 from cairn_tracking.samples import Samples
@@ -23,6 +24,7 @@ class Outside:
         self._settings, self._poses, self._stamp_ns = settings, poses, 0
         self.window = window
         self.metric, self.confirmed = True, False  # nothing is sent until the poses have moved
+        self.parked = self.keyframe_due = self.lacks_anchors = False
         self.state, self.turn_rate_rad_s = make_state(np.eye(4), np.zeros(9)), np.zeros(3)
 
     def predict(self, stamp_ns: int) -> np.ndarray:
@@ -55,6 +57,9 @@ class Outside:
         _, track, counts = np.unique(window.sightings["track"], return_inverse=True, return_counts=True)
         anchors.inverse_depth_sigma[counts[track] < _MIN_SIGHTINGS] = np.inf
         window.take_anchors(anchors)
+
+    def learn(self, depth: DepthFrame | ModelView, tracks: Tracks) -> None:
+        """Anchors do not move outside poses, so none are missed."""
 
     def advice(self) -> str:
         return "" if self.confirmed else NOT_MOVED

@@ -16,6 +16,8 @@ MAX_STRETCH = 1.7
 
 _MIN_CORRELATION = 0.8
 _MAX_SHIFT_PX = 2.0
+_NOISE_MISMATCH = 0.01  # what a patch's correlation loses to the image's noise alone
+_COMMON_SHARE = 0.3  # of a usual corner's variance, which no patch is sharp enough to escape
 _PIXELS = (2 * RADIUS + 1) ** 2
 
 
@@ -48,12 +50,22 @@ def prepare(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def settle(grey: np.ndarray, templates: np.ndarray, solvers: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    """Align the warps in place. Returns which of them match, near where they began."""
+    """Align the warps in place. Returns correlations; 0 unless they match, near where they began."""
     began = warps[:, :, 2].copy()
-    good = align(grey, templates, solvers, warps) > _MIN_CORRELATION
-    good &= np.hypot(*(warps[:, :, 2] - began).T) < _MAX_SHIFT_PX
+    correlations = align(grey, templates, solvers, warps)
+    good = (correlations > _MIN_CORRELATION) & (np.hypot(*(warps[:, :, 2] - began).T) < _MAX_SHIFT_PX)
     stretch = np.linalg.norm(warps[:, :, :2], axis=1)
-    return good & (stretch.max(axis=1) < MAX_STRETCH) & (stretch.min(axis=1) > 1 / MAX_STRETCH)
+    return correlations * (
+        good & (stretch.max(axis=1) < MAX_STRETCH) & (stretch.min(axis=1) > 1 / MAX_STRETCH)
+    )
+
+
+def sharpness(solvers: np.ndarray, shapes: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+    """(N, 2, 2), see OBSERVATION. An edge places itself only across, and a patch that has changed, badly."""
+    steps = shapes @ solvers[:, 2::3]
+    spread = (steps @ steps.swapaxes(1, 2)) * (_NOISE_MISMATCH + 1 - correlations)[:, None, None]
+    usual = np.median(np.sqrt(np.linalg.det(spread))) if len(spread) else 1.0
+    return np.linalg.inv(np.linalg.cholesky(_COMMON_SHARE * np.eye(2) + (1 - _COMMON_SHARE) * spread / usual))
 
 
 @kernel

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from cairn_core.geometry import GRAVITY_M_S2
+from cairn_core.geometry import GRAVITY_M_S2, Pose
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Linearised
 from cairn_tracking.corrections import MOUNT_TURN_RAD
 from cairn_tracking.state import ACCEL_BIAS, GYRO_BIAS, VELOCITY
 
 DISAGREE = "the camera and the IMU disagree about the motion"
 REMEDY = "Check the camera-IMU transform and its direction, the lens, the clocks and the gyro's unit (rad/s)."
+AIMED_AWAY = "The camera faces the"
 
+_MAX_AIM_RAD = 0.9  # above or below the horizon
 _MAX_SPEED_M_S = 40.0
 _MAX_GYRO_BIAS_RAD_S = 0.25
 _MAX_ACCEL_BIAS_M_S2 = 1.0
@@ -34,6 +36,14 @@ def objection(solved: Linearised, starting: bool) -> str:
         np.count_nonzero(errors > OUTLIER_SIGMAS) / max(len(errors), 1) / _MAX_OUTLIER_SHARE,
     )
     return "" if all(measure < leeway for measure in measures) else DISAGREE
+
+
+def aim_advice(imu: np.ndarray, body_from_camera: Pose) -> str:
+    up = imu["accel_m_s2"].sum(axis=0)
+    rise = up @ body_from_camera[:3, 2]
+    if abs(rise) <= np.sin(_MAX_AIM_RAD) * np.linalg.norm(up):
+        return ""
+    return f"{AIMED_AWAY} {'sky' if rise > 0 else 'ground'}. Point it at the wall, and tracking starts by itself."
 
 
 def gravity_advice(imu: np.ndarray) -> str:

@@ -38,20 +38,24 @@ def locate(
     predicted: np.ndarray,
     covariance: np.ndarray,
     body_from_camera: Pose,
-    sigma: float,
+    sigma: float | np.ndarray,
 ) -> Fix | None:
-    """Accepts on evidence, never on the size of the correction: a cap would lock a drift in."""
+    """Accepts on evidence, never on the size of the correction: a cap would lock a drift in.
+
+    `sigma` is the points' noise, for all or for each.
+    """
     tracks, known, seen = np.intersect1d(anchors.tracks, tracks, assume_unique=True, return_indices=True)
     voters = anchors.depths.have_depth()[known]
     if np.count_nonzero(voters) < _MIN_AGREEING:
         return None
     depths = anchors.depths
     table = np.column_stack([anchors.points, depths.inverse_depth, depths.inverse_depth_sigma])[known]
-    points, errors = points[seen], np.empty(len(tracks))
+    points = np.column_stack([points, np.broadcast_to(sigma, len(points))])[seen]
+    errors = np.empty(len(tracks))
     stiffness, change = np.linalg.inv(covariance), np.zeros((1, CHANGE))
     for _ in range(10):
         camera = pose_of(changed(predicted[None], change)[0]) @ body_from_camera
-        normal = _linearise(table, anchors.odom_from_camera, points, camera, body_from_camera, sigma, errors)
+        normal = _linearise(table, anchors.odom_from_camera, points, camera, body_from_camera, errors)
         information, gradient = normal[:, :6], normal[:, 6] + stiffness @ change[0, :6]
         step = np.linalg.solve(information + stiffness, -gradient)
         change[0, :6] += step
@@ -70,7 +74,6 @@ def _linearise(
     points: np.ndarray,
     camera: np.ndarray,
     mount: np.ndarray,
-    sigma: float,
     errors: np.ndarray,
 ) -> np.ndarray:
     """(6, 7): the Hessian, then the gradient."""
@@ -87,7 +90,7 @@ def _linearise(
                 point[i] += camera[k, i] * along
         x, y, z = point[0], point[1], max(point[2], 1e-3)
         # Two sightings' noise, and the anchor's own as far as the baseline shows it.
-        spread = math.sqrt(2.0 * sigma**2 + baseline_m2 * anchors[n, 3] ** 2)
+        spread = math.sqrt(2.0 * points[n, 2] ** 2 + baseline_m2 * anchors[n, 3] ** 2)
         errors[n] = math.hypot(x / z - points[n, 0], y / z - points[n, 1]) / spread
         weight = math.sqrt(_HUBER_SIGMAS / max(errors[n], _HUBER_SIGMAS)) / spread if z > 0.05 else 0.0
         for axis in range(2):

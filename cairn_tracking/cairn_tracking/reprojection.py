@@ -12,8 +12,8 @@ import numpy as np
 
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
-from cairn_tracking.corrections import CORRECTIONS, corrected_mount
-from cairn_tracking.sightings import on_time
+from cairn_tracking.corrections import corrected_mount
+from cairn_tracking.sightings import corrected
 
 _CAUCHY_SIGMAS = 2.0
 _BEHIND_SIGMAS = 100.0  # the error charged to a camera that an anchor lies behind
@@ -51,7 +51,9 @@ class Reprojection:
         self._sightings, self._body_from_camera, self._sigma = sightings, body_from_camera, sigma
         self.nodes, self._nodes = nodes, sightings["node"].copy()
         self._starts = np.flatnonzero(np.diff(sightings["track"], prepend=-1, append=-2))
-        self._by_timing = np.column_stack([sightings["flow_s"], sightings["row"]])
+        self._whitening, self._told = sightings["whitening"] / sigma, sightings["told"].copy()
+        by_rig = self._whitening @ sightings["by_rig"].swapaxes(1, 2)
+        self._by_rig = np.concatenate([by_rig, sightings["growth"][:, None]], axis=1)
         self._slots = _number_pairs(self._starts, self._nodes, nodes)
         self.pairs = np.argwhere(self._slots >= 0)
 
@@ -59,11 +61,14 @@ class Reprojection:
         blocks, gradient = np.zeros((len(self.pairs), 6, 6)), np.zeros((len(self._slots), 6))
         found = np.zeros((3, len(self._nodes)))
         mount = corrected_mount(self._body_from_camera, corrections)
+        points, size = corrected(self._sightings, corrections)
         cost = _reduce(
             self._starts,
             self._nodes,
-            on_time(self._sightings, corrections),
-            self._by_timing,
+            points,
+            self._whitening * size[:, None, None],
+            self._by_rig,
+            self._told,
             odom_from_body @ mount,
             mount,
             self._sigma,
@@ -100,7 +105,9 @@ def _reduce(
     starts: np.ndarray,
     nodes: np.ndarray,
     points: np.ndarray,
-    by_timing: np.ndarray,
+    whitening: np.ndarray,
+    by_rig: np.ndarray,
+    told: np.ndarray,
     cameras: np.ndarray,
     body_from_camera: np.ndarray,
     sigma: float,
@@ -116,15 +123,16 @@ def _reduce(
     for track in range(len(starts) - 1):
         first, count = starts[track], starts[track + 1] - starts[track]
         if count < 2:
-            found[2, first] = _INVERSE_DEPTH_SIGMA
+            found[1, first] = told[first, 0]
+            found[2, first] = 1.0 / told[first, 1] if told[first, 1] else _INVERSE_DEPTH_SIGMA
             continue
-        seen = points[first : first + count]
+        seen, weights, known = points[first : first + count], whitening[first:], told[first:]
         _relate(cameras, nodes[first : first + count], views)
         _guess_anchor(views, seen, sigma, anchor)
         for _ in range(2):
-            _linearise(views, seen, anchor, sigma, rows, normal, found[0, first:])
+            _linearise(views, seen, weights, known, anchor, rows, normal, found[0, first:])
             _step_anchor(normal, anchor)
-        cost += _linearise(views, seen, anchor, sigma, rows, normal, found[0, first:])
+        cost += _linearise(views, seen, weights, known, anchor, rows, normal, found[0, first:])
         depth_sigma = 1.0 / normal[2, 2]
         if anchor[2] <= 0.0:  # held at infinity, so its depth is not free to be eliminated
             normal[2, 2], normal[2, 3] = np.inf, 0.0
@@ -138,10 +146,10 @@ def _reduce(
             for axis in range(2):
                 row = rows[n, axis]
                 pose_jacobian(row[4:7], x, y, z, anchor[2], cameras[node], body_from_camera, pose_row)
-                rig_row[0] = row[7] * by_timing[first + n, axis]
-                rig_row[1] = rig_row[0] * by_timing[first + n, 2]
-                rig_row[2], rig_row[3] = row[5] * z - row[6] * y, row[6] * x - row[4] * z
-                rig_row[4] = row[4] * y - row[5] * x
+                for i in range(3):
+                    rig_row[i] = row[7] * by_rig[first + n, axis, i] + row[3] * by_rig[first + n, 2, i]
+                rig_row[3], rig_row[4] = row[5] * z - row[6] * y, row[6] * x - row[4] * z
+                rig_row[5] = row[4] * y - row[5] * x
                 own, mixed = slots[block, block], slots[0, block]
                 for i in range(6):
                     gradient[block, i] += pose_row[i] * row[3]
@@ -149,7 +157,7 @@ def _reduce(
                         blocks[own, i, j] += pose_row[i] * pose_row[j]
                     for k in range(3):
                         links[n + 1, k, i] += row[k] * pose_row[i]
-                for i in range(CORRECTIONS):
+                for i in range(6):
                     gradient[0, i] += rig_row[i] * row[3]
                     for j in range(6):
                         blocks[0, i, j] += rig_row[i] * rig_row[j]
@@ -202,8 +210,9 @@ def _guess_anchor(views: np.ndarray, seen: np.ndarray, sigma: float, anchor: np.
 def _linearise(
     views: np.ndarray,
     seen: np.ndarray,
+    whitening: np.ndarray,
+    told: np.ndarray,
     anchor: np.ndarray,
-    sigma: float,
     rows: np.ndarray,
     normal: np.ndarray,
     errors: np.ndarray,
@@ -221,14 +230,24 @@ def _linearise(
             errors[n], rows[n] = _BEHIND_SIGMAS, 0.0
         else:
             u, v = x / z, y / z
-            errors[n] = math.sqrt((u - seen[n, 0]) ** 2 + (v - seen[n, 1]) ** 2) / sigma
-            weight = 1.0 / (sigma * math.sqrt(1.0 + (errors[n] / _CAUCHY_SIGMAS) ** 2))
+            w, du, dv = whitening[n], u - seen[n, 0], v - seen[n, 1]
+            errors[n] = math.sqrt((w[0, 0] * du + w[0, 1] * dv) ** 2 + (w[1, 0] * du + w[1, 1] * dv) ** 2)
+            weight = 1.0 / math.sqrt(1.0 + (errors[n] / _CAUCHY_SIGMAS) ** 2)
+            pull, miss = told[n, 1] / z, told[n, 1] * (anchor[2] / z - told[n, 0])
+            trust = 1.0 / (1.0 + (miss / _CAUCHY_SIGMAS) ** 2)
+            normal[2, 2] += trust * pull * pull
+            normal[2, 3] += trust * pull * miss
+            cost -= _CAUCHY_SIGMAS**2 * math.log(trust) if pull else 0.0
             for axis in range(2):
-                at, gain = v if axis else u, weight / z
+                a, b = weight * w[axis, 0] / z, weight * w[axis, 1] / z
+                c = -a * u - b * v
                 for k in range(3):
-                    rows[n, axis, k] = gain * (views[n, axis, k + k // 2] - at * views[n, 2, k + k // 2])
-                rows[n, axis, 3], rows[n, axis, 7] = weight * (at - seen[n, axis]), weight
-                rows[n, axis, 4 + axis], rows[n, axis, 5 - axis], rows[n, axis, 6] = gain, 0.0, -gain * at
+                    column = k + k // 2
+                    rows[n, axis, k] = (
+                        a * views[n, 0, column] + b * views[n, 1, column] + c * views[n, 2, column]
+                    )
+                rows[n, axis, 3], rows[n, axis, 7] = z * (a * du + b * dv), weight
+                rows[n, axis, 4], rows[n, axis, 5], rows[n, axis, 6] = a, b, c
                 for i in range(3):
                     for j in range(4):
                         normal[i, j] += rows[n, axis, i] * rows[n, axis, j]

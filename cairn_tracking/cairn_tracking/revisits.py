@@ -14,7 +14,7 @@ from cairn_tracking import flow, patches
 from cairn_tracking.matching import find_again
 from cairn_tracking.pnp import locate
 from cairn_tracking.reprojection import Anchors
-from cairn_tracking.sightings import make_sightings, on_time
+from cairn_tracking.sightings import corrected, make_sightings
 from cairn_tracking.state import CHANGE, changed, pose_of
 from cairn_tracking.tracks import shrink_factor, shrunk
 from cairn_tracking.window import Window
@@ -83,8 +83,8 @@ class Revisits:
             earlier, later, invert(pose_of(state) @ window.body_from_camera) @ anchors.odom_from_camera
         )
         found = found[~np.isin(found["track"], draft.observations["track"])]
-        sightings = make_sightings(found, window.rig.camera, later, draft.offset_s)
-        points = on_time(sightings, window.corrections)
+        sightings = make_sightings(found, window.rig.camera, later)
+        points = corrected(sightings, window.corrections)[0]
         fix = locate(
             anchors, found["track"], points, state, _DRIFT_COVARIANCE, window.body_from_camera, window.sigma
         )
@@ -111,5 +111,5 @@ class Revisits:
         found = np.zeros(np.count_nonzero(good), OBSERVATION)
         found["track"], found["pixel"] = anchors.tracks[good], pixels[good]
         nearest = np.abs(found["pixel"][:, None] - own["pixel"]).sum(axis=2).argmin(axis=1)
-        found["flow_px_s"] = own["flow_px_s"][nearest]
+        found["flow_px_s"], found["sharpness"] = own["flow_px_s"][nearest], np.eye(2)
         return found

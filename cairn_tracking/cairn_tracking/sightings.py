@@ -1,41 +1,51 @@
-"""Observations as the estimators take them: on the plane z = 1, and at the moment of their keyframe."""
+"""Observations as the estimators take them: on the plane z = 1, with their noise."""
 
 import numpy as np
 
 from cairn_core.camera import Camera
-from cairn_tracking.corrections import OFFSET_S, READOUT_S
-from cairn_tracking.tracks import shrink_factor
+from cairn_tracking.corrections import DISTORTION, FOCAL, LENS, READOUT_S
+from cairn_tracking.tracks import pixels_by_point, shrink_factor
 
 SIGHTING = np.dtype(
     [
         ("track", "i8"),
         ("node", "i8"),  # the keyframe's place in the adjustment
         ("point", "f8", 2),
-        ("flow_s", "f8", 2),
-        ("offset_s", "f8"),  # the time offset that its keyframe was stamped with
-        ("row", "f8"),  # from -0.5 at the top of the image to 0.5
+        ("whitening", "f8", (2, 2)),  # makes its noise that of a usual corner in the middle of the image
+        ("by_rig", "f8", (3, 2)),  # how far the readout and the lens's two corrections have moved it
+        ("growth", "f8", 3),  # and how much they have magnified the image there
+        ("told", "f8", 2),  # an inverse depth read from the map or a depth frame, and 1 / its sigma, or 0
     ]
 )
 
 
-def make_sightings(observations: np.ndarray, camera: Camera, node: int, offset_s: float) -> np.ndarray:
-    sightings, pixels, nudge_s = (
-        np.empty(len(observations), SIGHTING),
-        observations["pixel"].astype(float),
-        0.01,
-    )
-    sightings["track"], sightings["node"], sightings["offset_s"] = observations["track"], node, offset_s
-    sightings["point"] = camera.unproject(pixels)
-    earlier = camera.unproject(pixels - nudge_s * observations["flow_px_s"])
-    sightings["flow_s"] = (sightings["point"] - earlier) / nudge_s
-    sightings["row"] = pixels[:, 1] / camera.pinhole.height - 0.5
+def make_sightings(observations: np.ndarray, camera: Camera, node: int) -> np.ndarray:
+    sightings, lens = np.zeros(len(observations), SIGHTING), camera.pinhole
+    pixels = observations["pixel"].astype(float)
+    points = camera.unproject(pixels)
+    by_point = pixels_by_point(camera, points)
+    sightings["track"], sightings["node"], sightings["point"] = observations["track"], node, points
+    sightings["whitening"] = observations["sharpness"] @ by_point / lens.fx
+
+    radius = np.hypot(*points.T)[:, None] + 1e-12
+    angle = np.arctan(radius) if camera.model == "equidistant" else radius
+    moves = np.empty((len(pixels), 3, 2))
+    moves[:, READOUT_S] = observations["flow_px_s"] * (pixels[:, 1:] / lens.height - 0.5)
+    moves[:, FOCAL] = pixels - (lens.cx, lens.cy)
+    moves[:, DISTORTION] = points / radius * angle**3 * (lens.fx, lens.fy)
+    sightings["by_rig"] = moves @ np.linalg.inv(by_point).swapaxes(1, 2)
+    sightings["growth"][:, FOCAL], sightings["growth"][:, DISTORTION] = 1.0, 2 * angle[:, 0] ** 2
     return sightings
 
 
-def on_time(sightings: np.ndarray, corrections: np.ndarray) -> np.ndarray:
-    """Slide each point along its flow, to undo the time offset and the rolling shutter's readout."""
-    late_s = corrections[OFFSET_S] - sightings["offset_s"] + corrections[READOUT_S] * sightings["row"]
-    return sightings["point"] - late_s[:, None] * sightings["flow_s"]
+def corrected(sightings: np.ndarray, corrections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points as the true lens would have seen them at one moment, and how much it magnifies them.
+
+    Errors are weighed by the second, or a longer lens would seem to fit better just for shrinking the noise.
+    """
+    rig = corrections[: LENS.stop]
+    size = 1 + sightings["growth"] @ rig
+    return sightings["point"] - np.einsum("nij,i->nj", sightings["by_rig"], rig) / size[:, None], size
 
 
 def pixel_size(camera: Camera) -> float:

@@ -3,20 +3,26 @@
 import itertools
 
 import numpy as np
-import scipy.linalg
 from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import make_pose
 from cairn_tracking.adjustment import Estimate, Linearised, Prior
+from cairn_tracking.clocks import Clocks
 from cairn_tracking.corrections import CORRECTIONS
+from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft
 from cairn_tracking.plausibility import objection
+from cairn_tracking.restamping import restamp, whole_imu
 from cairn_tracking.state import CHANGE, GYRO_BIAS, POSITION, make_state
+from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
-_MIN_KEYFRAMES = 5
+_MIN_KEYFRAMES, _MOST_KEYFRAMES = 5, 30
+_SETTLED_KEYFRAMES = 6  # after so many at rest, what came before is of no more use
 _MIN_PARALLAX_RAD = 0.04
 _GUESSED_DEPTH_M = 5.0
 _MIN_ANCHORS = 20
+_ON_TIME_S = 0.008  # keyframes stamped further off than this are stamped again first
+_UNMOVED = np.eye(4)
 
 
 class Start:
@@ -25,16 +31,24 @@ class Start:
     def __init__(self, window: Window, origin_m: np.ndarray, scale_sigma: float):
         self._window, self._origin_m, self._scale_sigma = window, origin_m, scale_sigma
         self.moved, self._objections = False, 0
-        self._path_m: dict[int, np.ndarray] = {}  # of the last attempt, by stamp
+        self._path_m: dict[Draft, np.ndarray] = {}  # of the last attempt
         self._gyro_bias = np.zeros(3)
+        self._clocks = Clocks(window.rig.time_offset_s, window.rig.body_from_camera)
+
+    def watch(self, tracks: Tracks) -> None:
+        """On every frame."""
+        self._clocks.add(*tracks.seeming_turn())
 
     def attempt(self) -> tuple[Prior, Linearised] | None:
         window = self._window
-        if len(window.drafts) < _MIN_KEYFRAMES:
+        self._trim()
+        if len(window.drafts) < _MIN_KEYFRAMES or window.drafts[-1].at_rest:
             return None
+        offset_s = self._set_clocks()
         # Always afresh: while scale cannot be seen, a solution that is carried on shrinks and looks certain.
         guess = self._guess()
         window.accept(guess)
+        window.offset_s = offset_s
         if np.ptp(guess.states[:, POSITION], axis=0).max() < _MIN_PARALLAX_RAD * _GUESSED_DEPTH_M:
             return None
         self.moved = True
@@ -47,8 +61,17 @@ class Start:
         self._objections = self._objections + 1 if objection(solved, starting=True) else 0
         anchored = solved.anchors.have_depth() & (window.sightings["node"] == len(window.drafts) - 1)
         fits, repeated = not self._objections and anchored.sum() >= _MIN_ANCHORS, self._repeats_the_last()
-        if fits and repeated and scale_sigma(solved) < self._scale_sigma:
+        scale_sigma, offset_sigma_s = solved.sigmas(_scale_and_offset(solved))
+        late_s = abs(window.offset_s - window.drafts[-1].offset_s)
+        if (
+            fits
+            and repeated
+            and scale_sigma < self._scale_sigma
+            and late_s < max(_ON_TIME_S, 2 * offset_sigma_s)
+        ):
             return prior, solved
+        if not (fits and offset_sigma_s < _ON_TIME_S):
+            window.offset_s = offset_s
         self._gyro_bias = solved.estimate.states[-1, GYRO_BIAS] if fits else np.zeros(3)
         window.corrections = window.believed
         return None
@@ -58,10 +81,38 @@ class Start:
         """One attempt may just have begun from a poor guess."""
         return self._objections >= 3
 
+    def _trim(self) -> None:
+        """However long the wait for motion, it holds a bounded number of keyframes."""
+        drafts = self._window.drafts
+        while len(drafts) > 3:
+            resting = all(draft.at_rest for draft in drafts[1:4])
+            settled = len(drafts) > _SETTLED_KEYFRAMES and all(
+                d.at_rest for d in drafts[-_SETTLED_KEYFRAMES:]
+            )
+            if not (resting or settled or len(drafts) > _MOST_KEYFRAMES):
+                return
+            self._forget_first(resting)
+
+    def _forget_first(self, resting: bool) -> None:
+        gone, first = self._window.forget_first(), self._window.drafts[0]
+        for frame in first.frames:
+            frame.previous_from_body = _UNMOVED
+        first.frames = (gone.frames + first.frames)[-MOST_RESTING_FRAMES:] if resting else first.frames[-1:]
+
+    def _set_clocks(self) -> float:
+        """Stamp all drafts like the newest. Returns the time offset that frames should move towards."""
+        window, imu = self._window, whole_imu(self._window.drafts)
+        drafts, offset_s = window.drafts, window.drafts[-1].offset_s
+        if any(draft.offset_s != offset_s for draft in drafts):
+            restamp(drafts, [offset_s] * len(drafts), imu)
+            if drafts[0].stamp_ns < imu["stamp_ns"][0] - _ON_TIME_S * 1e9:
+                self._forget_first(drafts[1].at_rest)
+        return self._clocks.offset_s(imu, window.offset_s)
+
     def _repeats_the_last(self) -> bool:
         """A false minimum is as sure of its scale as the true one, but seldom comes twice alike."""
-        last, self._path_m = self._path_m, {d.stamp_ns: d.state[POSITION] for d in self._window.drafts}
-        if len(shared := [stamp_ns for stamp_ns in last if stamp_ns in self._path_m]) < 2:
+        last, self._path_m = self._path_m, {d: d.state[POSITION] for d in self._window.drafts}
+        if len(shared := [draft for draft in last if draft in self._path_m]) < 2:
             return False
         before, now = (
             np.linalg.norm(np.std([path[s] for s in shared], axis=0)) for path in (last, self._path_m)
@@ -89,7 +140,7 @@ class Start:
         velocities = np.gradient(path_m, np.cumsum([0.0, *(delta.duration_s for delta in deltas)]), axis=0)
         poses = make_pose(turns, path_m)
         states = [
-            make_state(pose, np.concatenate([v, motion[3:]]))
+            make_state(pose, np.concatenate([v, motion[3:]]), window.drafts[-1].offset_s)
             for pose, v in zip(poses, velocities, strict=True)
         ]
         return Estimate(window.believed, np.array(states))
@@ -107,17 +158,13 @@ class Start:
         )
 
 
-def scale_sigma(solved: Linearised) -> float:
-    """The uncertainty of the path's size, as a share of it."""
+def _scale_and_offset(solved: Linearised) -> np.ndarray:
+    """As linear functions of the unknowns: a change of the path's size, as a share of it; the newest offset."""
     path_m = solved.estimate.states[:, POSITION]
-    stretch = np.zeros((len(path_m), CHANGE))
+    stretch, directions = np.zeros((len(path_m), CHANGE)), np.zeros((len(solved.gradient), 2))
     stretch[:, 3:6] = path_m - path_m.mean(axis=0)
-    direction = np.concatenate([np.zeros(CORRECTIONS), stretch.ravel()]) / max(np.sum(stretch**2), 1e-12)
-    try:
-        factor = scipy.linalg.cho_factor(solved.hessian, check_finite=False)
-    except np.linalg.LinAlgError:
-        return np.inf
-    return float(np.sqrt(direction @ scipy.linalg.cho_solve(factor, direction, check_finite=False)))
+    directions[CORRECTIONS:, 0], directions[-1, 1] = stretch.ravel() / max(np.sum(stretch**2), 1e-12), 1.0
+    return directions
 
 
 def _level(up_body: np.ndarray, ahead_body: np.ndarray) -> np.ndarray:

@@ -23,17 +23,16 @@ from cairn_core.measurements import (
 )
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView, Odometry
 from cairn_core.rig import Rig
-from cairn_tracking.corrections import OFFSET_S, as_calibrated
-from cairn_tracking.draft import Draft, FramePose
+from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose
 from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import OUTSIDE_POSE, Outside
-from cairn_tracking.plausibility import DISAGREE, REMEDY
+from cairn_tracking.plausibility import AIMED_AWAY, DISAGREE, REMEDY
 from cairn_tracking.samples import STRAY_NS, Samples
 from cairn_tracking.settings import TrackingSettings
-from cairn_tracking.state import VELOCITY, pose_of, rotation_of
+from cairn_tracking.state import POSITION, VELOCITY, pose_of, rotation_of
 from cairn_tracking.tracks import Tracks
-from cairn_tracking.visual_inertial import LONGEST_IMU_GAP_S, REST_S, VisualInertial
+from cairn_tracking.visual_inertial import LONGEST_IMU_GAP_S, VisualInertial
 from cairn_tracking.window import Window
 
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
@@ -41,6 +40,9 @@ _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
 _CAMERA_SILENCE_NS = 5_000_000_000
+_KEPT_NS = 1_000_000_000  # of samples, before a keyframe or while parked
+_MAX_SLEW = 0.3  # of the time offset, as a share of the time that passes, so that stamps keep their order
+_MAX_BRIDGE_SIGMA_M = 30.0
 _MIN_SIDE_PX = 96
 _MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
@@ -65,7 +67,10 @@ class Tracker:
         self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
         self._tracks = Tracks(rig.camera, settings.corners)
         self._logbook = Logbook(rig, settings)
-        self._odometer = self._new_odometer(as_calibrated(rig.time_offset_s))
+        self._odometer = self._new_odometer(Window(rig))
+        self._lost: VisualInertial | None = None  # the last segment's, still reckoning
+        self._offset_s = rig.time_offset_s  # what frames are stamped with
+        self._wanted_views: list[Key] = []
         self._frame: Frame | None = None  # the newest that was tracked
         self._stamp_ns = self._frames = self._dropped = 0
         self._leg: list[FramePose] = []
@@ -90,15 +95,18 @@ class Tracker:
 
     def learn(self, depth: DepthFrame | ModelView) -> list[Step]:
         """What flows back from the depth and fusion stages. It may come late, or never."""
+        if depth.key.scan == self._logbook.scan:
+            self._odometer.learn(depth, self._tracks)
         return self._revised(self._logbook.learn(depth))
 
     def take_wanted_views(self) -> list[Key]:
         """The keyframes whose model views would help now."""
-        return self._logbook.take_wanted_views()
+        wanted, self._wanted_views = self._wanted_views, []
+        return wanted + self._logbook.take_wanted_views()
 
     def take_job(self) -> Job | None:
         """Slow work, to be called on any thread. There is no other job until its result is accepted."""
-        return self._logbook.take_job()
+        return None if self._outside_poses else self._logbook.take_job()
 
     def accept(self, result: Any) -> list[Step]:
         return self._revised(self._logbook.accept(result))
@@ -138,7 +146,7 @@ class Tracker:
             "frames": self._frames + frames_lost,
             "frames_dropped": self._dropped + frames_lost,
             "imu_samples": imu.received,
-            "time_offset_s": float(self._odometer.window.corrections[OFFSET_S]),
+            "time_offset_s": self._odometer.window.offset_s,
             "corrections": self._odometer.window.corrections.tolist(),
             "loops": self._logbook.loops,
             "outside_poses": self._outside_poses,
@@ -155,21 +163,25 @@ class Tracker:
         self._waiting.append(frame)
 
     def _track(self, frame: Frame, stamp_ns: int) -> Step:
-        step_s, mount = (stamp_ns - self._stamp_ns) * 1e-9, self._rig.body_from_camera[:3, :3]
+        odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
+        slew_s = _MAX_SLEW * (frame.stamp_ns - (self._frame or frame).stamp_ns) * 1e-9
         self._logbook.scan = self._logbook.scan if self._frame else frame.stamp_ns
         self._frame, self._stamp_ns = frame, stamp_ns
-        previous_from_body = self._odometer.predict(stamp_ns)
-        self._tracks.follow(frame.grey, mount.T @ previous_from_body.T @ mount, step_s)
-        self._odometer.correct(self._tracks)
-        if reason := self._odometer.loss():
+        previous_from_body = odometer.predict(stamp_ns)
+        self._tracks.follow(frame.grey, frame.stamp_ns, mount.T @ previous_from_body.T @ mount)
+        self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
+        odometer.correct(self._tracks)
+        self._coast()
+        if reason := odometer.loss():
             return self._lose(reason)
 
         odometry = self._note_pose()
         keyframes = self._make_keyframe() if self._wants_keyframe() else []
+        self._offset_s += min(max(odometer.window.offset_s - self._offset_s, -slew_s), slew_s)
         return Step(odometry, keyframes, self._logbook.poses if keyframes else None)
 
     def _on_imu_clock(self, frame: Frame) -> int:
-        return frame.stamp_ns + round(self._odometer.window.corrections[OFFSET_S] * 1e9)
+        return frame.stamp_ns + round(self._offset_s * 1e9)
 
     def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
         if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
@@ -182,21 +194,33 @@ class Tracker:
         pose = pose_of(odometer.state)
         if not drafts:
             self._leg.clear()
+        if odometer.parked:
+            del self._leg[:-MOST_RESTING_FRAMES]
+            for sensor in (GnssFix, Pressure):
+                self._samples[sensor].forget_before(self._stamp_ns - _KEPT_NS)
+        if odometer.parked or not drafts:
             self._forget_samples()
         previous_from_body = invert(pose_of(drafts[-1].state)) @ pose if drafts else np.eye(4)
         map_from_odom = self._logbook.map_from_odom
         live = map_from_odom @ pose if odometer.metric else None
-        self._leg.append(FramePose(self._stamp_ns, previous_from_body, live))
+        self._leg.append(FramePose(self._stamp_ns, self._offset_s, previous_from_body, live))
         if not odometer.metric:
             return None
         velocity_body = odometer.state[VELOCITY] @ rotation_of(odometer.state)
         segment = self._logbook.segment
         return Odometry(self._stamp_ns, segment, map_from_odom, pose, velocity_body, odometer.turn_rate_rad_s)
 
+    def _note_aim(self) -> None:
+        starting = not (self._warnings or self._odometer.metric)
+        if starting and (advice := self._odometer.advice()).startswith(AIMED_AWAY):
+            self._warnings.append(f"{advice.split('.')[0].replace('faces', 'faced')} at the start.")
+
     def _wants_keyframe(self) -> bool:
         drafts = self._odometer.window.drafts
         since_s = (self._stamp_ns - drafts[-1].stamp_ns) * 1e-9 if drafts else math.inf
-        if since_s < _MIN_KEYFRAME_STEP_S:
+        if self._odometer.keyframe_due:
+            return True
+        if since_s < _MIN_KEYFRAME_STEP_S or self._odometer.parked:
             return False
         return (
             not drafts
@@ -209,14 +233,18 @@ class Tracker:
         """Returns the keyframes that can now be sent: none, this one, or all that waited for it."""
         odometer = self._odometer
         self._tracks.refresh()
+        self._note_aim()
         if self._tracks.bare and not odometer.confirmed:
             return []
         odometer.add_keyframe(self._draft(), self._tracks)
         self._leg = []
         self._forget_samples()
         if odometer.metric:
+            self._bridge()
             self._logbook.hold(odometer.window.drafts)
-        return self._logbook.send(odometer.window) if odometer.confirmed else []
+        sent = self._logbook.send(odometer.window) if odometer.confirmed else []
+        self._wanted_views = [keyframe.key for keyframe, _ in sent[-1:] if odometer.lacks_anchors]
+        return sent
 
     def _draft(self) -> Draft:
         assert self._frame is not None
@@ -224,7 +252,7 @@ class Tracker:
         since_ns = odometer.window.drafts[-1].stamp_ns if odometer.window.drafts else stamp_ns
         return Draft(
             stamp_ns,
-            offset_s=(stamp_ns - self._frame.stamp_ns) * 1e-9,
+            offset_s=self._leg[-1].offset_s,
             photo=self._frame.photo(),
             observations=self._tracks.mark_keyframe(),
             frames=self._leg,
@@ -236,23 +264,36 @@ class Tracker:
 
     def _forget_samples(self) -> None:
         for sensor in (ImuSample, OutsidePose):
-            self._samples[sensor].forget_before(self._stamp_ns - round(REST_S * 1e9))
+            self._samples[sensor].forget_before(self._stamp_ns - _KEPT_NS)
 
     def _lose(self, reason: str) -> Step:
         lost, self._leg = self._odometer, []
+        window, trusted = lost.window, lost.metric and reason != DISAGREE
         self._odometer = self._new_odometer(
-            lost.window.believed if reason == DISAGREE or not lost.metric else lost.window.corrections
+            Window(self._rig, window.corrections if trusted else window.believed, self._offset_s)
         )
         if not lost.metric:
             return Step()
+        self._lost = lost if trusted and isinstance(lost, VisualInertial) else None
         remedy = f" {REMEDY}" if reason == DISAGREE else ""
         at_s = (self._stamp_ns - self._logbook.scan) * 1e-9
         self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.{remedy}")
         self._logbook.end_segment()
         return Step(poses=self._logbook.close())
 
-    def _new_odometer(self, corrections: np.ndarray) -> Odometer:
-        window = Window(self._rig, corrections)
+    def _coast(self) -> None:
+        if self._lost:
+            self._lost.predict(self._stamp_ns)
+            self._lost = self._lost if self._lost.sigmas()[0] < _MAX_BRIDGE_SIGMA_M else None
+
+    def _bridge(self) -> None:
+        """Once a new segment is in metres, say where the IMU puts it."""
+        if lost := self._lost:
+            state, self._lost = self._odometer.state, None
+            lost_from_odom = pose_of(lost.state) @ invert(pose_of(state))
+            self._logbook.bridge(lost_from_odom, state[POSITION], *lost.sigmas())
+
+    def _new_odometer(self, window: Window) -> Odometer:
         if self._outside_poses:
             return Outside(window, self._settings, self._motion)
         cameras = self._logbook.poses.map_from_camera

@@ -12,7 +12,6 @@ from cairn_tracking import flow, patches
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
 _MIN_TRACKS = 12
 _MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
-_STILL_PX = 0.5
 _MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis
 
 _TRACK = np.dtype(
@@ -21,11 +20,13 @@ _TRACK = np.dtype(
         ("slot", "i8"),  # of its patch
         ("pixel", "f8", 2),
         ("ray", "f8", 3),  # z = 1
-        ("flow_px_s", "f8", 2),
+        ("last_point", "f8", 2),  # on the plane z = 1, in the frame before
+        ("step_px", "f8"),  # since the frame before
         ("drift_s", "f8", 3),  # how fast the ray moves, turning apart
         ("shape", "f8", (2, 2)),  # of the patch's warp
         ("keyframe_ray", "f8", 3),
-        ("still_pixel", "f8", 2),
+        ("looseness", "f8"),  # its noise on the plane z = 1, against that of a usual corner
+        ("frames", "i8"),  # since it was found, or was last told its depth
     ]
 )
 
@@ -35,6 +36,15 @@ def shrink_factor(camera: Camera) -> int:
     while camera.pinhole.width * camera.pinhole.height > _MAX_PIXELS * factor**2:
         factor *= 2
     return factor
+
+
+def pixels_by_point(camera: Camera, points: np.ndarray) -> np.ndarray:
+    """(N, 2, 2): the lens's Jacobian at points on the plane z = 1."""
+    nudges = np.array([[0.0, 0.0], [1e-6, 0.0], [0.0, 1e-6]])
+    rays = np.ones((3, len(points), 3))
+    rays[:, :, :2] = points + nudges[:, None]
+    pixels = camera.project(rays.reshape(-1, 3)).reshape(3, -1, 2)
+    return (pixels[1:] - pixels[0]).transpose(1, 2, 0) / 1e-6
 
 
 def shrunk(grey: np.ndarray, factor: int) -> np.ndarray:
@@ -50,18 +60,22 @@ class Tracks:
         lens = Pinhole(*(value / self._factor for value in dataclasses.astuple(camera.pinhole)))
         self._camera = dataclasses.replace(camera, pinhole=lens)
         self._templates, self._solvers = patches.prepare(np.zeros((wanted, patches.SIDE, patches.SIDE)))
+        self._correlations = np.ones(wanted)  # of each slot's patch with its first picture
         self._pyramid: flow.Pyramid = ()
+        self._stamps_ns = (0, 0)  # of the last two frames, on the camera's clock
         self._next_id = self._count_at_keyframe = 0
         self._camera_from_keyframe = np.eye(3)
         self.table = np.zeros(0, _TRACK)
         self.bare = False  # whether the last search found too few corners to go on
-        self.still_s = 0.0  # for how long the image has not moved
+        self.turn_rate_rad_s = np.zeros(3)  # in the camera's frame
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def follow(self, grey: np.ndarray, camera_from_previous: np.ndarray, step_s: float) -> None:
+    def follow(self, grey: np.ndarray, stamp_ns: int, camera_from_previous: np.ndarray) -> None:
         """Into the next frame. Brickwork aliases, so each search starts where turn and drift predict."""
+        self._stamps_ns = self._stamps_ns[1], stamp_ns
+        step_s = (stamp_ns - self._stamps_ns[0]) * 1e-9
         before, self._pyramid = self._pyramid, flow.make_pyramid(shrunk(grey, self._factor))
         self._camera_from_keyframe = camera_from_previous @ self._camera_from_keyframe
         self._keep(self.table["ray"] @ camera_from_previous[2] > 0.2)
@@ -69,13 +83,22 @@ class Tracks:
             turned = _on_plane(self.table["ray"] @ camera_from_previous.T)
             guesses = self._camera.project(turned + self.table["drift_s"] * step_s)
             found = flow.follow(before, self._pyramid, self.table["pixel"].copy(), guesses)
-            self.table["flow_px_s"] = (found - self.table["pixel"]) / step_s
+            self.table["step_px"] = np.hypot(*(found - self.table["pixel"]).T)
+            self.table["frames"] += 1
+            self.table["last_point"] = self.table["ray"][:, :2]
             alive = self._move_to(found)
             self.table["drift_s"] = (self.table["ray"] - turned[alive]) / step_s
-        moved_px = np.hypot(*(self.table["pixel"] - self.table["still_pixel"]).T)
-        self.still_s += step_s
-        if 2 * np.count_nonzero(moved_px < _STILL_PX) <= len(self):
-            self.still_s, self.table["still_pixel"] = 0.0, self.table["pixel"]
+
+    def seeming_turn(self) -> tuple[int, int, np.ndarray]:
+        """The last two stamps, and the camera's turn that best explains the flow between them; NaN if unseen."""
+        if len(self) < _MIN_TRACKS:
+            return *self._stamps_ns, np.full(3, np.nan)
+        before = np.column_stack([self.table["last_point"], np.ones(len(self))])
+        before, now = (
+            rays / np.linalg.norm(rays, axis=1, keepdims=True) for rays in (before, self.table["ray"])
+        )
+        stiffness = len(self) * np.eye(3) - now.T @ before
+        return *self._stamps_ns, np.linalg.solve(stiffness, np.cross(now, before).sum(axis=0))
 
     def end(self, ids: np.ndarray) -> None:
         if len(ids):
@@ -85,7 +108,13 @@ class Tracks:
         """On the plane z = 1, as if every row were exposed with the middle one."""
         lens = self._camera.pinhole
         late_s = readout_s * (self.table["pixel"][:, 1:] / lens.height - 0.5)
-        return self.table["ray"][:, :2] - late_s * self.table["flow_px_s"] / lens.fx
+        return self.table["ray"][:, :2] - late_s * self._flow_s()[:, :2]
+
+    def _flow_s(self) -> np.ndarray:
+        """How fast the rays move now. The last frame's flow would lag behind a turn."""
+        (x, y, z), rays = self.turn_rate_rad_s, self.table["ray"]
+        turning = rays @ np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
+        return self.table["drift_s"] + turning - rays * turning[:, 2:]
 
     def _keep(self, which: np.ndarray) -> None:
         if not which.all():
@@ -114,7 +143,16 @@ class Tracks:
         observations = np.empty(len(self), OBSERVATION)
         observations["track"] = self.table["id"]
         observations["pixel"] = self.table["pixel"] * self._factor
-        observations["flow_px_s"] = self.table["flow_px_s"] * self._factor
+        by_point = pixels_by_point(self._camera, self.table["ray"][:, :2])
+        observations["flow_px_s"] = np.einsum("nij,nj->ni", by_point, self._flow_s()[:, :2]) * self._factor
+        slots = self.table["slot"]
+        observations["sharpness"] = patches.sharpness(
+            self._solvers[slots], self.table["shape"], self._correlations[slots]
+        )
+        whitening = observations["sharpness"] @ by_point / self._camera.pinhole.fx
+        self.table["looseness"] = np.sqrt(np.sum(whitening**2, axis=(1, 2)) / 2) / np.abs(
+            np.linalg.det(whitening)
+        )
         observations["depth_m"] = observations["sigma_m"] = np.nan
         return observations
 
@@ -127,8 +165,9 @@ class Tracks:
     def _pin(self) -> None:
         pixels, slots = self.table["pixel"], self.table["slot"]
         warps = np.concatenate([self.table["shape"], pixels[:, :, None]], axis=2)
-        good = patches.settle(self._pyramid[0], self._templates[slots], self._solvers[slots], warps)
-        self.table["shape"] = warps[:, :, :2]
+        correlations = patches.settle(self._pyramid[0], self._templates[slots], self._solvers[slots], warps)
+        good = correlations > 0
+        self.table["shape"], self._correlations[slots] = warps[:, :, :2], correlations
         self._move_to(np.where(good[:, None], warps[:, :, 2], np.nan))
 
     def _replenish(self) -> None:
@@ -140,14 +179,14 @@ class Tracks:
         new = np.zeros(np.count_nonzero(good), _TRACK)
         new["id"], self._next_id = self._next_id + np.arange(len(new)), self._next_id + len(new)
         new["slot"] = np.setdiff1d(np.arange(self._wanted), self.table["slot"])[: len(new)]
-        new["pixel"] = new["still_pixel"] = pixels[good]
+        new["pixel"], new["step_px"] = pixels[good], np.inf
         new["ray"], new["shape"] = np.column_stack([rays[good], np.ones(len(new))]), np.eye(2)
         new["keyframe_ray"] = new["ray"]
         if len(self):  # until it has moved, a corner is taken to move like its nearest neighbour
             nearest = np.abs(new["pixel"][:, None] - self.table["pixel"]).sum(axis=2).argmin(axis=1)
-            for name in ("drift_s", "flow_px_s"):
-                new[name] = self.table[name][nearest]
+            new["drift_s"] = self.table["drift_s"][nearest]
         self._templates[new["slot"]], self._solvers[new["slot"]] = patches.prepare(cut[good])
+        self._correlations[new["slot"]] = 1.0
         self.table = np.concatenate([self.table, new])
 
     def _find_corners(self) -> np.ndarray:

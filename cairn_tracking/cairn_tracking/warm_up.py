@@ -6,7 +6,6 @@ from cairn_core.camera import Camera, Pinhole
 from cairn_core.measurements import IMU
 from cairn_core.rig import Rig
 from cairn_tracking.adjustment import Prior
-from cairn_tracking.corrections import as_calibrated
 from cairn_tracking.draft import Draft
 from cairn_tracking.icp import warm_up_icp
 from cairn_tracking.pnp import AnchorSet, locate
@@ -21,9 +20,9 @@ def warm_up() -> None:
     rig = Rig(Camera(Pinhole(128, 128, 100.0, 100.0, 64.0, 64.0)), np.eye(4))
     grey = np.random.default_rng(0).integers(0, 256, (128, 128), np.uint8)
     state, imu = make_state(np.eye(4), np.zeros(9)), np.zeros(1, IMU)
-    tracks, window = Tracks(rig.camera, 20), Window(rig, as_calibrated(0.0))
+    tracks, window = Tracks(rig.camera, 20), Window(rig)
     for stamp_ns in (0, 100_000_000):
-        tracks.follow(grey, np.eye(3), 0.1)
+        tracks.follow(grey, stamp_ns, np.eye(3))
         tracks.refresh()
         window.add(Draft(stamp_ns, 0.0, b"", tracks.mark_keyframe(), [], imu, imu[:0], imu[:0], state))
     window.adjust(Prior.at_start(state, window.believed), rounds=1)

@@ -1,19 +1,32 @@
 """The last few keyframes, adjusted together. What leaves the window stays as a prior."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
-from cairn_core.geometry import Pose
+from cairn_core.geometry import Pose, invert
+from cairn_core.records import DepthFrame, ModelView
 from cairn_core.rig import Rig
-from cairn_tracking.adjustment import OUTLIER_SIGMAS, Adjustment, Estimate, Linearised, Prior
-from cairn_tracking.corrections import corrected_mount
-from cairn_tracking.draft import Draft
-from cairn_tracking.inertial import Delta, densities
+from cairn_tracking.adjustment import (
+    OUTLIER_SIGMAS,
+    Adjustment,
+    Estimate,
+    Linearised,
+    Prior,
+    solve,
+    with_navigation,
+)
+from cairn_tracking.corrections import CORRECTIONS, corrected_mount
+from cairn_tracking.draft import Draft, exposure_poses, rates
+from cairn_tracking.inertial import Delta
+from cairn_tracking.navigation import Navigation
 from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
-from cairn_tracking.sightings import SIGHTING, make_sightings, on_time, pixel_size
-from cairn_tracking.state import BIASES, GYRO_BIAS, pose_of
+from cairn_tracking.sightings import SIGHTING, corrected, make_sightings, pixel_size
+from cairn_tracking.state import BIASES, GYRO_BIAS, OFFSET_S
+from cairn_tracking.told_depths import look_up
+from cairn_tracking.vibration import Vibration
 
 # Tracks' noise is measured, within these bounds: it differs fivefold between a sharp wall and a dim hall.
 _LEAST_SIGMA_PX, _FIRST_SIGMA_PX, _MOST_SIGMA_PX = 0.2, 0.4, 1.0
@@ -22,12 +35,14 @@ _STALE_TURN_RAD = 0.005  # a larger correction for the gyro's bias is no longer 
 
 
 class Window:
-    def __init__(self, rig: Rig, corrections: np.ndarray):
-        """`corrections` are what is believed of the rig before this window has seen anything."""
+    def __init__(self, rig: Rig, corrections: np.ndarray | None = None, offset_s: float | None = None):
+        """The last two are what is believed of the rig so far, if that is not its calibration."""
         self.rig, self.sigma = rig, _FIRST_SIGMA_PX * pixel_size(rig.camera)
+        self.vibration = Vibration(rig.imu_noise)
         self.drafts: list[Draft] = []
         self.sightings = np.empty(0, SIGHTING)
-        self.corrections = self.believed = corrections
+        self.corrections = self.believed = np.zeros(CORRECTIONS) if corrections is None else corrections
+        self.offset_s = rig.time_offset_s if offset_s is None else offset_s  # the newest
 
     @property
     def body_from_camera(self) -> Pose:
@@ -35,13 +50,18 @@ class Window:
 
     def cameras(self) -> Pose:
         """odom_from_camera of each draft, when its photo was taken."""
-        return pose_of(self.estimate().states) @ self.body_from_camera
+        states, offsets_s = self.estimate().states, np.array([[draft.offset_s] for draft in self.drafts])
+        moving = rates(states, np.array([draft.gyro for draft in self.drafts]))
+        return exposure_poses(states, offsets_s, moving) @ self.body_from_camera
 
     def add(self, *drafts: Draft) -> None:
         numbered = enumerate(drafts, len(self.drafts))
-        new = [make_sightings(d.observations, self.rig.camera, node, d.offset_s) for node, d in numbered]
+        new = [make_sightings(d.observations, self.rig.camera, node) for node, d in numbered]
         self.add_sightings(new)
-        self.drafts += drafts
+        for draft in drafts:
+            self.drafts.append(draft)
+            self.vibration.add(draft.imu, draft.at_rest)
+            draft.noise = self.vibration.densities
 
     def add_sightings(self, tables: list[np.ndarray]) -> None:
         self.sightings = by_track(np.concatenate([self.sightings, *tables]))
@@ -53,6 +73,7 @@ class Window:
         self.corrections = estimate.corrections
         for draft, state in zip(self.drafts, estimate.states, strict=True):
             draft.state = state
+        self.offset_s = float(estimate.states[-1, OFFSET_S])
 
     def deltas(self) -> list[Delta]:
         return [self._delta(before, after) for before, after in itertools.pairwise(self.drafts)]
@@ -60,10 +81,31 @@ class Window:
     def vision(self, sightings: np.ndarray) -> Reprojection:
         return Reprojection(sightings, len(self.drafts), self.rig.body_from_camera, self.sigma)
 
-    def adjust(self, prior: Prior, rounds: int) -> Linearised:
-        at_rest = [draft.at_rest for draft in self.drafts]
-        adjustment = Adjustment(prior, self.deltas(), at_rest, self.vision(self.sightings))
-        return adjustment.solve(self.estimate(), rounds)
+    def adjust(self, prior: Prior, rounds: int, navigation: Navigation | None = None) -> Linearised:
+        adjustment = Adjustment(prior, self.drafts, self.deltas(), self.vision(self.sightings))
+        if navigation is None or not len(navigation.unknowns):
+            return solve(adjustment.linearise, self.estimate(), rounds)
+        guess = replace(self.estimate(), sensors=navigation.unknowns)
+        return solve(
+            lambda estimate: with_navigation(adjustment.linearise(estimate), navigation), guess, rounds
+        )
+
+    def anchors(self) -> Anchors:
+        """Of the sightings, from the poses as they stand."""
+        bodies = self.cameras() @ invert(self.body_from_camera)
+        return self.vision(self.sightings).reduce(bodies, self.corrections).anchors
+
+    def tell(self, depth: DepthFrame | ModelView) -> np.ndarray:
+        """Give depths to the tracks that have none, in that image's keyframe. Returns those tracks."""
+        nodes = [node for node, draft in enumerate(self.drafts) if draft.index == depth.key.keyframe]
+        if not (nodes and depth.depth_m.size):
+            return np.empty(0, np.int64)
+        rows = np.flatnonzero((self.sightings["node"] == nodes[0]) & ~self.anchors().have_depth())
+        told = look_up(
+            depth, corrected(self.sightings[rows], self.corrections)[0], pixel_size(self.rig.camera)
+        )
+        self.sightings["told"][rows] = told
+        return self.sightings["track"][rows[told[:, 1] > 0]]
 
     def measure_noise(self, anchors: Anchors) -> None:
         if len(errors := anchors.checked_errors()):
@@ -85,16 +127,16 @@ class Window:
 
         newest = nodes == len(self.drafts) - 1
         bad_tracks = self.sightings["track"][newest & ~good]
-        anchor_set = self.anchor_set(
-            anchors, newest & good, pose_of(self.drafts[-1].state) @ self.body_from_camera
-        )
+        anchor_set = self.anchor_set(anchors, newest & good, self.cameras()[-1])
+        # The map was made from these poses, so it may not go on vouching for a track that has its own depth.
+        self.sightings["told"][anchors.inverse_depth_sigma * self.sightings["told"][:, 1] < 0.5] = 0.0
         self.sightings = self.sightings.compress(good)
         return anchor_set, bad_tracks
 
     def anchor_set(self, anchors: Anchors, rows: np.ndarray, odom_from_camera: Pose) -> AnchorSet:
         """Of those sightings, all from one camera."""
         seen, depths = self.sightings[rows], Anchors(*(column[rows] for column in anchors))
-        return AnchorSet(seen["track"], on_time(seen, self.corrections), depths, odom_from_camera)
+        return AnchorSet(seen["track"], corrected(seen, self.corrections)[0], depths, odom_from_camera)
 
     def marginalise_first(self, prior: Prior) -> Prior:
         """The first keyframe's tracks go into the prior. Their newer half stays, so they keep a baseline."""
@@ -102,7 +144,7 @@ class Window:
         leaving = np.isin(tracks, tracks[nodes == 0])
         first, second = self.drafts[:2]
         vision = self.vision(self.sightings.compress(leaving))
-        linearised = Adjustment(prior, [self._delta(first, second)], [first.at_rest], vision).linearise(
+        linearised = Adjustment(prior, self.drafts, [self._delta(first, second)], vision).linearise(
             self.estimate()
         )
         self.sightings = self.sightings.compress(~leaving | (nodes >= len(self.drafts) // 2))
@@ -120,8 +162,7 @@ class Window:
             delta is None
             or np.abs(before.state[GYRO_BIAS] - delta.biases[:3]).max() * delta.duration_s > _STALE_TURN_RAD
         ):
-            noise = densities(self.rig.imu_noise)
             after.delta = delta = Delta(
-                after.imu, before.stamp_ns, after.stamp_ns, before.state[BIASES], noise
+                after.imu, before.stamp_ns, after.stamp_ns, before.state[BIASES], after.noise
             )
         return delta
