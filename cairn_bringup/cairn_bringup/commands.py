@@ -7,7 +7,7 @@ import cv2
 
 from cairn_bringup import run_folder
 from cairn_bringup.config import load_config
-from cairn_bringup.finishing import finish
+from cairn_bringup.finishing import finish, finished_camera
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording
@@ -52,7 +52,7 @@ def render_scan(given: Namespace) -> None:
         if index is not None and not 0 <= index < len(poses):
             raise InputError(f"The scan has no keyframe {index}. Give a number from 0 to {len(poses) - 1}.")
         segment = poses.main_segment() if index is None else int(poses.segments[index])
-        surfels, view = gather(list(scan.submaps("final")), poses, segment), scan.rig().camera.pinhole
+        surfels, view = gather(list(scan.submaps("final")), poses, segment), finished_camera(scan).pinhole
     if index is None:
         picture = front_view(surfels, poses.map_from_camera[poses.segments == segment], given.size)
     else:

@@ -11,7 +11,9 @@ from tqdm import tqdm
 
 from cairn_bringup import run_folder as files
 from cairn_bringup.config import STAGES
-from cairn_bringup.meter import PARTS, Meter
+from cairn_bringup.meter import Meter
+from cairn_bringup.report import make_report
+from cairn_core.camera import Camera
 from cairn_core.errors import NothingMappedError
 from cairn_core.files import replacing
 from cairn_core.geometry import Pose
@@ -25,13 +27,10 @@ from cairn_depth.depth import measure_flight
 from cairn_export.pictures import front_view
 from cairn_fusion.fusion import Fusion
 from cairn_tracking import trajectory
-from cairn_tracking.corrections import MOUNT_TURN_RAD, corrected_lens
+from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed, stretches
 
 _MIN_SURFELS = 100
-_NOTABLE_YIELD = 0.15
-_NOTABLE_FRAMES = 10
-_NOTABLE_MOUNT_TURN_DEG = 1.0
 
 
 def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> dict:
@@ -48,7 +47,7 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         posed = _write_trajectories(scan, final)
         counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
-        report = _report(scan, final, counts, _warnings(scan, final, posed, counts), meter)
+        report = make_report(scan, final, posed, counts, meter)
     with replacing(folder / files.REPORT) as path:
         path.write_text(json.dumps(report, indent=2) + "\n")
     if surface and report["surfels"] < _MIN_SURFELS:
@@ -57,6 +56,11 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
             "and check the calibration and any poses that you gave."
         )
     return report
+
+
+def finished_camera(scan: Scan) -> Camera:
+    """The lens that a finished scan's surface was measured with."""
+    return corrected_lens(scan.rig().camera, np.array(scan.note("final")["corrections"]))
 
 
 def stored_settings(scan: Scan, stage: str) -> Any:
@@ -116,7 +120,7 @@ def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
             files.write_png(folder / files.PREVIEW, front_view(surfels, cameras))
         if folder == scan.folder:
             counts["surfels"] = len(surfels)
-    scan.set_final(poses, submaps, counts)
+    scan.set_final(poses, submaps, counts | {"corrections": final.corrections.tolist()})
     return counts
 
 
@@ -124,45 +128,3 @@ def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses
     surfels = gather(submaps, poses, segment)
     write_surfels(folder / files.SURFELS, surfels)
     return surfels
-
-
-def _warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -> list[str]:
-    tracking, segments = scan.note("tracking"), len(np.unique(final.poses.segments))
-    warnings = list(tracking["warnings"])
-    if (unposed := tracking["frames"] - tracking["frames_dropped"] - posed) >= _NOTABLE_FRAMES:
-        warnings.append(
-            f"{unposed} frames have no pose: scale was not yet known, or the camera or IMU had failed."
-        )
-    if (turn_deg := np.degrees(np.linalg.norm(final.corrections[MOUNT_TURN_RAD]))) > _NOTABLE_MOUNT_TURN_DEG:
-        warnings.append(
-            f"The camera is mounted {turn_deg:.1f} degrees off its calibration. "
-            "Cairn allowed for it; calibrating again would do better."
-        )
-    if counts["samples"] < _NOTABLE_YIELD * counts["pixels"]:
-        warnings.append(
-            f"Stereo found depth for only {counts['samples'] / counts['pixels']:.0%} of the pixels. "
-            "Unless they show sky or blank wall, the calibration or the poses are wrong."
-        )
-    if segments > 1:
-        warnings.append(
-            f"The flight is in {segments} unjoined segments; all but the longest are in segments/."
-        )
-    return warnings
-
-
-def _report(scan: Scan, final: AdjustedFlight, counts: dict, warnings: list[str], meter: Meter) -> dict:
-    tracking = scan.note("tracking")
-    # After a live flight the nodes' own time is in the scan.
-    cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
-    return {
-        **{name: tracking[name] for name in ("duration_s", "frames", "frames_dropped", "imu_samples")},
-        "keyframes": len(final.poses),
-        "surfels": counts["surfels"],
-        "samples": counts["samples"],
-        "loops": tracking["loops"],
-        "ties": final.ties,
-        "segments": len(np.unique(final.poses.segments)),
-        "time_offset_s": float(np.median(final.offsets_s)),
-        "warnings": warnings,
-        "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
-    }

@@ -14,7 +14,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from cairn_tracking.corrections import CORRECTIONS, LENS, LENS_SIGMAS, OFFSET_SIGMA_S, SIGMAS
-from cairn_tracking.draft import Draft, exposure_poses, rates
+from cairn_tracking.draft import Draft, Exposures
 from cairn_tracking.inertial import Delta
 from cairn_tracking.navigation import Navigation
 from cairn_tracking.reprojection import Anchors, Reprojection
@@ -98,10 +98,7 @@ class Adjustment:
     def __init__(self, prior: Prior, drafts: Sequence[Draft], deltas: Sequence[Delta], vision: Reprojection):
         """`deltas[n]` joins node n to the next. They may stop short of the last node; so does rest, then."""
         self._prior, self._deltas, self._vision = prior, deltas, vision
-        self._offsets_s, self._gyro = (
-            np.array([[d.offset_s for d in drafts]]).T,
-            np.array([d.gyro for d in drafts]),
-        )
+        self._exposures = Exposures(drafts)
         resting = drafts if len(deltas) == len(drafts) - 1 else drafts[: len(deltas)]
         self._resting = np.flatnonzero([draft.at_rest for draft in resting])
         self._whitening = np.array(
@@ -109,7 +106,7 @@ class Adjustment:
         )
 
         firsts = CORRECTIONS + CHANGE * np.arange(vision.nodes)
-        # A node's pose and time offset. The corrections' block is padded with a zero, which may land anywhere.
+        # A node's pose and offset. The corrections' block is padded with zeros, which may land anywhere.
         self._vision_columns = np.vstack([np.arange(7) % 6, firsts[:, None] + [*range(6), CHANGE - 1]])
         self._imu_columns = firsts[: len(deltas), None] + np.arange(2 * CHANGE)
         self._rest_columns = (firsts[self._resting, None] + np.arange(6, 9)).reshape(-1, 1)
@@ -123,11 +120,11 @@ class Adjustment:
 
     def linearise(self, estimate: Estimate) -> Linearised:
         states, prior = estimate.states, self._prior
-        moving = rates(states, self._gyro)
-        seen = self._vision.reduce(exposure_poses(states, self._offsets_s, moving), estimate.corrections)
+        bodies, rates = self._exposures.bodies(states)
+        seen = self._vision.reduce(bodies, estimate.corrections)
         # A change of the offset moves a camera along its path.
         by_change = np.tile(np.eye(6, 7), (len(states) + 1, 1, 1))
-        by_change[1:, :, 6] = moving
+        by_change[1:, :, 6] = rates
         left, right = by_change[self._vision.pairs.T]
         blocks = left.swapaxes(1, 2) @ (seen.blocks * self._vision_share) @ right
         felt = self._whitening @ np.array([d.compare(*states[n : n + 2]) for n, d in enumerate(self._deltas)])

@@ -31,3 +31,15 @@ def corrected_lens(camera: Camera, corrections: np.ndarray) -> Camera:
         camera.model,
         (camera.distortion[0] + float(corrections[DISTORTION]), *camera.distortion[1:]),
     )
+
+
+def lens_error(camera: Camera, corrections: np.ndarray) -> float:
+    """The most that the corrections move a pixel of the middle row, as a share of its way from the centre."""
+    lens = camera.pinhole
+    across_px = np.linspace(0.02, 0.5, 10) * lens.width
+    rays = np.column_stack(
+        [camera.unproject(np.outer(across_px, (1, 0)) + np.array([lens.cx, lens.cy])), np.ones(10)]
+    )
+    return float(
+        np.abs((corrected_lens(camera, corrections).project(rays)[:, 0] - lens.cx) / across_px - 1).max()
+    )

@@ -1,5 +1,6 @@
 """A keyframe while tracking still works on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,13 +61,22 @@ def latest_gyro(imu: np.ndarray, stamp_ns: int) -> np.ndarray:
     return recent.sum(axis=0) / max(len(recent), 1)
 
 
-def rates(states: np.ndarray, gyro: np.ndarray) -> np.ndarray:
-    """(N, 6): how fast each pose changes."""
-    return np.hstack([gyro - states[:, GYRO_BIAS], states[:, VELOCITY]])
+class Exposures:
+    """Photos were taken off their drafts' stamps, by the error of the time offset that those were given."""
+
+    def __init__(self, drafts: Sequence[Draft]):
+        self._offsets_s, self._gyro = (
+            np.array([d.offset_s for d in drafts]),
+            np.array([d.gyro for d in drafts]),
+        )
+
+    def bodies(self, states: np.ndarray) -> tuple[Pose, np.ndarray]:
+        """Their poses then, and (N, 6) how fast those change."""
+        rates = np.hstack([self._gyro - states[:, GYRO_BIAS], states[:, VELOCITY]])
+        changes = np.zeros((len(states), CHANGE))
+        changes[:, :6] = rates * (states[:, OFFSET_S] - self._offsets_s)[:, None]
+        return pose_of(changed(states, changes)), rates
 
 
-def exposure_poses(states: np.ndarray, stamped_offsets_s: np.ndarray, rates: np.ndarray) -> Pose:
-    """The bodies when the photos were taken: off the stamps by the error of the (N, 1) offsets they were given."""
-    changes = np.zeros((len(states), CHANGE))
-    changes[:, :6] = rates * (states[:, OFFSET_S, None] - stamped_offsets_s)
-    return pose_of(changed(states, changes))
+def exposed_bodies(drafts: Sequence[Draft]) -> Pose:
+    return Exposures(drafts).bodies(np.array([draft.state for draft in drafts]))[0]

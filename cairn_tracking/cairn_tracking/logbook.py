@@ -8,12 +8,12 @@ import numpy as np
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView
 from cairn_core.rig import Rig
-from cairn_tracking.draft import Draft
+from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
 from cairn_tracking.loops.ties import Optics
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.small import exp
-from cairn_tracking.state import MOTION, VELOCITY, pose_of
+from cairn_tracking.state import MOTION, VELOCITY
 from cairn_tracking.window import Window
 
 __all__ = ["Job", "Logbook"]
@@ -85,7 +85,7 @@ class Logbook:
         for index, draft in enumerate(new, len(self.poses)):
             draft.index = index
             sent.append(self._records(draft, index))
-            poses = self.map_from_odom, pose_of(draft.state) @ window.body_from_camera
+            poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
         self._tabulate()
         return sent

@@ -33,7 +33,7 @@ class Outside:
         if len(near) > 1:
             share = (stamp_ns - near["stamp_ns"][0]) / (near["stamp_ns"][1] - near["stamp_ns"][0])
             pose = interpolate(pose, near["odom_from_body"][1], share)
-        self.state, step = make_state(pose, np.zeros(9)), invert(before) @ pose
+        self.state, step = make_state(pose, np.zeros(9), self.window.offset_s), invert(before) @ pose
         if self._stamp_ns:
             step_s = (stamp_ns - self._stamp_ns) * 1e-9
             self.state[VELOCITY] = (pose - before)[:3, 3] / step_s
@@ -52,8 +52,7 @@ class Outside:
         if len(window.drafts) >= self._settings.window_keyframes:
             window.forget_first()
         window.add(draft)
-        poses = pose_of(window.estimate().states)
-        anchors = window.vision(window.sightings).reduce(poses, window.corrections).anchors
+        anchors = window.anchors()
         _, track, counts = np.unique(window.sightings["track"], return_inverse=True, return_counts=True)
         anchors.inverse_depth_sigma[counts[track] < _MIN_SIGHTINGS] = np.inf
         window.take_anchors(anchors)

@@ -43,7 +43,8 @@ def aim_advice(imu: np.ndarray, body_from_camera: Pose) -> str:
     rise = up @ body_from_camera[:3, 2]
     if abs(rise) <= np.sin(_MAX_AIM_RAD) * np.linalg.norm(up):
         return ""
-    return f"{AIMED_AWAY} {'sky' if rise > 0 else 'ground'}. Point it at the wall, and tracking starts by itself."
+    what = "sky" if rise > 0 else "ground"
+    return f"{AIMED_AWAY} {what}. Point it at the wall, and tracking starts by itself."
 
 
 def gravity_advice(imu: np.ndarray) -> str:

@@ -13,7 +13,7 @@ _MIN_STILL_SHARE = 0.15
 
 
 class Rest:
-    """It takes both sensors to begin, since a steady glide is quiet and a hover is still, and one to go on."""
+    """It takes both sensors to begin, as a glide is quiet and a hover is still; one is enough to go on."""
 
     def __init__(self) -> None:
         self.since_ns: int | None = None

@@ -159,7 +159,7 @@ class Start:
 
 
 def _scale_and_offset(solved: Linearised) -> np.ndarray:
-    """As linear functions of the unknowns: a change of the path's size, as a share of it; the newest offset."""
+    """Linear functions of the unknowns: the path's growth, as a share of its size; the newest offset."""
     path_m = solved.estimate.states[:, POSITION]
     stretch, directions = np.zeros((len(path_m), CHANGE)), np.zeros((len(solved.gradient), 2))
     stretch[:, 3:6] = path_m - path_m.mean(axis=0)

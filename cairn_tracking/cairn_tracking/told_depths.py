@@ -1,7 +1,7 @@
 """Anchors for tracks that parallax has not measured, read from a depth frame or from the model view.
 
-What is read is a depth along the track's own ray, at the pose that its keyframe already has. It is never a place
-on the map: on a flat wall a drifted pose finds a surfel for every track, and they all confirm the drift.
+What is read is a depth along the track's own ray, at the pose that its keyframe already has. It is never
+a place on the map: on a flat wall a drifted pose finds a surfel for every track, and all confirm the drift.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ _SHARED_ERROR = 0.05  # of the depth: all anchors read from one image are wrong 
 
 
 def look_up(depth: DepthFrame | ModelView, points: np.ndarray, pixel_size: float) -> np.ndarray:
-    """A sighting's `told` for each of (N, 2) points on the plane z = 1; zeros where the image does not tell."""
+    """A sighting's `told` for each of (N, 2) points on the plane z = 1; zeros where nothing is known."""
     view = depth.view
     reach = max(round(_REACH_PX * pixel_size * view.fx), 1)
     around = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T

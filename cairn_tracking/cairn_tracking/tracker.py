@@ -148,6 +148,7 @@ class Tracker:
             "imu_samples": imu.received,
             "time_offset_s": self._odometer.window.offset_s,
             "corrections": self._odometer.window.corrections.tolist(),
+            "imu_noise": None if self._outside_poses else self._odometer.window.vibration.measured,
             "loops": self._logbook.loops,
             "outside_poses": self._outside_poses,
             "warnings": [*input_warnings, *warnings],

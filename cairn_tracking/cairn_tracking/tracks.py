@@ -90,7 +90,7 @@ class Tracks:
             self.table["drift_s"] = (self.table["ray"] - turned[alive]) / step_s
 
     def seeming_turn(self) -> tuple[int, int, np.ndarray]:
-        """The last two stamps, and the camera's turn that best explains the flow between them; NaN if unseen."""
+        """The last two stamps, and the turn that best explains the flow between them; NaN if unseen."""
         if len(self) < _MIN_TRACKS:
             return *self._stamps_ns, np.full(3, np.nan)
         before = np.column_stack([self.table["last_point"], np.ones(len(self))])

@@ -29,6 +29,10 @@ class Vibration:
         self._imu, self._spectra = np.empty(0, IMU), deque[np.ndarray](maxlen=_STRETCHES)
         self.densities = np.maximum(self._least, (*_UNMEASURED, 0.0, 0.0))  # ImuNoise's four
 
+    @property
+    def measured(self) -> dict[str, float]:
+        return dataclasses.asdict(ImuNoise(*self.densities.tolist()))
+
     def add(self, imu: np.ndarray, at_rest: bool) -> None:
         """A leg's samples. Those at rest say nothing of the flight."""
         newest_ns = self._imu["stamp_ns"][-1] if len(self._imu) else 0

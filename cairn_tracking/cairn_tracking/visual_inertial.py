@@ -106,7 +106,7 @@ class VisualInertial:
         return self._anchors is not None and self._anchors.depths.have_depth().mean() < _FEW_ANCHORS
 
     def learn(self, depth: DepthFrame | ModelView, tracks: Tracks) -> None:
-        """Anchors are made only while the pose is confirmed: otherwise they would make its error permanent."""
+        """Anchors are made only while the pose is confirmed, or they would make its error permanent."""
         if self.confirmed and self.lacks_anchors and len(told := self.window.tell(depth)):
             self._anchors = self.window.take_anchors(self.window.anchors())[0]
             tracks.table["frames"][np.isin(tracks.table["id"], told)] = 0

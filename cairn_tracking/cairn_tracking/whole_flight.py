@@ -13,6 +13,7 @@ from cairn_core.scan import Scan
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Linearised, Prior
 from cairn_tracking.corrections import LENS, corrected_mount
 from cairn_tracking.draft import Draft
+from cairn_tracking.loops.stored import join_segments
 from cairn_tracking.navigation import Navigation
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.restamping import restamp, state_at, whole_imu
@@ -45,9 +46,9 @@ def as_landed(scan: Scan, poses: KeyframePoses | None = None) -> AdjustedFlight:
 
 
 def adjust_flight(scan: Scan) -> AdjustedFlight:
-    landed = as_landed(scan)
     if scan.note("tracking")["outside_poses"]:
-        return landed
+        return as_landed(scan)
+    landed = as_landed(scan, join_segments(scan))
     drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments
     cameras, bodies = np.empty((2, len(drafts), 4, 4))
     corrections, ties = None, 0
@@ -72,8 +73,18 @@ def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
             make_state(landed.map_from_body[index], leg.motion, leg.time_offset_s),
         )
         linked, stretch = keyframe.key.segment == stretch, keyframe.key.segment
-        seen = keyframe.stamp_ns, leg.time_offset_s, b"", keyframe.observations, []
-        yield Draft(*seen, leg.imu, leg.gnss, leg.pressure, state, leg.at_rest, linked)
+        sensors = leg.imu, leg.gnss, leg.pressure
+        yield Draft(
+            keyframe.stamp_ns,
+            leg.time_offset_s,
+            b"",
+            keyframe.observations,
+            [],
+            *sensors,
+            state,
+            leg.at_rest,
+            linked,
+        )
 
 
 class _Segment:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cairn_core.geometry import Pose, invert
+from cairn_core.geometry import Pose
 from cairn_core.records import DepthFrame, ModelView
 from cairn_core.rig import Rig
 from cairn_tracking.adjustment import (
@@ -18,7 +18,7 @@ from cairn_tracking.adjustment import (
     with_navigation,
 )
 from cairn_tracking.corrections import CORRECTIONS, corrected_mount
-from cairn_tracking.draft import Draft, exposure_poses, rates
+from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.inertial import Delta
 from cairn_tracking.navigation import Navigation
 from cairn_tracking.pnp import AnchorSet
@@ -50,9 +50,7 @@ class Window:
 
     def cameras(self) -> Pose:
         """odom_from_camera of each draft, when its photo was taken."""
-        states, offsets_s = self.estimate().states, np.array([[draft.offset_s] for draft in self.drafts])
-        moving = rates(states, np.array([draft.gyro for draft in self.drafts]))
-        return exposure_poses(states, offsets_s, moving) @ self.body_from_camera
+        return exposed_bodies(self.drafts) @ self.body_from_camera
 
     def add(self, *drafts: Draft) -> None:
         numbered = enumerate(drafts, len(self.drafts))
@@ -92,8 +90,7 @@ class Window:
 
     def anchors(self) -> Anchors:
         """Of the sightings, from the poses as they stand."""
-        bodies = self.cameras() @ invert(self.body_from_camera)
-        return self.vision(self.sightings).reduce(bodies, self.corrections).anchors
+        return self.vision(self.sightings).reduce(exposed_bodies(self.drafts), self.corrections).anchors
 
     def tell(self, depth: DepthFrame | ModelView) -> np.ndarray:
         """Give depths to the tracks that have none, in that image's keyframe. Returns those tracks."""

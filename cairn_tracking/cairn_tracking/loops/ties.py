@@ -12,7 +12,7 @@ from cairn_tracking.loops.places import MIN_ANCHORS, Place
 from cairn_tracking.matching import find_again
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
-from cairn_tracking.sightings import make_sightings, on_time
+from cairn_tracking.sightings import corrected, make_sightings
 from cairn_tracking.small import exp
 from cairn_tracking.state import make_state
 from cairn_tracking.tracks import shrink_factor
@@ -96,14 +96,12 @@ class Surveyor:
         own, again = self._query.keyframe.observations, anchors.copy()
         again["pixel"] = pixels
         again["flow_px_s"] = own["flow_px_s"][_nearest(pixels, own)]
-        rays = np.column_stack([self._on_time(anchors, place), np.ones(len(anchors))])
-        anchors_m, points = rays * anchors["depth_m"][:, None], self._on_time(again, self._query)
+        rays = np.column_stack([self._on_time(anchors), np.ones(len(anchors))])
+        anchors_m, points = rays * anchors["depth_m"][:, None], self._on_time(again)
         return resect(anchors_m, anchors["sigma_m"], points, guess, self._optics.sigma)
 
-    def _on_time(self, observations: np.ndarray, place: Place) -> np.ndarray:
-        return on_time(
-            make_sightings(observations, self._camera, 0, place.offset_s), self._optics.corrections
-        )
+    def _on_time(self, observations: np.ndarray) -> np.ndarray:
+        return corrected(make_sightings(observations, self._camera, 0), self._optics.corrections)[0]
 
     def _in_view(self, place: Place, place_from_query: Pose) -> np.ndarray:
         points_m, lens = transform_points(invert(place_from_query), place.points_m), self._camera.pinhole

@@ -1,0 +1,92 @@
+"""report.json: what a run did, and what its user should know of it."""
+
+import numpy as np
+
+from cairn_bringup.meter import PARTS, Meter
+from cairn_core.scan import Scan
+from cairn_tracking.corrections import (
+    DISTORTION,
+    FOCAL,
+    MOUNT_TURN_RAD,
+    READOUT_S,
+    corrected_lens,
+    lens_error,
+)
+from cairn_tracking.navigation import place_on_earth
+from cairn_tracking.whole_flight import AdjustedFlight
+
+_NOTABLE_YIELD = 0.15
+_NOTABLE_FRAMES = 10
+_NOTABLE_MOUNT_TURN_DEG = 1.0
+_NOTABLE_LENS_ERROR = 0.01
+_NOTABLE_OFFSET_S = 0.03
+
+
+def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, meter: Meter) -> dict:
+    """`posed` frames have a pose; `counts` are those of the surface."""
+    tracking, main = scan.note("tracking"), final.poses.segments == final.poses.main_segment()
+    # After a live flight the nodes' own time is in the scan.
+    cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
+    legs = [
+        (leg.frames["stamp_ns"][-1], leg.gnss) for leg, kept in zip(scan.legs(), main, strict=True) if kept
+    ]
+    stamps_ns, fixes = zip(*legs, strict=True)
+    return {
+        **{name: tracking[name] for name in ("duration_s", "frames", "frames_dropped", "imu_samples")},
+        "keyframes": len(final.poses),
+        "surfels": counts["surfels"],
+        "samples": counts["samples"],
+        "loops": tracking["loops"],
+        "ties": final.ties,
+        "segments": len(np.unique(final.poses.segments)),
+        "time_offset_s": float(np.median(final.offsets_s)),
+        "time_offset_drift_s": float(final.offsets_s[-1] - final.offsets_s[0]),
+        "readout_s": float(final.corrections[READOUT_S]),
+        "mount_error_deg": np.degrees(final.corrections[MOUNT_TURN_RAD]).round(3).tolist(),
+        "focal_error": float(final.corrections[FOCAL]),
+        "distortion_error": float(final.corrections[DISTORTION]),
+        "imu_noise": tracking["imu_noise"],
+        "earth": place_on_earth(np.array(stamps_ns), final.map_from_body[main], np.concatenate(fixes)),
+        "warnings": [
+            *tracking["warnings"],
+            *_rig_warnings(scan, final),
+            *_map_warnings(scan, final, posed, counts),
+        ],
+        "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
+    }
+
+
+def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
+    rig, warnings = scan.rig(), []
+    allowed = "Cairn allowed for it; calibrating again would do better."
+    if (turn_deg := np.degrees(np.linalg.norm(final.corrections[MOUNT_TURN_RAD]))) > _NOTABLE_MOUNT_TURN_DEG:
+        warnings.append(f"The camera is mounted {turn_deg:.1f} degrees off its calibration. {allowed}")
+    if (error := lens_error(rig.camera, final.corrections)) > _NOTABLE_LENS_ERROR:
+        found = corrected_lens(rig.camera, final.corrections)
+        warnings.append(
+            f"The lens is {100 * error:.1f} % off its calibration: the flight shows a focal length of "
+            f"{found.pinhole.fx:.1f} px and a first distortion term of {found.distortion[0]:.3f}, not "
+            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows for it, "
+            "but the live one is bowed. Calibrate the camera again."
+        )
+    if abs(late_s := np.median(final.offsets_s) - rig.time_offset_s) > _NOTABLE_OFFSET_S:
+        warnings.append(f"The camera-IMU time offset is {1e3 * late_s:.0f} ms off its calibration. {allowed}")
+    return warnings
+
+
+def _map_warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -> list[str]:
+    tracking, segments, warnings = scan.note("tracking"), len(np.unique(final.poses.segments)), []
+    if (unposed := tracking["frames"] - tracking["frames_dropped"] - posed) >= _NOTABLE_FRAMES:
+        warnings.append(
+            f"{unposed} frames have no pose: scale was not yet known, or the camera or IMU had failed."
+        )
+    if counts["samples"] < _NOTABLE_YIELD * counts["pixels"]:
+        warnings.append(
+            f"Stereo found depth for only {counts['samples'] / counts['pixels']:.0%} of the pixels. "
+            "Unless they show sky or blank wall, the calibration or the poses are wrong."
+        )
+    if segments > 1:
+        warnings.append(
+            f"The flight is in {segments} unjoined segments; all but the longest are in segments/."
+        )
+    return warnings
