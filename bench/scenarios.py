@@ -36,12 +36,17 @@ _IN_STEP_S = 0.2  # a delay of a multiple of this leaves the later frames at the
 
 
 def scenarios(seed: int) -> dict[str, FlightPlan]:
-    """Faults that need no pictures of their own come first, on the clean flight."""
+    """Most are the clean flight with one fault, so they share its pictures or its views."""
     rng = np.random.default_rng(seed)
     width_m, height_m, distance_m = rng.uniform((11, 7, 4.5), (20, 13, 11)).round(1).tolist()
     clean = _paced(FlightPlan(seed, width_m, height_m, distance_m=distance_m))
     heavy = Imu(broadband=5)
     cheap = Imu(rate_hz=50, gyro_step_rad_s=0.001, accel_step_m_s2=0.01, jitter_s=0.002, stamp_step_s=0.001)
+    resting = {
+        "route": _landing(clean),
+        "imaging": Imaging(people_s=(16, 22, 23)),
+        "imu": Imu(warming_rad_s=0.02, warming_s=60),
+    }
     changes: dict[str, dict] = {
         "clean": {},
         "no-gnss": {"gnss": None, "barometer": None},
@@ -73,16 +78,12 @@ def scenarios(seed: int) -> dict[str, FlightPlan]:
         "hover-glide": {"route": Route(stops=(Stop(9, 5),), calm_s=((11, 18),))},
         "turn": {"route": Route(stops=(Stop(12, 8, turn_deg=80),))},
         "whip-pan": {"route": Route(whip_pans=(WhipPan(12),)), "imaging": Imaging(exposure_s=0.005)},
-        "rest-people": {
-            "rest_s": 40.0,
-            "imaging": Imaging(people_s=(4, 11, 13, 24, 33)),
-            "imu": Imu(warming_rad_s=0.02, warming_s=60),
-        },
-        "landing": {"route": _landing(clean)},
+        "landing": resting,
+        "rest-people": resting | {"start_s": 13.0},  # the same film, from the ground
     }
     plans = {name: replace(clean, **change) for name, change in changes.items()}
     return plans | {
-        "25m": _paced(replace(clean, distance_m=25.0, wall_width_m=width_m + 14, wall_height_m=height_m + 8)),
+        "25m": _paced(replace(clean, distance_m=25.0, wall_width_m=width_m + 10, wall_height_m=height_m + 5)),
         "corner": _paced(replace(clean, rows=1, route=Route(corner=True))),
         "identical-bays": _paced(
             replace(clean, rows=1, wall_width_m=width_m + 5, identical_bays=True, route=Route(returns=True))
@@ -100,7 +101,7 @@ def _paced(plan: FlightPlan) -> FlightPlan:
 
 
 def _landing(clean: FlightPlan) -> Route:
-    stop = Stop(9, 15, landed=True)
+    stop = Stop(7, 18, landed=True)
     delay_s = Motion(replace(clean, route=Route(stops=(stop,)))).duration_s - Motion(clean).duration_s
     return Route(stops=(replace(stop, lasts_s=stop.lasts_s - delay_s % _IN_STEP_S),))
 
@@ -144,7 +145,7 @@ class _Stage:
 
     def suits(self, plan: FlightPlan) -> bool:
         clean = self._simulation.plan
-        same_scene = replace(plan, route=clean.route, imaging=clean.imaging, rest_s=clean.rest_s) == clean
+        same_scene = replace(plan, route=clean.route, imaging=clean.imaging) == clean
         return same_scene and not (plan.imaging.fisheye or plan.route.corner)
 
     def render(self, world_from_camera: Pose) -> View:
