@@ -14,7 +14,7 @@ from cairn_tracking.loops.graph import NODE, Graph
 from cairn_tracking.loops.joins import Joins, Verdict
 from cairn_tracking.loops.places import MIN_ANCHORS, TIED_TRACKS, Place, Places
 from cairn_tracking.loops.search import Found, search
-from cairn_tracking.loops.solver import solve
+from cairn_tracking.loops.solver import solve, solve_guided
 from cairn_tracking.loops.ties import Optics
 
 Result = Found | Verdict | Graph
@@ -25,6 +25,7 @@ _EAGER_SEARCHES = 8  # after a break
 _RECOGNISE_EVERY_S = 5.0  # otherwise
 _RECOGNISE_S_PER_PLACE = 0.02
 _SOLVE_EVERY_SHARE = 0.03  # of the graph's size, so that the cost for each keyframe does not grow
+_GUIDE_EVERY_S, _GUIDE_EVERY_SHARE = 15.0, 0.1  # or of the flight so far
 
 
 class Bridge(NamedTuple):
@@ -45,7 +46,7 @@ class Atlas:
         self._optics = Optics(np.empty(0), 0.0)
         self._busy = False
         self._searched = self._solved = self._solved_loops = self._broken = self._eager = 0
-        self._recognised_ns = 0
+        self._recognised_ns = self._guided_ns = 0
 
     def add(
         self, keyframe: Keyframe, leg: Leg, poses: tuple[Pose, Pose], optics: Optics, bridge: Bridge | None
@@ -72,7 +73,10 @@ class Atlas:
             else:
                 step = np.eye(4), *steps.unknown(before, place)
         node = np.array([(keyframe.stamp_ns, stretch, segment, odom_from_camera, map_from_odom, *step)], NODE)
-        self.graph = replace(self.graph, nodes=np.concatenate([self.graph.nodes, node]))
+        tables = {"nodes": node, "gnss": leg.gnss, "pressure": leg.pressure}
+        grown = {name: np.concatenate([getattr(self.graph, name), rows]) for name, rows in tables.items()}
+        self.graph = Graph(loops=self.graph.loops, guide=self.graph.guide, **grown)
+        self._guided_ns = self._guided_ns if before else keyframe.stamp_ns
         self._newest, self._optics, self.closed = place, optics, False
         self._places.add(place, self.graph)
 
@@ -86,7 +90,8 @@ class Atlas:
     def take_job(self) -> Job | None:
         if self._busy:
             return None
-        job = self.joins.take_check(self.graph) or self._join() or self._solution() or self._search()
+        job = self.joins.take_check(self.graph) or self._join() or self._guidance() or self._solution()
+        job = job or self._search()
         self._busy = job is not None
         return job
 
@@ -115,6 +120,16 @@ class Atlas:
         if (edges := self.joins.take_join(self.graph)) is None:
             return None
         return self._solving(self.graph.joined(edges))
+
+    def _guidance(self) -> Job | None:
+        graph, stamps_ns = self.graph, self.graph.nodes["stamp_ns"]
+        if not len(graph.gnss) + len(graph.pressure):
+            return None
+        rest_ns = max(_GUIDE_EVERY_S * 1e9, _GUIDE_EVERY_SHARE * (stamps_ns[-1] - stamps_ns[0]))
+        if stamps_ns[-1] - self._guided_ns < rest_ns:
+            return None
+        self._guided_ns = stamps_ns[-1]
+        return partial(solve_guided, graph, graph.nodes["segment"][-1])
 
     def _solution(self) -> Job | None:
         due = self.closed or len(self.graph) - self._solved > _SOLVE_EVERY_SHARE * len(self.graph)

@@ -5,6 +5,7 @@ A graph is never changed once it is made, so a job can work on one while the fli
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,6 +13,8 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import Pose, invert
+from cairn_core.measurements import GNSS, PRESSURE
+from cairn_tracking.navigation import Navigation
 
 NODE = np.dtype(
     [
@@ -48,10 +51,21 @@ def misfit(measured: Pose, estimated: Pose) -> np.ndarray:
     return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), shift_m], axis=-1)
 
 
+class Guide(NamedTuple):
+    """GNSS and barometer factors on the first nodes of a segment. They are too slow to fit for every loop."""
+
+    segment: int
+    nodes: int
+    navigation: Navigation
+
+
 @dataclass(frozen=True)
 class Graph:
     nodes: np.ndarray = field(default_factory=lambda: np.empty(0, NODE))
     loops: np.ndarray = field(default_factory=lambda: np.empty(0, EDGE))
+    gnss: np.ndarray = field(default_factory=lambda: np.empty(0, GNSS))
+    pressure: np.ndarray = field(default_factory=lambda: np.empty(0, PRESSURE))
+    guide: Guide | None = None
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -105,7 +119,7 @@ class Graph:
         nodes, moving = self.nodes.copy(), segments == moves
         nodes["map_from_odom"][moving] = move @ nodes["map_from_odom"][moving]
         nodes["segment"][moving] = stays
-        return replace(self.with_loops(edges), nodes=nodes)
+        return replace(self.with_loops(edges), nodes=nodes, guide=None)
 
     def following(self, solved: "Graph") -> "Graph":
         """Take over an older graph's solution. Newer nodes of its last stretch follow its last node."""
@@ -113,4 +127,4 @@ class Graph:
         carried = known + np.flatnonzero(nodes["stretch"][known:] == solved.nodes["stretch"][-1])
         for name in ("map_from_odom", "segment"):
             nodes[name][:known], nodes[name][carried] = solved.nodes[name], solved.nodes[name][-1]
-        return Graph(nodes, solved.loops)
+        return replace(self, nodes=nodes, loops=solved.loops, guide=solved.guide)

@@ -1,6 +1,7 @@
 """The job that looks for one keyframe's wall among the places, and decides what may be believed."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from cairn_core.geometry import Pose, invert
 from cairn_tracking import patches
 from cairn_tracking.loops import recognition
+from cairn_tracking.loops.fixes import ANYWHERE, Whereabouts, whereabouts
 from cairn_tracking.loops.graph import Graph, misfit
 from cairn_tracking.loops.places import TIED_TRACKS, Place
 from cairn_tracking.loops.ties import Optics, Surveyor, Tie
@@ -18,7 +20,7 @@ _TRUSTED_M = 1.0  # a gate no wider than this holds only one window bay
 _FLOW_REACH_PX = 20.0  # on brickwork
 _MAX_TILT_RAD = 0.05
 _MAX_TURN_RAD = 0.6
-_MIN_OVERLAP = 0.3
+_MIN_OVERLAP = 0.25
 _MIN_SHARE = 0.3
 _RIVAL_SHARE = 0.7  # of the winner's
 _SHORTLIST, _MOST_TRIALS = 5, 5
@@ -36,7 +38,7 @@ def search(query: Place, places: Sequence[Place], graph: Graph, optics: Optics, 
     ties = {own: seeker.expected()}
     doubtful = seeker.doubtful() if may_recognise else {}
     wanted = [segment for segment in doubtful if not ties.get(segment)]
-    ties |= {segment: seeker.recognised(doubtful[segment]) for segment in wanted}
+    ties |= {segment: seeker.recognised(doubtful[segment], segment) for segment in wanted}
     loop = ties.pop(own)
     return Found([loop] if loop else [], [tie for tie in ties.values() if tie], bool(wanted))
 
@@ -83,10 +85,15 @@ class _Seeker:
                 places.setdefault(self._graph.nodes["segment"][place.index], []).append(place)
         return places
 
-    def recognised(self, places: list[Place]) -> Tie | None:
+    def recognised(self, places: list[Place], segment: int) -> Tie | None:
         """The one placement that the gate allows, if nothing that looks as good could be the true one."""
-        ties = self._trials(places)
-        allowed = [tie for tie in ties if tie.share > _MIN_SHARE and self._allows(tie, self._placed(tie))]
+        index, fix = self._query.index, ANYWHERE
+        if segment != self._graph.nodes["segment"][index]:
+            fix = whereabouts(self._graph, index, segment)
+        centres_m = self._graph.map_from_camera[[place.index for place in places], :3, 3]
+        near = fix.sigmas_from(centres_m, slack_m=self._query.depth_m) < _GATE_SIGMAS
+        ties = self._trials(list(compress(places, near)))
+        allowed = [t for t in ties if t.share > _MIN_SHARE and self._allows(t, self._placed(t), fix)]
         if not allowed:
             return None
         best = max(allowed, key=lambda tie: tie.share)
@@ -96,7 +103,7 @@ class _Seeker:
             if rival.share > _RIVAL_SHARE * best.share and not self._same(placed, other):
                 # The wall repeats. It may well do so on the other side too, where nothing is mapped yet.
                 mirrored = placed @ invert(other) @ placed
-                if self._allows(best, other) or self._allows(best, mirrored):
+                if self._allows(best, other, fix) or self._allows(best, mirrored, fix):
                     return None
         return best
 
@@ -116,8 +123,8 @@ class _Seeker:
                 ties.append(self._surveyor.tie(place, place_from_query))
         return [tie for tie in ties if tie]
 
-    def _allows(self, tie: Tie, map_from_query: Pose) -> bool:
-        """Whether the odometry, seen from the tie's place, could be that wrong."""
+    def _allows(self, tie: Tie, map_from_query: Pose, fix: Whereabouts = ANYWHERE) -> bool:
+        """Whether the odometry, seen from the tie's place, and GNSS could be that wrong."""
         index, expected = tie.place.index, self._graph.map_from_camera[self._query.index]
         own_rad, own_m = np.sqrt(tie.edge["covariance"][0].diagonal().reshape(2, 3).sum(axis=1))
         turn_rad, shift_m = np.linalg.norm(misfit(expected, map_from_query).reshape(2, 3), axis=1)
@@ -125,6 +132,7 @@ class _Seeker:
             turn_rad < _GATE_SIGMAS * np.hypot(self._sigma_rad[index], own_rad)
             and shift_m < _GATE_SIGMAS * np.hypot(self._sigma_m[index], own_m)
             and np.linalg.norm(expected[2, :3] - map_from_query[2, :3]) < _MAX_TILT_RAD
+            and fix.sigmas_from(map_from_query[:3, 3]) < _GATE_SIGMAS
         )
 
     def _overlap(self, slack_m: np.ndarray | float) -> np.ndarray:

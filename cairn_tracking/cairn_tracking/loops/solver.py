@@ -8,15 +8,26 @@ from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import Pose, invert, make_pose
-from cairn_tracking.loops.graph import EDGE, Graph, misfit
+from cairn_tracking.loops.graph import EDGE, Graph, Guide, misfit
+from cairn_tracking.navigation import Navigation
 
-_TILT_SIGMA_RAD = 0.01  # of one keyframe; wide, since neighbours share their error
+_TILT_SIGMA_RAD = 0.02  # of one keyframe; wide, since neighbours share their error
 _CAUCHY_SIGMAS = 4.0
 _DAMPING = 1e-3  # no node is fixed, so the map as a whole stays where it was published
 _SETTLED_M = 0.003
 _MOST_ROUNDS = 8
 
 Rows = tuple[sparse.sparray, np.ndarray]  # a Jacobian and its residuals, in sigmas
+
+
+def solve_guided(graph: Graph, segment: int) -> Graph:
+    """With GNSS and barometer fitted afresh, to poses that they have not bent."""
+    graph, members = solve(replace(graph, guide=None), segment), graph.nodes["segment"] == segment
+    stamps_ns = graph.nodes["stamp_ns"][members]
+    navigation = Navigation(stamps_ns, graph.map_from_camera[members], graph.gnss, graph.pressure)
+    if not len(navigation.unknowns):
+        return graph
+    return solve(replace(graph, guide=Guide(segment, len(stamps_ns), navigation)), segment)
 
 
 def solve(graph: Graph, segment: int) -> Graph:
@@ -28,9 +39,13 @@ def solve(graph: Graph, segment: int) -> Graph:
     edges = np.concatenate([_steps(nodes), loops])
     roots = np.linalg.inv(np.linalg.cholesky(edges["covariance"]))
     robust = np.arange(len(edges)) >= len(edges) - len(loops)
+    guide = graph.guide if graph.guide and graph.guide.segment == segment else None
+    unknowns = guide.navigation.unknowns if guide else np.empty(0)
     for _ in range(_MOST_ROUNDS):
         rows = [_edge_rows(poses, edges, roots, robust), _tilt_rows(poses, nodes["odom_from_camera"])]
-        change = _least_squares(rows).reshape(-1, 6)
+        rows += [_guide_rows(poses, guide, unknowns)] if guide else []
+        step = _least_squares(rows, 6 * len(poses) + len(unknowns))
+        change, unknowns = step[: 6 * len(poses)].reshape(-1, 6), unknowns + step[6 * len(poses) :]
         turned = poses[:, :3, :3] @ Rotation.from_rotvec(change[:, :3]).as_matrix()
         poses = make_pose(turned, poses[:, :3, 3] + change[:, 3:])
         if np.abs(change[:, 3:]).max() < _SETTLED_M:
@@ -73,6 +88,15 @@ def _tilt_rows(poses: Pose, odom_from_camera: Pose) -> Rows:
     return _block_rows(blocks, np.arange(len(poses))[:, None], len(poses)), errors.ravel()
 
 
+def _guide_rows(poses: Pose, guide: Guide, unknowns: np.ndarray) -> Rows:
+    """Its unknowns' columns move along, to make room for the nodes that have come since."""
+    _, errors, jacobian = guide.navigation.compare(poses[: guide.nodes], unknowns)
+    newer = 6 * (len(poses) - guide.nodes)
+    columns = jacobian.indices + newer * (jacobian.indices >= 6 * guide.nodes)
+    shape = len(errors), jacobian.shape[1] + newer
+    return sparse.csr_array((jacobian.data, columns, jacobian.indptr), shape), errors
+
+
 def _block_rows(blocks: np.ndarray, nodes: np.ndarray, count: int) -> sparse.sparray:
     """From (factors, ends, rows, 6) blocks and their (factors, ends) nodes."""
     factors, ends, rows, _ = blocks.shape
@@ -80,10 +104,13 @@ def _block_rows(blocks: np.ndarray, nodes: np.ndarray, count: int) -> sparse.spa
     return sparse.bsr_array(table, shape=(factors * rows, 6 * count))
 
 
-def _least_squares(rows: list[Rows]) -> np.ndarray:
-    hessian = sum(jacobian.T @ jacobian for jacobian, _ in rows)
-    gradient = np.sum([jacobian.T @ errors for jacobian, errors in rows], axis=0)
-    damped = sparse.csc_array(hessian) + _DAMPING * sparse.eye_array(len(gradient), format="csc")
+def _least_squares(rows: list[Rows], size: int) -> np.ndarray:
+    damped, gradient = _DAMPING * sparse.eye_array(size, format="csc"), np.zeros(size)
+    for jacobian, errors in rows:
+        hessian = sparse.csc_array(jacobian.T @ jacobian)
+        hessian.resize(size, size)
+        damped += hessian
+        gradient[: jacobian.shape[1]] += jacobian.T @ errors
     return splu(damped, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve(-gradient)
 
 

@@ -4,7 +4,7 @@ import math
 
 from cairn_tracking.loops.places import MIN_ANCHORS, TIED_TRACKS, Place
 
-_TURN_SIGMAS, _SHIFT_SIGMAS = 0.4, 0.7  # in sigmas of a sighting, over the usual parallax of a step
+_TURN_SIGMAS, _SHIFT_SIGMAS = 0.3, 0.7  # in sigmas of a sighting, over the usual parallax of a step
 _USUAL_PARALLAX_RAD = 0.05
 _FAR_M = 20.0  # stands in for the depth of a view with no anchors
 _YOUNG_SCALE_SIGMA = 0.1  # of the first step after a break; it falls as the IMU sees more

@@ -20,7 +20,7 @@ from cairn_tracking.tracks import shrink_factor
 _GUESS_RAD, _GUESS_DEPTHS = 0.03, 0.1
 _MIN_AGREEING_SHARE = 0.6
 _MARGIN = 2.0  # anchors share their errors, which PnP takes to be independent
-_SCALE_SIGMA = 0.005
+_SCALE_SIGMA = 0.015  # of the anchors, which are as young as their keyframe
 
 
 @dataclass(frozen=True)
