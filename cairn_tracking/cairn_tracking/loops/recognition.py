@@ -18,6 +18,7 @@ _MAX_BITS, _RIVAL_BITS = 60, 12
 _SHORTLIST_STRIDE = 4
 _PAIRS, _HYPOTHESES = 6000, 100
 _AGREE_RAD, _AGREE_DEPTH = 0.03, 0.2
+_MIN_REACH = 0.15  # between two features that fix a heading, as a share of their distance
 _MIN_VOTES = 14
 _PLACEMENTS = 3  # against one place
 _FEATURE_SIGMA_RAD, _DEPTH_SIGMA = 0.002, 0.03
@@ -33,9 +34,16 @@ def most_alike(query: Place, places: Sequence[Place], count: int) -> list[Place]
 
 
 def placements(query: Place, place: Place) -> Iterator[tuple[int, Pose]]:
-    """Votes and place_from_query, the best first."""
-    bits, partners = _nearest(query.features.descriptors, place.features.descriptors, _MATCHES)
-    mine, rank = np.nonzero((bits < _MAX_BITS) & (bits < bits[:, :1] + _RIVAL_BITS))
+    """Votes and place_from_query, the best first. Against itself, a keyframe shows how its wall repeats."""
+    bits, partners = _nearest(
+        query.features.descriptors, place.features.descriptors, _MATCHES + (place is query)
+    )
+    if place is query:
+        points_m = query.features.points_m
+        bits[np.linalg.norm(points_m[partners] - points_m[:, None], axis=2) < _MIN_REACH * query.depth_m] = (
+            256
+        )
+    mine, rank = np.nonzero((bits < _MAX_BITS) & (bits < bits.min(axis=1, keepdims=True) + _RIVAL_BITS))
     seen_m, known_m = query.features.points_m[mine], place.features.points_m[partners[mine, rank]]
     if len(mine) < _MIN_VOTES:
         return
@@ -74,7 +82,7 @@ def _hypotheses(seen: np.ndarray, known: np.ndarray, depth_m: float) -> Pose:
     here, there = seen[first] - seen[second], known[first] - known[second]
     flat_here, flat_there = here[:, 0] + 1j * here[:, 1], there[:, 0] + 1j * there[:, 1]
     odds = np.hypot(abs(flat_here) - abs(flat_there), here[:, 2] - there[:, 2])
-    odds = np.where(abs(flat_here) > 0.15 * depth_m, odds / (abs(flat_here) + 1e-9), np.inf)
+    odds = np.where(abs(flat_here) > _MIN_REACH * depth_m, odds / (abs(flat_here) + 1e-9), np.inf)
     best = np.argsort(odds, kind="stable")[:_HYPOTHESES]
     turns = Rotation.from_rotvec(
         np.outer(np.angle(flat_there * flat_here.conj())[best], [0, 0, 1])

@@ -1,7 +1,7 @@
 """The job that looks for one keyframe's wall among the places, and decides what may be believed."""
 
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,8 @@ _FLOW_REACH_PX = 20.0  # on brickwork
 _MAX_TILT_RAD = 0.05
 _MAX_TURN_RAD = 0.6
 _MIN_OVERLAP = 0.25
-_MIN_SHARE = 0.3
-_RIVAL_SHARE = 0.7  # of the winner's
+_MIN_SHARE = 0.25
+_RIVAL_SHARE = 0.6  # of the winner's
 _SHORTLIST, _MOST_TRIALS = 5, 5
 _SAME_DEPTHS, _SAME_RAD = 0.05, 0.05
 
@@ -98,14 +98,20 @@ class _Seeker:
             return None
         best = max(allowed, key=lambda tie: tie.share)
         placed = self._placed(best)
-        for rival in ties:
-            other = self._placed(rival)
-            if rival.share > _RIVAL_SHARE * best.share and not self._same(placed, other):
+        rivals = [(tie.share, self._placed(tie)) for tie in ties]
+        for share, other in chain(rivals, ((share, placed @ shift) for share, shift in self._repeats())):
+            if share > _RIVAL_SHARE * best.share and not self._same(placed, other):
                 # The wall repeats. It may well do so on the other side too, where nothing is mapped yet.
                 mirrored = placed @ invert(other) @ placed
                 if self._allows(best, other, fix) or self._allows(best, mirrored, fix):
                     return None
         return best
+
+    def _repeats(self) -> Iterator[tuple[float, Pose]]:
+        """How well the keyframe passes for one taken elsewhere on its own wall, and from where."""
+        for _, shift in recognition.placements(self._query, self._query):
+            if tie := self._surveyor.tie(self._query, shift):
+                yield tie.share, tie.edge["earlier_from_later"][0]
 
     def _trials(self, places: list[Place]) -> list[Tie]:
         """The likeliest placements that differ, each measured as a loop would be."""
