@@ -6,6 +6,7 @@ launch:
   - arg: {name: camera_info, default: camera_info, description: "Only if it is not beside the image's topic."}
   - arg: {name: pressure, default: pressure, description: "The barometer's topic, if there is one."}
   - arg: {name: gnss, default: gnss, description: "The GNSS receiver's topic, if there is one."}
+  - arg: {name: odometry_in, default: odometry_in, description: "Outside poses, to map from instead of the IMU."}
   - arg: {name: calibration, default: "", description: "Calibration files, with commas between them."}
   - arg: {name: config, default: "", description: "A settings file."}
   - arg: {name: model, default: "", description: "The depth network. There is none yet, so only `none`."}
@@ -51,6 +52,7 @@ launch:
         - {from: camera_info, to: $(var camera_info)}
         - {from: pressure, to: $(var pressure)}
         - {from: gnss, to: $(var gnss)}
+        - {from: odometry_in, to: $(var odometry_in)}
 
   - node:
       <<: *stage

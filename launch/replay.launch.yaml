@@ -4,10 +4,12 @@ launch:
   - arg: {name: rate, default: "1.0", description: "Seconds of the bag for each second."}
   - arg: {name: image, default: "", description: "The bag's camera topic, if it has several."}
   - arg: {name: imu, default: "", description: "The bag's IMU topic, if it has several."}
+  - arg: {name: odometry_in, default: "", description: "The bag's topic of outside poses, to map from those."}
 
-  # Here these two choose from the bag. What is chosen is played on the nodes' own topic names.
+  # Here these three choose from the bag. What is chosen is played on the nodes' own topic names.
   - let: {name: recorded_image, value: $(var image)}
   - let: {name: recorded_imu, value: $(var imu)}
+  - let: {name: recorded_odometry, value: $(var odometry_in)}
   - include:
       file: $(find-pkg-share cairn_bringup)/launch/drone.launch.yaml
       arg:
@@ -16,6 +18,7 @@ launch:
         - {name: camera_info, value: camera_info}
         - {name: pressure, value: pressure}
         - {name: gnss, value: gnss}
+        - {name: odometry_in, value: odometry_in}
         - {name: use_sim_time, value: "true"}
 
   - node:
@@ -29,6 +32,7 @@ launch:
         - {name: rate, value: $(var rate), type: str}
         - {name: image, value: $(var recorded_image), type: str}
         - {name: imu, value: $(var recorded_imu), type: str}
+        - {name: odometry_in, value: $(var recorded_odometry), type: str}
         - {name: out, value: $(var out), type: str}
         - {name: config, value: $(var config), type: str}
         - {name: calibration, value: $(var calibration), type: str}

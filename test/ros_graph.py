@@ -25,13 +25,13 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs import msg as sensor_msgs
 from tf2_msgs.msg import TFMessage
 
 from cairn_core.ros import qos
 
 PATIENCE_S = 400  # met only by a failure: a busy machine that has to compile every kernel is slow
 os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
+_FIGURES = {"sensor_msgs/msg/Imu": "imu_received", "nav_msgs/msg/Odometry": "odometry_received"}
 _domains = itertools.count(os.getpid() * 7)
 
 
@@ -130,13 +130,15 @@ class PlayedRig:
             self.messages = [(topic.name, bytes(cdr)) for topic, _, cdr in opened.messages(topics)]
         best_effort = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
         for name, msgtype in topics:
-            kind = getattr(sensor_msgs, msgtype.rpartition("/")[2], TFMessage)
+            module, _, kind = msgtype.replace("/", ".").rpartition(".")
+            kind = getattr(importlib.import_module(module), kind)
             terms = qos.STATIC_TF if kind is TFMessage else best_effort
             self._publishers[name] = graph.node.create_publisher(kind, name, terms)
         self.image = next(name for name in self._publishers if "image" in name)
+        self._counted = {name: _FIGURES[kind] for name, kind in topics if kind in _FIGURES}
 
     def connect(self):
-        wanted = [self._publishers[name] for name in (self.image, "/imu/data_raw")]
+        wanted = [self._publishers[name] for name in (self.image, *self._counted)]
         self._graph.until(lambda: all(publisher.get_subscription_count() for publisher in wanted))
         self._graph.idle(1.0)  # best effort loses what is sent before both ends have matched
 
@@ -154,11 +156,17 @@ class PlayedRig:
         if paced:
             self.settle()
 
+    def spoil_next_image(self):
+        index = next(index for index, (name, _) in enumerate(self.messages) if name == self.image)
+        self.messages[index] = self.image, self.messages[index][1].replace(b"\xff\xd8", b"\0\0")
+
     def settle(self):
         self._graph.until(
             lambda: (
                 self._graph.figure("tracking", "images_seen") == self.sent[self.image]
-                and self._graph.figure("tracking", "imu_received") == self.sent["/imu/data_raw"]
+                and all(
+                    self._graph.figure("tracking", n) == self.sent[name] for name, n in self._counted.items()
+                )
             )
         )
 

@@ -1,17 +1,19 @@
 """The nodes on a live rig's topics."""
 
 import signal
+import threading
 
 import numpy as np
 import pytest
-from ros_graph import Graph, PlayedRig
+from ros_graph import PATIENCE_S, Graph, PlayedRig
 from cairn_msgs import msg
-from cairn_msgs.srv import GetKeyframes, GetSubmaps
+from cairn_msgs.srv import GetKeyframes, GetModelView, GetSubmaps
 from sensor_msgs.msg import CompressedImage, PointCloud2
 from std_srvs.srv import Trigger
 
 from cairn_core.ros import qos
 from cairn_core.ros.convert import keyframe_from_msg, map_update_from_msg
+from cairn_core.ros.worker import Worker
 from cairn_core.scan import Scan
 
 OUT = ("-p", "out:=out")
@@ -57,6 +59,11 @@ def test_nodes_that_start_late_catch_up(graph, flight):
     whole = map_update_from_msg(graph.call(GetSubmaps, "get_submaps").map)
     assert whole.newest.keyframe > count and whole.revision > qos.MAP_UPDATES.depth
     assert np.count_nonzero(models[-1].depth_m) > 10_000
+    seen = graph.call(GetModelView, "get_model_view", key=models[-1].key)
+    assert seen.ready and np.count_nonzero(seen.model.depth_m) > 10_000
+    assert not graph.call(
+        GetModelView, "get_model_view", key=msg.Key(scan=fifth.key.scan, keyframe=999)
+    ).ready
     assert graph.call(Trigger, "save").success and (graph.folder / "out/saved.ply").stat().st_size > 1e6
     assert stored_submaps(graph.folder / "out") == {s.key: s.surfels.tobytes() for s in whole.changed}
     clouds = graph.listen(PointCloud2, "/cairn/cloud", qos.LATEST)
@@ -105,6 +112,8 @@ def test_a_new_scan_keeps_the_old_one(graph, flight):
     rig = PlayedRig(graph, flight / "bag")
     rig.connect()
     rig.play(frames=75)
+    rig.spoil_next_image()
+    rig.play(frames=1)
     graph.until(lambda: graph.figure("fusion", "samples") > 0)
     assert graph.call(Trigger, "new_scan").message == "The new scan goes to out/scan-2."
     rig.play()
@@ -115,6 +124,9 @@ def test_a_new_scan_keeps_the_old_one(graph, flight):
     assert "cairn finish out/scan-2" in process.said()
     old, new = ({key.scan for key in stored_submaps(graph.folder / name)} for name in ("out", "out/scan-2"))
     assert len(old) == len(new) == 1 and old != new
+    with Scan(graph.folder / "out") as first, Scan(graph.folder / "out/scan-2") as second:
+        assert "1 frames were dropped" in " ".join(first.note("tracking")["warnings"])
+        assert (second.note("tracking")["frames_dropped"], second.note("tracking")["warnings"]) == (0, [])
 
 
 def test_silence_and_missing_calibration_are_named_once(graph, flight):
@@ -131,3 +143,20 @@ def test_silence_and_missing_calibration_are_named_once(graph, flight):
     wrong.send_signal(signal.SIGINT)
     assert graph.exit_code(wrong) == 0
     assert "Nothing was mapped" in wrong.said()
+
+
+def test_a_worker_hands_back_only_results_that_are_still_wanted_and_tells_of_failures(graph, capfd):
+    results, go = [], threading.Event()
+    worker = Worker(graph.node, results.append)
+    worker.begin(go.wait)
+    worker.collect(0.01)
+    assert worker.busy
+    worker.disown()
+    go.set()
+    for job in (threading.get_ident, lambda: 1 / 0):
+        worker.collect(PATIENCE_S)
+        worker.begin(job)
+    worker.collect(PATIENCE_S)
+    assert len(results) == 1 and results[0] not in (True, threading.get_ident())
+    assert not worker.busy and "ZeroDivisionError" in worker.failure
+    assert "1 / 0" in capfd.readouterr().err

@@ -124,6 +124,7 @@ def test_tf_leads_from_every_display_to_the_fixed_frame(replay):
         ("out:=taken", "taken already holds a scan"),
         ("config:=absent.yaml", "Cannot read absent.yaml"),
         ("image:=/absent", "Choose one: image:=/camera/image_raw/compressed"),
+        ("odometry_in:=/absent", "has no odometry_in topic /absent"),
         ("rate:=0", "rate cannot be '0'"),
     ],
 )

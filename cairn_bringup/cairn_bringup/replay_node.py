@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
@@ -19,11 +20,13 @@ from tqdm import tqdm
 from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
 from cairn_bringup.recordings.bag import Bag
+from cairn_bringup.recordings.bag_source import read_calibration, sensor_frames
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.topics import choose_topics
+from cairn_bringup.recordings.topics import choose_odometry, choose_topics
 from cairn_bringup.summary import summary
 from cairn_core.errors import CairnError, InputError, NothingMappedError
+from cairn_core.outside_odometry import frames_of
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import time_to_msg
 from cairn_core.ros.running import CairnNode, run
@@ -50,7 +53,10 @@ class ReplayNode(CairnNode):
         super().__init__("replay")
         self.out = parameters.out(self)
         self.rate = configure(Pace, "replay", {"rate": parameters.declare(self, "rate", 1.0, "Speed.")}).rate
-        self.open_bag()
+        try:
+            self.open_bag()
+        except InputError as error:
+            raise InputError(re.sub(r"--set reading\.(\w+)=", r"\1:=", str(error))) from error
         roles = {
             role: getattr(self.topics, role) for role in ("image", "camera_info", "imu", "pressure", "gnss")
         }
@@ -63,6 +69,8 @@ class ReplayNode(CairnNode):
             for role, topic in roles.items()
             if topic
         }
+        if self.odometry:
+            self.outlets[self.odometry] = self.create_publisher(Odometry, "odometry_in", qos.SAMPLES)
         self.transforms = self.create_publisher(TFMessage, "/tf_static", qos.STATIC_TF)
         self.clock = self.create_publisher(Clock, "/clock", qos.STREAM)
         self.sent = dict.fromkeys(self.outlets, 0)
@@ -70,14 +78,23 @@ class ReplayNode(CairnNode):
     def open_bag(self) -> None:
         path = parameters.path(self, "bag", "", "The bag to play.")
         reading = parameters.settings(self, ReadingSettings, "reading")
-        try:
-            open_recording(path, parameters.calibration_files(self), None, reading)  # for its checks
-        except InputError as error:
-            raise InputError(re.sub(r"--set reading\.(\w+)=", r"\1:=", str(error))) from error
+        files = parameters.calibration_files(self)
+        open_recording(path, files, None, reading, needs_imu=False)  # for its checks
         if path.is_dir() and not (path / "metadata.yaml").exists():
             raise InputError(f"{path} is no bag, and only a bag can be replayed. Map it with `cairn map`.")
         self.bag = Bag(path)
         self.topics = choose_topics(self.bag, reading)
+        name = parameters.text(self, "odometry_in", "", "The bag's topic of outside poses.")
+        self.odometry = choose_odometry(self.bag, name)
+        if self.odometry:
+            _, child = frames_of(self.bag.first(self.odometry))
+            calibration = read_calibration(self.bag, self.topics, files)
+            calibration.child_from_body(child, *sensor_frames(self.bag, self.topics))  # for its checks
+        elif not self.topics.imu:
+            raise InputError(
+                f"{path} has no IMU to read, so nothing gives the map its scale. Record a sensor_msgs/Imu "
+                "with gyro and accelerometer together, or name a nav_msgs/Odometry topic with odometry_in:=."
+            )
 
     def work(self) -> None:
         meter = Meter()
@@ -128,14 +145,17 @@ class ReplayNode(CairnNode):
 
     def land(self) -> None:
         """Let tracking take all that was sent and close the flight, and fusion store its last keyframe."""
-        assert self.topics.imu
-        imu_sent = self.sent[self.topics.imu]
-        imu_received, advice = self.await_tracking(imu_sent, self.sent[self.topics.image])
+        topics = (self.topics.imu, self.odometry, self.topics.image)
+        sent = tuple(self.sent[topic] if topic else 0 for topic in topics)
+        received, advice = self.await_tracking(sent)
+        imu_sent, imu_received = sent[0], received[0]
         self.call(Trigger, "pause")
         if not (folder := newest_scan(self.out)):
             raise NothingMappedError(f"Nothing was mapped. {advice}")
         self.folder = folder
-        print(f"IMU       {imu_received} of {imu_sent} samples reached tracking", flush=True)
+        for name, got, of in zip(("IMU", "Odometry"), received, sent, strict=False):
+            if of:
+                print(f"{name:<10}{got} of {of} samples reached tracking", flush=True)
         with Scan(folder) as scan:
             self.await_(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
             lost = [f"Only {imu_received} of {imu_sent} IMU samples reached tracking."] * (
@@ -146,25 +166,25 @@ class ReplayNode(CairnNode):
                 "tracking", progress | {"warnings": self.topics.warnings + lost + progress["warnings"]}
             )
 
-    def await_tracking(self, imu_sent: int, images_sent: int) -> tuple[int, str]:
-        """The IMU samples that it received, and its advice."""
+    def await_tracking(self, sent: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
+        """Its counts of IMU samples, odometry and images, and its advice."""
         reports: list[DiagnosticStatus] = []
 
         def on_diagnostics(message: DiagnosticArray) -> None:
             reports.extend(status for status in message.status if status.name == tracking)
 
-        def counts(report: DiagnosticStatus) -> tuple[int, int]:
+        def counts(report: DiagnosticStatus) -> tuple[int, ...]:
             figures = {figure.key: figure.value for figure in report.values}
-            return int(figures["imu_received"]), int(figures["images_seen"])
+            return tuple(int(figures[name]) for name in ("imu_received", "odometry_received", "images_seen"))
 
         def settled() -> bool:
             last = [counts(report) for report in reports[-_STILL_REPORTS:]]
-            return (imu_sent, images_sent) in last or last == last[:1] * _STILL_REPORTS != []
+            return sent in last or last == last[:1] * _STILL_REPORTS != []
 
         tracking = self.resolve_topic_name("tracking")
         self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, qos.STREAM)
         self.await_(settled)
-        return counts(reports[-1])[0], reports[-1].message
+        return counts(reports[-1]), reports[-1].message
 
     def call(self, kind: Any, service: str, **request: Any) -> None:
         """A reply is lost if the server has not yet discovered the client, so this asks until one comes."""

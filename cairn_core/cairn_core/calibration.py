@@ -44,6 +44,19 @@ class Calibration:
         imu_from_camera = self._imu_from_camera(camera_frame.lstrip("/"), imu_frame.lstrip("/"))
         return Rig(camera, imu_from_camera, self._pieces.imu_noise, self._pieces.time_offset_s)
 
+    def child_from_body(self, child: str, camera_frame: str, imu_frame: str | None) -> Pose:
+        """For odometry whose poses are those of the frame `child`. With no name, they are the body's."""
+        if not child:
+            return np.eye(4)
+        if imu_frame is not None and (child_from_imu := self._between(child, imu_frame)) is not None:
+            return child_from_imu
+        if (child_from_camera := self._between(child, camera_frame)) is not None:
+            return child_from_camera @ invert(self.rig(camera_frame, imu_frame).body_from_camera)
+        raise InputError(
+            f"The odometry gives the poses of {child!r}, and nothing places the camera in that frame. "
+            f"Publish the transform from {child!r} to {camera_frame!r} on /tf_static."
+        )
+
     def _published_camera(self) -> Camera:
         if (info := self._camera_info) is None:
             raise InputError(
@@ -75,15 +88,20 @@ class Calibration:
             mount_from_imu = np.eye(4) if pieces.mount_from_imu is None else pieces.mount_from_imu
             return invert(mount_from_imu) @ pieces.mount_from_camera
         # One name on both sensors is a driver's default, not a claim that their axes agree.
-        if camera_frame != imu_frame:
-            above_camera = self._ancestors(camera_frame)
-            for frame, frame_from_imu in self._ancestors(imu_frame).items():
-                if frame in above_camera:
-                    return invert(frame_from_imu) @ above_camera[frame]
+        if camera_frame != imu_frame and (linked := self._between(imu_frame, camera_frame)) is not None:
+            return linked
         frames = f" (from {imu_frame!r} to {camera_frame!r})" if camera_frame or imu_frame else ""
         raise InputError(
             f"The calibration has no transform between the IMU and the camera{frames}. {_HOW_TO_RELATE}"
         )
+
+    def _between(self, a: str, b: str) -> Pose | None:
+        """`a_from_b`, if static transforms join the two frames."""
+        above_b = self._ancestors(b.lstrip("/"))
+        for frame, frame_from_a in self._ancestors(a.lstrip("/")).items():
+            if frame in above_b:
+                return invert(frame_from_a) @ above_b[frame]
+        return None
 
     def _ancestors(self, frame: str) -> dict[str, Pose]:
         """`ancestor_from_frame` for the frame itself and each one above it, nearest first."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cairn_core.errors import InputError
+from cairn_core.geometry import Pose, pose_from_row
 from cairn_core.images import compressed_frame, decode_photo, raw_frame
 from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
 
@@ -15,6 +16,7 @@ __all__ = [
     "decode_gnss",
     "decode_imu",
     "decode_photo",
+    "decode_pose",
     "decode_pressure",
     "decode_serialized_imu",
     "is_depth",
@@ -81,6 +83,14 @@ def decode_gnss(message: Any) -> GnssFix | None:
     )
     stamp = stamp_ns(message.header.stamp)
     return GnssFix(stamp, message.latitude, message.longitude, message.altitude, (east, north, up))
+
+
+def decode_pose(message: Any) -> Pose | None:
+    """Takes a geometry_msgs/Pose. None for the zeros or NaNs of an estimator that is not ready."""
+    at, turn = message.position, message.orientation
+    row = (at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w)
+    valid = math.isfinite(sum(row)) and abs(math.hypot(*row[3:]) - 1) < 0.02
+    return pose_from_row(np.array(row)) if valid else None
 
 
 def decode_pressure(message: Any) -> Pressure:

@@ -42,6 +42,7 @@ class OutsidePose(NamedTuple):
 
     stamp_ns: int
     odom_from_body: Pose
+    resets: int = 0  # of its estimator so far; poses with different counts cannot be compared
 
 
 Measurement = Frame | ImuSample | GnssFix | Pressure | OutsidePose

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from cairn_msgs import msg
-from cairn_msgs.srv import GetSubmaps, RepeatDepth
+from cairn_msgs.srv import GetModelView, GetSubmaps, RepeatDepth
 from sensor_msgs.msg import PointCloud2
 
 from cairn_core.errors import CairnError
@@ -13,7 +13,7 @@ from cairn_core.ply import write_surfels
 from cairn_core.records import MapUpdate
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.catch_up import Asker, Backlog
-from cairn_core.ros.convert import depth_frame_from_msg, map_update_to_msg, model_view_to_msg
+from cairn_core.ros.convert import depth_frame_from_msg, key_from_msg, map_update_to_msg, model_view_to_msg
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
 from cairn_core.ros.standard import cloud_to_msg, header
@@ -41,6 +41,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.cloud = self.create_publisher(PointCloud2, "cloud", qos.LATEST)
         self.depth = Asker(self, RepeatDepth, "repeat_depth", lambda _: None)
         self.create_service(GetSubmaps, "get_submaps", self.get_submaps)
+        self.create_service(GetModelView, "get_model_view", self.get_model_view)
         self.offer("save", self.save)
         self.create_subscription(msg.DepthFrame, "depth_frame", self.on_depth_frame, qos.KEYFRAMES)
         self.create_timer(_PUBLISH_S, self.tick)
@@ -111,6 +112,12 @@ class FusionNode(FollowerNode[FusionSettings]):
         if self.last:
             whole = dataclasses.replace(self.last, changed=self.fusion.submaps(), removed=[])
             reply.map = map_update_to_msg(whole)
+        return reply
+
+    def get_model_view(self, request: GetModelView.Request, reply: GetModelView.Response) -> Any:
+        key = key_from_msg(request.key)
+        if key.scan == self.poses.scan and 0 <= key.keyframe < len(self.poses):
+            reply.ready, reply.model = True, model_view_to_msg(self.fusion.model_view(key))
         return reply
 
     def save(self) -> str:

@@ -47,6 +47,7 @@ class RenderNode(FollowerNode[RenderSettings]):
 
     def follow_poses(self) -> None:
         self.viewer.set_poses(self.poses)
+        self.changed = True
 
     def on_keyframe(self, message: msg.Keyframe) -> None:
         self.keyframe, self.changed = message, True
@@ -76,7 +77,8 @@ class RenderNode(FollowerNode[RenderSettings]):
     def draw(self, keyframe: msg.Keyframe, outputs: list) -> None:
         lens, width = pinhole_from_msg(keyframe.pinhole), self.settings.width_px
         view = lens.resized(width, round(lens.height * width / lens.width))
-        rgb = self.viewer.draw(keyframe.key.segment, self.poses.map_from_camera[keyframe.key.keyframe], view)
+        row = keyframe.key.keyframe  # its segment is in the table too: a join changes it
+        rgb = self.viewer.draw(int(self.poses.segments[row]), self.poses.map_from_camera[row], view)
         for publisher, to_msg in outputs:
             publisher.publish(to_msg(header(stamp_ns(keyframe.stamp), self.camera_frame), rgb))
         self.views, self.drawn_s, self.changed = self.views + 1, time.monotonic(), False

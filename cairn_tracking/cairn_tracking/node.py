@@ -2,27 +2,35 @@
 
 import shlex
 import sys
+import time
 from typing import Any
 
+import numpy as np
 from cairn_msgs import msg
 from cairn_msgs.srv import GetKeyframes
 
 from cairn_core.measurements import Measurement
-from cairn_core.records import KeyframePoses
+from cairn_core.records import DepthFrame, KeyframePoses, ModelView
 from cairn_core.rig import Rig
 from cairn_core.ros import qos
 from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg
+from cairn_core.ros.feedback import Feedback
 from cairn_core.ros.motion import MotionPublisher
 from cairn_core.ros.running import run
 from cairn_core.ros.sensors import Sensors
 from cairn_core.ros.stage import StageNode
+from cairn_core.ros.worker import Worker
 from cairn_core.scan import FILE_NAME, Scan, check_free
 from cairn_core.scan_writer import ScanWriter, scan_folders
+from cairn_tracking.corrections import corrected_mount
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
 from cairn_tracking.warm_up import warm_up
 
 _KEYFRAMES_PER_ANSWER = 8  # reading more would hold up a frame
+# How long a flight that is being closed waits for its jobs.
+_PAUSE_WAIT_S = 10.0
+_STOP_WAIT_S = 0.25
 
 
 class TrackingNode(StageNode[TrackingSettings]):
@@ -32,7 +40,8 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.folder = next(self.folders)
         check_free(self.folder, "out:=")
         self.tracker: Tracker | None = None  # until the calibration is whole
-        self.scan = self.dropped_before = 0
+        self.held: list[Step] = []  # of frames that were still waiting for their samples at a pause
+        self.scan = 0
         self.started = False
 
     def start(self) -> None:
@@ -42,36 +51,79 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.create_service(GetKeyframes, "get_keyframes", self.get_keyframes)
         for action in (self.pause, self.resume, self.new_scan):
             self.offer(action.__name__, action)
+        self.worker, self.feedback = Worker(self, self.accept), Feedback(self, self.learn)
+        self.create_timer(0.5, self.tick)
         self.sensors, self.started = Sensors(self, self.on_rig, self.feed), True
 
     def on_rig(self, rig: Rig) -> None:
-        self.rig, self.tracker = rig, Tracker(rig, self.settings)
-        self.motion.mount(rig.body_from_camera)
+        outside = self.sensors.outside
+        self.rig, self.tracker = rig, Tracker(rig, self.settings, outside_poses=outside is not None)
+        self.motion.mount(rig.body_from_camera, outside.frames[0] if outside else None)
+        self.worker.disown()
+        self.held.clear()
 
     def feed(self, measurement: Measurement) -> bool:
         assert self.tracker
         steps = self.tracker.feed(measurement)
-        for step in steps:
-            self.send(step)
+        if not self.flying():
+            self.held += steps
+        elif steps:
+            self.send(steps)
+            self.tend_jobs()
         return bool(steps)
 
-    def send(self, step: Step) -> None:
-        if step.odometry:
-            self.motion.move(step.odometry)
-        if step.poses:
-            writer = self.writer or self.create_scan(step.poses)
-            writer.write(Scan.append, step.keyframes, step.poses, self.progress())
-            keyframes = [keyframe for keyframe, _ in step.keyframes]
-            self.poses.publish(poses_to_msg(step.poses))
-            for keyframe in keyframes:
-                self.keyframes.publish(keyframe_to_msg(keyframe))
-            self.motion.extend_path(keyframes, step.poses)
+    def learn(self, depth: DepthFrame | ModelView) -> None:
+        if tracker := self.flying():
+            self.send(tracker.learn(depth))
+            self.tend_jobs()
+
+    def accept(self, result: Any) -> None:
+        assert self.tracker
+        self.send(self.tracker.accept(result))
+
+    def flying(self) -> Tracker | None:
+        """A paused flight is closed, and may have been finished since; any step would undo that."""
+        return None if self.sensors.paused else self.tracker
+
+    def tick(self) -> None:
+        if self.flying():
+            self.tend_jobs()
+            self.feedback.ask()
+
+    def tend_jobs(self, timeout_s: float = 0.0) -> None:
+        """Accept the job that has ended, and begin the next."""
+        if tracker := self.flying():
+            self.worker.collect(timeout_s)
+            if not (self.worker.busy or self.stopping) and (job := tracker.take_job()):
+                self.worker.begin(job)
+            if keys := tracker.take_wanted_views():
+                self.feedback.want(keys)
+                self.feedback.ask()
+
+    def send(self, steps: list[Step]) -> None:
+        for step in steps:
+            if step.odometry:
+                self.motion.move(step.odometry)
+            if step.poses:
+                self.send_keyframes(step, step.poses)
+
+    def send_keyframes(self, step: Step, poses: KeyframePoses) -> None:
+        writer, progress = self.writer or self.create_scan(poses), self.progress()
+        writer.write(Scan.append, step.keyframes, poses, progress)
+        keyframes = [keyframe for keyframe, _ in step.keyframes]
+        self.poses.publish(poses_to_msg(poses))
+        for keyframe in keyframes:
+            self.keyframes.publish(keyframe_to_msg(keyframe))
+        mount = corrected_mount(self.rig.body_from_camera, np.array(progress["corrections"]))
+        self.motion.extend_path(keyframes, poses, mount)
 
     def create_scan(self, poses: KeyframePoses) -> ScanWriter:
         """Not before the first keyframe, so that a start that came to nothing leaves the folder free."""
         check_free(self.folder, "out:=")
         writer, self.scan = ScanWriter(self.folder, create=True), poses.scan
         self.join_scan(writer)
+        self.feedback.follow(self.scan)
+        self.sensors.mapping = True
         writer.write(Scan.set_rig, self.rig)
         writer.write(Scan.set_note, "scan", self.scan)
         writer.flush()  # the other nodes look for that note as soon as they hear of the scan
@@ -96,6 +148,8 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def resume(self) -> str:
         self.sensors.paused = False
+        self.send(self.held)
+        self.held.clear()
         return "Resumed."
 
     def new_scan(self) -> str:
@@ -104,8 +158,10 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.leave_scan()
             self.folder = next(folder for folder in self.folders if not (folder / FILE_NAME).exists())
         if self.tracker:
-            self.tracker, self.dropped_before = Tracker(self.rig, self.settings), self.sensors.frames_dropped
-        self.sensors.paused = False
+            self.on_rig(self.rig)
+        self.feedback.follow(None)
+        self.sensors.count_afresh()
+        self.sensors.paused = self.sensors.mapping = False
         return f"The new scan goes to {self.folder}."
 
     def commit(self) -> None:
@@ -123,32 +179,48 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.get_logger().info(sentence)
 
     def close_flight(self) -> None:
-        # A paused flight is closed already, and may have been finished since; another step would undo that.
-        if self.tracker and not self.sensors.paused:
+        if self.tracker and self.flying():
             self.sensors.drain()
-            for step in self.tracker.close():
-                self.send(step)
+            self.await_jobs()
+            self.send(self.tracker.close())
+            self.await_jobs()  # those that were put off for more keyframes
         if self.writer:
             self.note_cpu()
             self.writer.flush()
 
+    def await_jobs(self) -> None:
+        began_s = time.monotonic()
+        self.tend_jobs()
+        while self.worker.busy and time.monotonic() < began_s + (
+            _STOP_WAIT_S if self.stopping else _PAUSE_WAIT_S
+        ):
+            self.tend_jobs(0.1)
+
     def progress(self) -> dict:
         assert self.tracker
         return self.tracker.progress(
-            self.sensors.frames_dropped - self.dropped_before, self.sensors.warnings()
+            self.sensors.frames_dropped, self.sensors.warnings() + self.job_warnings()
+        )
+
+    def job_warnings(self) -> list[str]:
+        failure = self.worker.failure
+        return [f"The search for loops failed with {failure}, and the flight went on without it."] * bool(
+            failure
         )
 
     def status(self) -> tuple[str, dict[str, Any]]:
         sensors = self.sensors
         figures = {"images_seen": sensors.image.received + sensors.image.lost, "paused": sensors.paused}
         figures |= {"imu_received": sensors.imu.received, "imu_lost": sensors.imu.lost}
-        if not self.tracker:
-            return sensors.trouble or "Waiting for images, IMU samples and calibration.", figures
+        figures |= {"odometry_received": sensors.odometry.received}
+        if not (self.tracker and sensors.rig):
+            motion = "IMU samples" if sensors.motion is sensors.imu else "odometry"
+            return sensors.trouble or f"Waiting for images, {motion} and calibration.", figures
         progress = self.progress()
-        figures |= {name: progress[name] for name in ("frames", "frames_dropped", "time_offset_s")}
+        figures |= {name: progress[name] for name in ("frames", "frames_dropped", "loops", "time_offset_s")}
         if not sensors.replayed:
             self.warn_once(progress["advice"])
-        return sensors.trouble or progress["advice"], figures
+        return sensors.trouble or progress["advice"] or "".join(self.job_warnings()), figures
 
 
 def main() -> int:

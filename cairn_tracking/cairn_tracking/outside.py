@@ -1,4 +1,4 @@
-"""Poses from outside, such as a file. Tracking only triangulates anchors for them."""
+"""Poses from outside, such as a file or an autopilot. Tracking only triangulates anchors for them."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cairn_tracking.state import POSITION, VELOCITY, make_state, pose_of
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
-OUTSIDE_POSE = np.dtype([("stamp_ns", "<i8"), ("odom_from_body", "<f8", (4, 4))])
+OUTSIDE_POSE = np.dtype([("stamp_ns", "<i8"), ("odom_from_body", "<f8", (4, 4)), ("resets", "<i8")])
 
 _MIN_PATH_M = 0.02
 _MIN_SIGHTINGS = 3  # two agree on any mismatch along the epipolar line
@@ -26,9 +26,13 @@ class Outside:
         self.metric, self.confirmed = True, False  # nothing is sent until the poses have moved
         self.parked = self.keyframe_due = self.lacks_anchors = False
         self.state, self.turn_rate_rad_s = make_state(np.eye(4), np.zeros(9)), np.zeros(3)
+        self._resets: set[int] = set()  # the counts that this segment has met
 
     def predict(self, stamp_ns: int) -> np.ndarray:
         near, before = self._poses.covering(stamp_ns, stamp_ns), pose_of(self.state)
+        self._resets.update(near["resets"].tolist())
+        # A segment whose first frame lies within the jump never began, so there is nothing to lose.
+        self.metric = bool(self._stamp_ns) or not self.loss()
         pose = near["odom_from_body"][0]
         if len(near) > 1:
             share = (stamp_ns - near["stamp_ns"][0]) / (near["stamp_ns"][1] - near["stamp_ns"][0])
@@ -64,4 +68,4 @@ class Outside:
         return "" if self.confirmed else NOT_MOVED
 
     def loss(self) -> str:
-        return ""
+        return "the outside poses jumped, as when their estimator is reset" if len(self._resets) > 1 else ""

@@ -11,7 +11,6 @@ from cairn_bringup.recordings.topics import Topics, choose_topics
 from cairn_core.calibration import Calibration
 from cairn_core.decoding import decode_frame, decode_gnss, decode_pressure, decode_serialized_imu, stamp_ns
 from cairn_core.errors import InputError
-from cairn_core.rig import Rig
 
 
 def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
@@ -20,7 +19,7 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     if needs_imu and not topics.imu:
         raise InputError(no_imu_message(path))
     return Source(
-        read_rig(bag, topics, files),
+        read_calibration(bag, topics, files).rig(*sensor_frames(bag, topics)),
         bag.counts[topics.image],
         lambda: (_shot(bag, topic, cdr) for topic, _, cdr in bag.messages([topics.image])),
         partial(_samples, bag, topics),
@@ -28,14 +27,19 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     )
 
 
-def read_rig(bag: Bag, topics: Topics, files: Sequence[Path]) -> Rig:
+def read_calibration(bag: Bag, topics: Topics, files: Sequence[Path]) -> Calibration:
     calibration = Calibration(files, topics.image.name)
     if topics.camera_info:
         calibration.add_camera_info(bag.first(topics.camera_info))
     for topic, _, cdr in bag.messages(topics.transforms):
         calibration.add_transforms(bag.deserialize(topic, cdr))
+    return calibration
+
+
+def sensor_frames(bag: Bag, topics: Topics) -> tuple[str, str | None]:
+    """The camera's, and the IMU's if there is one."""
     imu_frame = bag.first(topics.imu).header.frame_id if topics.imu else None
-    return calibration.rig(bag.first(topics.image).header.frame_id, imu_frame)
+    return bag.first(topics.image).header.frame_id, imu_frame
 
 
 def _samples(bag: Bag, topics: Topics) -> Iterator[Sample]:

@@ -16,7 +16,11 @@ Opener = Callable[[Path, Sequence[Path], ReadingSettings, bool], Source]
 
 
 def open_recording(
-    path: Path, calibration: Sequence[Path], poses: Path | None, settings: ReadingSettings
+    path: Path,
+    calibration: Sequence[Path],
+    poses: Path | None,
+    settings: ReadingSettings,
+    needs_imu: bool = True,
 ) -> Recording:
     """Whatever can be known to be wrong before reading the recording through is an InputError here."""
     try:
@@ -25,7 +29,7 @@ def open_recording(
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
         ) from error
-    source = opener(root, calibration, settings, poses is None)
+    source = opener(root, calibration, settings, needs_imu and poses is None)
     return Recording(source, OutsidePoses(poses) if poses else None)
 
 

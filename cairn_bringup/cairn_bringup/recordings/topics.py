@@ -50,6 +50,14 @@ def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
     )
 
 
+def choose_odometry(bag: Bag, name: str) -> Topic | None:
+    """Only when asked for, or recorded from Cairn's own input: many bags hold odometry by the way."""
+    topics = _of_type(bag, "nav_msgs/msg/Odometry")
+    if name:
+        return _named(bag, topics, "odometry_in", name)
+    return next((topic for topic in topics if topic.name == "/cairn/odometry_in"), None)
+
+
 def _choose_image(bag: Bag, images: list[Topic], name: str) -> Topic:
     if not images:
         found = ", ".join(topic.name for topic in bag.counts) or "no messages"

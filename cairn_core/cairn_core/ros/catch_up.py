@@ -21,7 +21,7 @@ class Asker:
         self._open: Future | None = None
         self._asked_s = 0.0
 
-    def ask(self, **request: int) -> None:
+    def ask(self, **request: Any) -> None:
         if self._open and time.monotonic() > self._asked_s + _ANSWER_S:
             self._open = None  # its answer is still welcome
         if not self._open and self._client.service_is_ready():

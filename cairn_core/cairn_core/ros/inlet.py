@@ -43,6 +43,11 @@ class Inlet:
         self._terms: tuple | None = None
         self._sequence: int | None = None
 
+    @property
+    def offered(self) -> bool:
+        """Whether `connect` has ever found a publisher."""
+        return self._terms is not None
+
     def connect(self) -> None:
         """Look in the graph, and subscribe if what it offers is new."""
         for topic in self._topics:

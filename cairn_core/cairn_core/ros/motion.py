@@ -1,6 +1,7 @@
 """Publishes where the drone is and has been: `odometry`, `path` and TF.
 
-The body and the camera get frames of Cairn's own, so that none of the rig's gains a second parent.
+The body and the camera get frames of Cairn's own, so that none of the rig's gains a second parent. With
+outside odometry, its own frame takes the place of `odom`, and `map -> odom` is Cairn's only link.
 """
 
 import numpy as np
@@ -30,29 +31,35 @@ class MotionPublisher:
         self._tf = node.create_publisher(TFMessage, "/tf", qos.STREAM)
         self._tf_static = node.create_publisher(TFMessage, "/tf_static", qos.LATEST)
         self._camera_from_body = np.eye(4)
+        self._outside = False
+        self._unsent_mount: Pose | None = None
         self._stamps_ns: dict[int, int] = {}  # by keyframe
         self._unsent: KeyframePoses | None = None
         node.create_subscription(TFMessage, "/tf_static", self._check_parents, qos.STATIC_TF)
         node.create_timer(1.0, self._send_path)
 
-    def mount(self, body_from_camera: Pose) -> None:
-        self._camera_from_body = invert(body_from_camera)
-        link = transform_to_msg(header(0, self._body), self._camera, row_from_pose(body_from_camera).tolist())
-        self._tf_static.publish(TFMessage(transforms=[link]))
+    def mount(self, body_from_camera: Pose, outside_frame: str | None) -> None:
+        """The link is sent with the first pose: until then, outside odometry may still appear."""
+        self._outside, self._odom = outside_frame is not None, outside_frame or self._odom
+        self._unsent_mount = None if self._outside else body_from_camera
 
     def move(self, odometry: Odometry) -> None:
         rows = row_from_pose(np.array([odometry.map_from_odom, odometry.odom_from_body])).tolist()
         odom = header(odometry.stamp_ns, self._odom)
-        links = [
-            transform_to_msg(header(odometry.stamp_ns, self._map), self._odom, rows[0]),
-            transform_to_msg(odom, self._body, rows[1]),
-        ]
-        self._tf.publish(TFMessage(transforms=links))  # first, so that RViz can place what follows
+        links = [] if self._outside else [transform_to_msg(odom, self._body, rows[1])]
+        if self._odom != self._map:  # MAVROS calls its frame `map` too, and outside poses are never moved
+            links.insert(0, transform_to_msg(header(odometry.stamp_ns, self._map), self._odom, rows[0]))
+        if self._unsent_mount is not None:
+            row, self._unsent_mount = row_from_pose(self._unsent_mount).tolist(), None
+            link = transform_to_msg(header(0, self._body), self._camera, row)
+            self._tf_static.publish(TFMessage(transforms=[link]))
+        if links:
+            self._tf.publish(TFMessage(transforms=links))  # first, so that RViz can place what follows
         self._odometry.publish(odometry_to_msg(odometry, odom, self._body, rows[1]))
 
-    def extend_path(self, keyframes: list[Keyframe], poses: KeyframePoses) -> None:
+    def extend_path(self, keyframes: list[Keyframe], poses: KeyframePoses, body_from_camera: Pose) -> None:
         self._stamps_ns |= {keyframe.key.keyframe: keyframe.stamp_ns for keyframe in keyframes}
-        self._unsent = poses
+        self._unsent, self._camera_from_body = poses, invert(body_from_camera)
 
     def _send_path(self) -> None:
         poses = self._unsent

@@ -5,29 +5,36 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, FluidPressure, Image, Imu, NavSatFix
 from tf2_msgs.msg import TFMessage
 
 from cairn_core.calibration import Calibration
 from cairn_core.calibration_checks import check_image_size
-from cairn_core.decoding import decode_frame, decode_gnss, decode_pressure, decode_serialized_imu
+from cairn_core.decoding import decode_frame, decode_gnss, decode_pose, decode_pressure, decode_serialized_imu
 from cairn_core.errors import InputError
 from cairn_core.measurements import Measurement
+from cairn_core.outside_odometry import OutsideOdometry, frames_of
 from cairn_core.rig import Rig
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.inlet import Inlet
 from cairn_core.ros.running import CairnNode
 
 _PATIENCE_S = 3.0  # before silence or missing calibration is reported
+_IMU_PATIENCE_S = 0.5  # outside poses need no IMU, so a silent one is not waited for any longer
 _FRAME_QUEUE = 30  # frames that may wait for a busy tracker; beyond that the oldest are dropped
+_ODOMETRY_QUEUE = 1000
 _AWAITED_SAMPLES = 40  # a frame that is still not tracked after these is left for the next to bring along
+_NOT_READY = "The odometry has no valid pose yet. Wait until its estimator is ready."
 
 
 class Sensors:
     def __init__(self, node: CairnNode, on_rig: Callable[[Rig], None], feed: Callable[[Measurement], bool]):
         """`feed` returns whether the measurement let a frame be tracked."""
         self.rig: Rig | None = None
+        self.outside: OutsideOdometry | None = None  # with the rig, if poses come from `odometry_in`
+        self.mapping = False  # while a scan is being written, its source of poses cannot change
         self.trouble = ""
         self.replayed = False  # a replay is silent while it waits for the nodes, and speaks for itself
         self.paused = False  # frames are left out; the other sensors go on, and bridge a short pause
@@ -37,27 +44,41 @@ class Sensors:
         # A replay sets this. It tells whether images are rectified, and which camera of a file they are.
         node.declare_parameter("recorded_image_topic", "")
         self._camera_info: CameraInfo | None = None
-        self._transforms = TFMessage()
+        self._links: dict[str, Any] = {}  # static transforms, by child frame
         self._camera_frame: str | None = None
         self._imu_frame: str | None = None
+        self._odometry_frames: tuple[str, str] | None = None
+        self._early_odometry: deque[Odometry] = deque(maxlen=_ODOMETRY_QUEUE)
         self._early_images: deque[Any] = deque(maxlen=_FRAME_QUEUE)
         self._early_samples: deque[Measurement] = deque(maxlen=qos.SAMPLES.depth)
         self._frames_used = self._awaited = self._ticks = 0
+        self._dropped_before = self._imu_lost_before = self._poses_refused = 0
         self._unusable = ""
         self._subscribe()
-        self._heard = {inlet: (0, time.monotonic()) for inlet in (self.image, self.imu)}
-        self._whole_by_s = float("inf")
+        # The inlet that frames wait for. To remap `odometry_in` is to ask for outside poses.
+        named = self.odometry.topic != node.resolve_topic_name("odometry_in", only_expand=True)
+        self.motion = self.odometry if named else self.imu
+        self._heard = {inlet: (0, time.monotonic()) for inlet in (self.image, self.imu, self.odometry)}
+        self._streaming_since_s = float("inf")
         node.create_timer(0.25, self._tick)
 
     @property
     def frames_dropped(self) -> int:
-        return self.image.lost + self.image.received - self._frames_used - len(self._early_images)
+        seen = self.image.lost + self.image.received
+        return seen - self._frames_used - len(self._early_images) - self._dropped_before
 
     def warnings(self) -> list[str]:
-        lost = f"{self.imu.lost} IMU samples were lost on their way to tracking."
-        dropped = f"{self.frames_dropped} frames were dropped before tracking could take them."
-        counted = [lost] * bool(self.imu.lost) + [dropped] * bool(self.frames_dropped)
-        return [self._unusable] * bool(self._unusable) + counted
+        counts = {
+            "IMU samples were lost on their way to tracking.": self.imu.lost - self._imu_lost_before,
+            "frames were dropped before tracking could take them.": self.frames_dropped,
+            "odometry messages were left out for an invalid pose or other frames.": self._poses_refused,
+        }
+        return [self._unusable] * bool(self._unusable) + [f"{n} {why}" for why, n in counts.items() if n]
+
+    def count_afresh(self) -> None:
+        """What went wrong so far is no part of the next scan."""
+        self._dropped_before += self.frames_dropped
+        self._imu_lost_before, self._poses_refused, self._unusable = self.imu.lost, 0, ""
 
     def drain(self) -> None:
         """Take all the samples that have come."""
@@ -74,7 +95,8 @@ class Sensors:
         self._info = Inlet(node, (full("camera_info"), beside), [CameraInfo], 1, self._on_camera_info)
         pressure = Inlet(node, [full("pressure")], [FluidPressure], 500, self._on_pressure)
         gnss = Inlet(node, [full("gnss")], [NavSatFix], 500, self._on_gnss)
-        self._samples = (pressure, gnss, self.imu)
+        self.odometry = Inlet(node, [full("odometry_in")], [Odometry], _ODOMETRY_QUEUE, self._on_odometry)
+        self._samples = (pressure, gnss, self.imu, self.odometry)
         for inlet in (self._info, *self._samples):
             inlet.gate.open = False
         node.create_subscription(TFMessage, "/tf_static", self._on_transforms, qos.STATIC_TF)
@@ -88,12 +110,26 @@ class Sensors:
             ) in self._node.get_node_names_and_namespaces()
             for inlet in (*self._samples, self.image):
                 inlet.connect()
+        troubles = {"source": self._choose_source()}
         self.drain()
-        troubles = {"image": self._silence(self.image, "image"), "imu": self._silence(self.imu, "imu")}
+        troubles["image"] = self._silence(self.image, "image")
+        troubles["motion"] = self._silence(self.motion, "imu" if self.motion is self.imu else "odometry_in")
         troubles["calibration"] = "" if self.rig else self._calibrate()
         self.trouble = " ".join(filter(None, troubles.values()))
         for subject, trouble in troubles.items():
             self._node.warn_once(trouble, subject)
+
+    def _choose_source(self) -> str:
+        """A publisher on `odometry_in` asks for outside poses too."""
+        if self.motion is self.imu and self.odometry.offered:
+            if self.mapping:
+                return (
+                    f"{self.odometry.topic} appeared after mapping had begun from the IMU, and is ignored. "
+                    "Call new_scan to map from it."
+                )
+            self.motion, self.rig, self.imu.gate.open = self.odometry, None, False
+            self._heard[self.odometry] = self.odometry.received, time.monotonic()
+        return ""
 
     def _silence(self, inlet: Inlet, argument: str) -> str:
         received, since_s = self._heard[inlet]
@@ -107,27 +143,40 @@ class Sensors:
         """Start the stream if nothing is missing; else say what is, once it is overdue."""
         self._info.connect()
         self._info.drain()
-        if self._camera_frame is None or self._imu_frame is None:
+        outside, frames = self.motion is self.odometry, self._odometry_frames
+        if self._camera_frame is None or (frames if outside else self._imu_frame) is None:
+            return _NOT_READY if outside and self.odometry.received and not frames else ""
+        self._streaming_since_s = min(self._streaming_since_s, time.monotonic())
+        waited_s = time.monotonic() - self._streaming_since_s
+        if self._imu_frame is None and self.imu.offered and waited_s < _IMU_PATIENCE_S:
             return ""
-        self._whole_by_s = min(self._whole_by_s, time.monotonic() + _PATIENCE_S)
         topic = self._node.get_parameter("recorded_image_topic").value or self.image.topic
         calibration = Calibration(self._files, topic)
         calibration.add_camera_info(self._camera_info)
-        calibration.add_transforms(self._transforms)
+        calibration.add_transforms(TFMessage(transforms=list(self._links.values())))
         try:
-            self.rig = calibration.rig(self._camera_frame, self._imu_frame)
+            rig = calibration.rig(self._camera_frame, self._imu_frame)
+            if frames:
+                child_from_body = calibration.child_from_body(frames[1], self._camera_frame, self._imu_frame)
+                self.outside = OutsideOdometry(frames, child_from_body)
         except InputError as error:
             where = (
                 "" if self._camera_info else f" No CameraInfo came on {self._info.topic}; see camera_info:=."
             )
-            return f"{error}{where}" if time.monotonic() > self._whole_by_s else ""
+            return f"{error}{where}" if waited_s > _PATIENCE_S else ""
+        self._start(rig)
+        return ""
+
+    def _start(self, rig: Rig) -> None:
+        self.rig = rig
         self._info.close()
-        self._on_rig(self.rig)
+        self._on_rig(rig)
+        while self._early_odometry:
+            self._on_odometry(self._early_odometry.popleft())
         while self._early_samples:
             self._feed(self._early_samples.popleft())
         while self._early_images:
             self._on_image(self._early_images.popleft())
-        return ""
 
     def _on_image(self, message: Image | CompressedImage) -> None:
         if not self.rig:
@@ -146,15 +195,27 @@ class Sensors:
             return
         self.drain()
         self._frames_used += 1
-        # The IMU wakes the node only while a frame waits for it.
-        self._awaited = 0 if self._feed(frame) else _AWAITED_SAMPLES
-        self.imu.gate.open = self._awaited > 0
+        self._await(0 if self._feed(frame) else _AWAITED_SAMPLES)
+
+    def _await(self, samples: int) -> None:
+        """Samples wake the node only while a frame waits for them."""
+        self._awaited, self.motion.gate.open = samples, samples > 0
 
     def _on_imu(self, cdr: bytes) -> None:
         if self._imu_frame is None:
             self._imu_frame = deserialize_message(cdr, Imu).header.frame_id
-        self._awaited = 0 if self._take(decode_serialized_imu(cdr)) else self._awaited - 1
-        self.imu.gate.open = self._awaited > 0
+        tracked = self._take(decode_serialized_imu(cdr))
+        if self.motion is self.imu:
+            self._await(0 if tracked else self._awaited - 1)
+
+    def _on_odometry(self, message: Odometry) -> None:
+        if self.outside:
+            pose = self.outside.decode(message)
+            self._poses_refused += pose is None
+            self._await(0 if pose and self._feed(pose) else self._awaited - 1)
+        elif self.motion is self.odometry and decode_pose(message.pose.pose) is not None:
+            self._odometry_frames = frames_of(message)
+            self._early_odometry.append(message)
 
     def _on_pressure(self, message: FluidPressure) -> None:
         self._take(decode_pressure(message))
@@ -173,5 +234,4 @@ class Sensors:
         self._camera_info = message
 
     def _on_transforms(self, message: TFMessage) -> None:
-        if not self.rig:
-            self._transforms.transforms += message.transforms
+        self._links |= {link.child_frame_id: link for link in message.transforms}
