@@ -10,9 +10,9 @@ from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, Mo
 from cairn_core.rig import Rig
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
+from cairn_tracking.loops.graph import turn_about_z
 from cairn_tracking.loops.ties import Optics
 from cairn_tracking.settings import TrackingSettings
-from cairn_tracking.small import exp
 from cairn_tracking.state import MOTION, VELOCITY
 from cairn_tracking.window import Window
 
@@ -117,6 +117,5 @@ class Logbook:
 
 def _upright(map_from_odom: Pose, at_m: np.ndarray) -> Pose:
     """Its heading alone, about that point of `odom`: the new segment has found gravity for itself."""
-    (a, b), (c, d) = map_from_odom[:2, :2]
-    turn = exp(np.array([0.0, 0.0, np.arctan2(c - b, a + d)]))
+    turn = turn_about_z(map_from_odom)
     return make_pose(turn, transform_points(map_from_odom, at_m) - turn @ at_m)

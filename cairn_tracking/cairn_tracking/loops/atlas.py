@@ -53,7 +53,7 @@ class Atlas:
     ) -> None:
         """`poses` are map_from_odom and odom_from_camera. `bridge` counts only at the start of a stretch."""
         (_, stretch, index), (map_from_odom, odom_from_camera) = keyframe.key, poses
-        before, place = self._newest, Place(keyframe, leg.time_offset_s, odom_from_camera[2, :3])
+        before, place = self._newest, Place(keyframe, odom_from_camera[2, :3])
         segment, step = stretch, (np.eye(4), 0.0, 0.0)
         if before:
             if place.shared_tracks(before) <= TIED_TRACKS or before.keyframe.key.segment != stretch:

@@ -51,6 +51,12 @@ def misfit(measured: Pose, estimated: Pose) -> np.ndarray:
     return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), shift_m], axis=-1)
 
 
+def turn_about_z(pose: Pose) -> np.ndarray:
+    """The rotation about z that is nearest to the pose's."""
+    (a, b), (c, d) = pose[:2, :2]
+    return Rotation.from_rotvec([0.0, 0.0, np.arctan2(c - b, a + d)]).as_matrix()
+
+
 class Guide(NamedTuple):
     """GNSS and barometer factors on the first nodes of a segment. They are too slow to fit for every loop."""
 

@@ -8,7 +8,6 @@ import numpy as np
 from cairn_core.geometry import transform_points
 from cairn_core.images import compressed_frame
 from cairn_core.records import Keyframe
-from cairn_tracking import flow
 from cairn_tracking.loops.features import Features, describe
 from cairn_tracking.loops.graph import Graph
 from cairn_tracking.tracks import shrink_factor, shrunk
@@ -26,7 +25,6 @@ _OUTLINE = 24
 @dataclass(frozen=True, eq=False)
 class Place:
     keyframe: Keyframe
-    offset_s: float  # what was added to the camera's stamp
     up: np.ndarray  # in the camera's frame
 
     @property
@@ -62,9 +60,6 @@ class Place:
         """At the size that corners are followed in."""
         grey = compressed_frame(self.keyframe.stamp_ns, self.keyframe.photo).grey
         return shrunk(grey, shrink_factor(self.keyframe.camera))
-
-    def pyramid(self) -> flow.Pyramid:
-        return flow.make_pyramid(self.grey())
 
     def shared_tracks(self, other: "Place") -> int:
         mine, theirs = (place.keyframe.observations["track"] for place in (self, other))

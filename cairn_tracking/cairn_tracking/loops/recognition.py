@@ -58,7 +58,7 @@ def placements(query: Place, place: Place) -> Iterator[tuple[int, Pose]]:
         voters = votes[counts.argmax()].copy()
         guess = invert(level_from_place) @ moves[counts.argmax()] @ level_from_query
         points, sigma_m = seen_m[voters, :2] / seen_m[voters, 2:], _DEPTH_SIGMA * known_m[voters, 2]
-        fit = resect(known_m[voters], sigma_m, points, guess, _FEATURE_SIGMA_RAD)
+        fit = resect(known_m[voters], sigma_m, points, guess, query.up, _FEATURE_SIGMA_RAD)
         if fit is not None and fit.agreeing >= _MIN_VOTES:
             yield fit.agreeing, fit.place_from_query
         votes &= ~voters

@@ -21,8 +21,8 @@ _FLOW_REACH_PX = 20.0  # on brickwork
 _MAX_TILT_RAD = 0.05
 _MAX_TURN_RAD = 0.6
 _MIN_OVERLAP = 0.25
-_MIN_SHARE = 0.25
-_RIVAL_SHARE = 0.6  # of the winner's
+_MIN_SHARE = 0.3  # of the anchors that were sought
+_CLEAR_LEAD = 0.28  # in that share. Among identical bays, the angle of view alone gives up to 0.23
 _SHORTLIST, _MOST_TRIALS = 5, 5
 _SAME_DEPTHS, _SAME_RAD = 0.05, 0.05
 
@@ -100,7 +100,7 @@ class _Seeker:
         placed = self._placed(best)
         rivals = [(tie.share, self._placed(tie)) for tie in ties]
         for share, other in chain(rivals, ((share, placed @ shift) for share, shift in self._repeats())):
-            if share > _RIVAL_SHARE * best.share and not self._same(placed, other):
+            if share > best.share - _CLEAR_LEAD and not self._same(placed, other):
                 # The wall repeats. It may well do so on the other side too, where nothing is mapped yet.
                 mirrored = placed @ invert(other) @ placed
                 if self._allows(best, other, fix) or self._allows(best, mirrored, fix):
