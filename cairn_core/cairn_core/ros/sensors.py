@@ -48,6 +48,7 @@ class Sensors:
         self._camera_frame: str | None = None
         self._imu_frame: str | None = None
         self._odometry_frames: tuple[str, str] | None = None
+        self._invalid_poses = False
         self._early_odometry: deque[Odometry] = deque(maxlen=_ODOMETRY_QUEUE)
         self._early_images: deque[Any] = deque(maxlen=_FRAME_QUEUE)
         self._early_samples: deque[Measurement] = deque(maxlen=qos.SAMPLES.depth)
@@ -145,7 +146,7 @@ class Sensors:
         self._info.drain()
         outside, frames = self.motion is self.odometry, self._odometry_frames
         if self._camera_frame is None or (frames if outside else self._imu_frame) is None:
-            return _NOT_READY if outside and self.odometry.received and not frames else ""
+            return _NOT_READY if self._invalid_poses and not frames else ""
         self._streaming_since_s = min(self._streaming_since_s, time.monotonic())
         waited_s = time.monotonic() - self._streaming_since_s
         if self._imu_frame is None and self.imu.offered and waited_s < _IMU_PATIENCE_S:
@@ -213,9 +214,11 @@ class Sensors:
             pose = self.outside.decode(message)
             self._poses_refused += pose is None
             self._await(0 if pose and self._feed(pose) else self._awaited - 1)
-        elif self.motion is self.odometry and decode_pose(message.pose.pose) is not None:
-            self._odometry_frames = frames_of(message)
-            self._early_odometry.append(message)
+        elif self.motion is self.odometry:
+            self._invalid_poses = decode_pose(message.pose.pose) is None
+            if not self._invalid_poses:
+                self._odometry_frames = frames_of(message)
+                self._early_odometry.append(message)
 
     def _on_pressure(self, message: FluidPressure) -> None:
         self._take(decode_pressure(message))
