@@ -66,8 +66,8 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
         warnings.append(
             f"The lens is {100 * error:.1f} % off its calibration: the flight shows a focal length of "
             f"{found.pinhole.fx:.1f} px and a first distortion term of {found.distortion[0]:.3f}, not "
-            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows for it, "
-            "but the live one is bowed. Calibrate the camera again."
+            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows "
+            "for it, but the live one is bowed. Calibrate the camera again."
         )
     if abs(late_s := np.median(final.offsets_s) - rig.time_offset_s) > _NOTABLE_OFFSET_S:
         warnings.append(f"The camera-IMU time offset is {1e3 * late_s:.0f} ms off its calibration. {allowed}")

@@ -101,9 +101,7 @@ class Adjustment:
         self._exposures = Exposures(drafts)
         resting = drafts if len(deltas) == len(drafts) - 1 else drafts[: len(deltas)]
         self._resting = np.flatnonzero([draft.at_rest for draft in resting])
-        self._whitening = np.array(
-            [d.whitening * after.linked for d, after in zip(deltas, drafts[1:], strict=False)]
-        )
+        self._whitening = np.array([delta.whitening for delta in deltas])
 
         firsts = CORRECTIONS + CHANGE * np.arange(vision.nodes)
         # A node's pose and offset. The corrections' block is padded with zeros, which may land anywhere.

@@ -23,6 +23,7 @@ from cairn_tracking.state import BIASES, CHANGE, POSITION, VELOCITY, rotation_in
 GRAVITY = np.array([0.0, 0.0, -GRAVITY_M_S2])
 
 _OFFSET_WALK_S_RTHZ = 3e-4
+_HOLD_SIGMAS = np.array([*np.repeat([0.01, 0.1, 10.0, 0.01, 0.1], 3), 0.01])
 _WARMING = 10.0  # how much faster biases wander on the ground, where the IMU warms or cools
 
 
@@ -70,6 +71,22 @@ class Delta:
         # After a long hover the errors are all but perfectly correlated; this keeps the factor finite.
         padded = self.covariance + np.diag(1e-6 * np.diag(self.covariance) + 1e-14)
         return np.linalg.inv(np.linalg.cholesky(padded))
+
+
+class Hold(Delta):
+    """Across a loss the IMU says nothing. This keeps two states about as they stand, where no tie does better."""
+
+    def __init__(self, before: np.ndarray, after: np.ndarray):
+        body_from_odom = rotation_of(before).T
+        self.duration_s, self.biases, self.rotation = (
+            0.0,
+            before[BIASES].copy(),
+            body_from_odom @ rotation_of(after),
+        )
+        self.shift = (
+            (after - before)[POSITION.start : VELOCITY.stop].reshape(2, 3) @ body_from_odom.T
+        ).ravel()
+        self._transition, self.covariance = np.eye(CHANGE), np.diag(_HOLD_SIGMAS**2)
 
 
 @kernel

@@ -32,7 +32,7 @@ from cairn_tracking.samples import STRAY_NS, Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import POSITION, VELOCITY, pose_of, rotation_of
 from cairn_tracking.tracks import Tracks
-from cairn_tracking.visual_inertial import LONGEST_IMU_GAP_S, VisualInertial
+from cairn_tracking.visual_inertial import VisualInertial
 from cairn_tracking.window import Window
 
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
@@ -40,6 +40,7 @@ _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
 _CAMERA_SILENCE_NS = 5_000_000_000
+_LONGEST_POSE_GAP_NS = 600_000_000
 _KEPT_NS = 1_000_000_000  # of samples, before a keyframe or while parked
 _MAX_SLEW = 0.3  # of the time offset, as a share of the time that passes, so that stamps keep their order
 _MAX_BRIDGE_SIGMA_M = 30.0
@@ -188,7 +189,8 @@ class Tracker:
         if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
             return False
         before_ns, after_ns = self._motion.covering(stamp_ns, stamp_ns)["stamp_ns"][[0, -1]]
-        return bool(before_ns <= stamp_ns and after_ns - before_ns <= LONGEST_IMU_GAP_S * 1e9)
+        known = not self._outside_poses or after_ns - before_ns <= _LONGEST_POSE_GAP_NS
+        return bool(known and before_ns <= stamp_ns)
 
     def _note_pose(self) -> Odometry | None:
         odometer, drafts = self._odometer, self._odometer.window.drafts

@@ -20,6 +20,7 @@ _ACCEL_BANDS = 4  # autopilots filter it above these; a gyro's low bands hold th
 _STRETCH_NS = 700_000_000  # of samples, for one spectrum
 _STRETCHES = 12  # averaged, since weights that jump from leg to leg do more harm than wrong ones
 _GAIN = (1.0, 1.0)
+_LONGEST_STEP_NS = 100_000_000
 _MIN_SAMPLES = 24
 
 
@@ -42,6 +43,8 @@ class Vibration:
         if len(imu) < _MIN_SAMPLES or np.ptp(imu["stamp_ns"]) < _STRETCH_NS:
             return
         self._imu = imu[len(imu) // 2 :] if np.ptp(imu["stamp_ns"]) < 3 * _STRETCH_NS else imu[-1:]
+        if np.diff(imu["stamp_ns"]).max() > _LONGEST_STEP_NS:
+            return
         self._spectra.append(_spectrum(imu))
         bands = np.mean(self._spectra, axis=0)
         quietest = np.sqrt([bands[:, :3].min(), bands[:_ACCEL_BANDS, 3:].mean(axis=1).min()]) * _GAIN

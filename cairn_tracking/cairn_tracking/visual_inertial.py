@@ -22,8 +22,7 @@ from cairn_tracking.state import BIASES, CHANGE, GYRO_BIAS, make_state, pose_of
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
-LONGEST_IMU_GAP_S = 0.6  # across a longer one, guessing the motion has bent whole flights
-
+_LONGEST_GAP_S = 0.6  # in the IMU, unless anchors hold every frame: guessing has bent whole flights
 _LONGEST_START_LEG_S = 1.5
 _PARKING_S = 1.0  # of rest
 _VOTING_FRAMES = 5  # a new anchor agrees with the pose that made it, and would hold that pose's error
@@ -42,7 +41,7 @@ class VisualInertial:
         self._anchors: AnchorSet | None = None
         self._stamp_ns = self._confirmed_ns = self._previous_ns = self._refreshed_ns = 0
         self._bare = self.metric = self.confirmed = self.parked = self.keyframe_due = False
-        self.turn_rate_rad_s = np.zeros(3)
+        self.turn_rate_rad_s, self._imu_gap_s = np.zeros(3), 0.0
 
     @property
     def state(self) -> np.ndarray:
@@ -54,8 +53,7 @@ class VisualInertial:
         delta = Delta(imu, self._previous_ns, stamp_ns, self.state[BIASES], self._noise)
         if not self.parked:
             self._reckoning.advance(delta)
-        if (gap_s := np.diff(imu["stamp_ns"], prepend=self._previous_ns).max() * 1e-9) > LONGEST_IMU_GAP_S:
-            self._objection = f"the IMU was silent for {gap_s:.1f} s"
+        self._imu_gap_s = np.diff(imu["stamp_ns"], prepend=self._previous_ns).max() * 1e-9
         self.turn_rate_rad_s = latest_gyro(imu, stamp_ns) - self.state[GYRO_BIAS]
         return delta.rotation
 
@@ -130,6 +128,9 @@ class VisualInertial:
     def loss(self) -> str:
         if self._objection:
             return self._objection
+        followed = self.confirmed and self._stamp_ns - self._previous_ns < _LONGEST_GAP_S * 1e9
+        if self._imu_gap_s > _LONGEST_GAP_S and not followed:
+            return f"the IMU was silent for {self._imu_gap_s:.1f} s"
         if not self.metric:
             stalled = (
                 self.window.drafts

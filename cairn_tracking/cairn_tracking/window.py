@@ -19,7 +19,7 @@ from cairn_tracking.adjustment import (
 )
 from cairn_tracking.corrections import CORRECTIONS, corrected_mount
 from cairn_tracking.draft import Draft, exposed_bodies
-from cairn_tracking.inertial import Delta
+from cairn_tracking.inertial import Delta, Hold
 from cairn_tracking.navigation import Navigation
 from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
@@ -154,6 +154,8 @@ class Window:
         return self.drafts.pop(0)
 
     def _delta(self, before: Draft, after: Draft) -> Delta:
+        if not after.linked:
+            return Hold(before.state, after.state)
         delta = after.delta
         if (
             delta is None
