@@ -21,6 +21,7 @@ from cairn_tracking.revisits import Revisits
 from cairn_tracking.state import OFFSET_S, make_state, pose_of
 from cairn_tracking.window import Window
 
+_ROUNDS = 8
 _SHOWN_SIGMAS = 4.0  # a correction of the lens that stands out less than this is left alone
 
 
@@ -125,7 +126,7 @@ class _Segment:
         if lens is not None:
             believed[LENS] = window.corrections[LENS] = lens
         prior = Prior.at_start(self._first_state, believed, free_lens=lens is None)
-        solved = window.adjust(prior, 8, navigation)
+        solved = window.adjust(prior, _ROUNDS, navigation)
         window.accept(solved.estimate)
         window.measure_noise(solved.anchors)
         good = solved.anchors.error_sigmas < OUTLIER_SIGMAS
