@@ -36,7 +36,7 @@ EDGE = np.dtype(
 )
 
 _GATE_MARGIN = 2.0  # steps' errors are not independent
-_SCALE_SIGMA = 0.01
+_SCALE_SIGMA, _TILT_SIGMA_RAD = 0.015, 0.003  # errors that do not add up step by step
 
 
 def make_edge(earlier: int, later: int, earlier_from_later: Pose, covariance: np.ndarray) -> np.ndarray:
@@ -92,12 +92,14 @@ class Graph:
         nodes, loops, count = self.nodes, self.loops, len(self)
         spread = np.diagonal(loops["covariance"], axis1=1, axis2=2).reshape(-1, 2, 3).max(axis=2)
         steps = np.column_stack([nodes["step_rad2"], nodes["step_m2"]])[1:]
-        variances = _GATE_MARGIN**2 * np.concatenate([steps, spread])
+        bridged = np.diff(nodes["stretch"]) != 0
+        steps[~bridged] *= _GATE_MARGIN**2
+        variances = np.concatenate([steps, _GATE_MARGIN**2 * spread])
         earlier = np.concatenate([np.arange(count - 1), loops["earlier"]])
         later = np.concatenate([np.arange(1, count), loops["later"]])
 
         # The poses do not obey bridges, nor loops that have yet to be solved.
-        loose = np.concatenate([np.flatnonzero(np.diff(nodes["stretch"])), count - 1 + np.arange(len(loops))])
+        loose = np.concatenate([np.flatnonzero(bridged), count - 1 + np.arange(len(loops))])
         if len(loose):
             measured = np.concatenate([nodes["previous_from_camera"][1:], loops["earlier_from_later"]])[loose]
             errors = misfit(measured, self.relative(earlier[loose], later[loose]))
@@ -112,7 +114,7 @@ class Graph:
             dijkstra(csr_array((weights, tuple(ends.T)), (count, count)), directed=False, indices=node)
             for weights in variances.T
         )
-        return np.sqrt(rad2), np.sqrt(m2 + _SCALE_SIGMA**2 * levers_m2)
+        return np.sqrt(rad2 + _TILT_SIGMA_RAD**2), np.sqrt(m2 + _SCALE_SIGMA**2 * levers_m2)
 
     def joined(self, edges: np.ndarray) -> "Graph":
         """The smaller of the two segments that the edges connect moves into the other, as the first says."""
