@@ -22,7 +22,7 @@ _MAX_TILT_RAD = 0.05
 _MAX_TURN_RAD = 0.6
 _MIN_OVERLAP = 0.25
 _MIN_SHARE = 0.3  # of the anchors that were sought
-_CLEAR_LEAD = 0.28  # in that share. Among identical bays, the angle of view alone gives up to 0.23
+_CLEAR_LEAD = 0.28  # in likeness; among identical bays, chance gives nearly as much
 _SHORTLIST, _MOST_TRIALS = 5, 5
 _SAME_DEPTHS, _SAME_RAD = 0.05, 0.05
 
@@ -96,22 +96,22 @@ class _Seeker:
         allowed = [t for t in ties if t.share > _MIN_SHARE and self._allows(t, self._placed(t), fix)]
         if not allowed:
             return None
-        best = max(allowed, key=lambda tie: tie.share)
+        best = max(allowed, key=lambda tie: tie.likeness)
         placed = self._placed(best)
-        rivals = [(tie.share, self._placed(tie)) for tie in ties]
-        for share, other in chain(rivals, ((share, placed @ shift) for share, shift in self._repeats())):
-            if share > best.share - _CLEAR_LEAD and not self._same(placed, other):
+        rivals = [(tie.likeness, self._placed(tie)) for tie in ties]
+        for likeness, other in chain(rivals, self._repeats(placed)):
+            if likeness > best.likeness - _CLEAR_LEAD and not self._same(placed, other):
                 # The wall repeats. It may well do so on the other side too, where nothing is mapped yet.
                 mirrored = placed @ invert(other) @ placed
                 if self._allows(best, other, fix) or self._allows(best, mirrored, fix):
                     return None
         return best
 
-    def _repeats(self) -> Iterator[tuple[float, Pose]]:
+    def _repeats(self, placed: Pose) -> Iterator[tuple[float, Pose]]:
         """How well the keyframe passes for one taken elsewhere on its own wall, and from where."""
         for _, shift in recognition.placements(self._query, self._query):
             if tie := self._surveyor.tie(self._query, shift):
-                yield tie.share, tie.edge["earlier_from_later"][0]
+                yield tie.likeness, placed @ tie.edge["earlier_from_later"][0]
 
     def _trials(self, places: list[Place]) -> list[Tie]:
         """The likeliest placements that differ, each measured as a loop would be."""

@@ -23,6 +23,7 @@ _GUESS_RAD, _GUESS_DEPTHS = 0.03, 0.1
 _GUESS_TILT_RAD = 0.004  # a strip of wall cannot tell a climb from a nod, but gravity can
 _MIN_AGREEING_SHARE = 0.6
 _NEAR_PX = 3.0
+_LOST_PER_RAD, _MOST_PARALLAX_RAD = 0.45, 0.8
 _MARGIN = 2.0  # anchors share their errors, which PnP takes to be independent
 _SCALE_SIGMA = 0.015  # of the anchors, which are as young as their keyframe
 
@@ -45,6 +46,7 @@ class Tie(NamedTuple):
     place: Place
     edge: np.ndarray  # EDGE, a table of one
     share: float  # of the anchors that the pose brings into view, those that were found where it says
+    likeness: float  # that share, over what the change of viewpoint would leave of a perfect match
     scale: float  # the wall's distance by the place's anchors, over that by the keyframe's own
 
 
@@ -85,7 +87,9 @@ class Surveyor:
         points_m = transform_points(invert(fit.place_from_query), place.points_m[rows])
         misses_px = np.hypot(*(self._camera.project(points_m) - pixels).T) / shrink_factor(self._camera)
         share = float(np.count_nonzero(misses_px < _NEAR_PX) / len(sought))
-        return Tie(place, edge, share, self._scale(points_m, pixels))
+        parallax_rad = min(_parallax_rad(place.points_m[sought], fit.place_from_query), _MOST_PARALLAX_RAD)
+        likeness = min(share / (1 - _LOST_PER_RAD * parallax_rad), 1.0)
+        return Tie(place, edge, share, likeness, self._scale(points_m, pixels))
 
     def _find(self, place: Place, query_from_place: Pose) -> tuple[np.ndarray, np.ndarray]:
         """The anchors that should be in view, and their pixels or NaN.
@@ -132,6 +136,12 @@ class Surveyor:
     def _is_inside(self, pixels: np.ndarray) -> np.ndarray:
         margin_px, lens = patches.MARGIN_PX * shrink_factor(self._camera), self._camera.pinhole
         return np.all((pixels > margin_px) & (pixels + margin_px < (lens.width, lens.height)), axis=1)
+
+
+def _parallax_rad(points_m: np.ndarray, place_from_query: Pose) -> float:
+    rays = points_m - place_from_query[:3, 3]
+    sines = np.linalg.norm(np.cross(points_m, rays), axis=1)
+    return float(np.median(np.arctan2(sines, (points_m * rays).sum(axis=1))))
 
 
 def _nearest(pixels: np.ndarray, observations: np.ndarray) -> np.ndarray:
