@@ -129,7 +129,7 @@ def test_poses_are_interpolated_on_the_imus_clock(tmp_path):
     )
     stream = of_kind(recording, Frame | OutsidePose)
     assert [frame.stamp_ns for frame in stream[1::2]] == frame_stamps()
-    for (stamp_ns, pose), seconds in zip(stream[::2], [0.02, 0.07, 0.12, 0.17], strict=True):
+    for (stamp_ns, pose, _), seconds in zip(stream[::2], [0.02, 0.07, 0.12, 0.17], strict=True):
         assert stamp_ns == START_NS + round(seconds * 1e9)
         assert np.allclose([pose[0, 3], pose[1, 0]], [seconds, np.sin(seconds / 10)])
     assert len(of_kind(recording, ImuSample)) == 8
