@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cairn_core.camera import Pinhole
-from cairn_core.geometry import Pose, make_pose
+from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
 from cairn_core.records import DepthFrame, Key, ModelView
-from cairn_tracking.small import exp, log
+from cairn_tracking.changes import misfit, nudged
 
 _SAMPLES = 6000
 _INDEPENDENT_SAMPLES = 200  # neighbouring pixels share their errors
@@ -40,10 +40,8 @@ def align(frame: DepthFrame, model: ModelView, model_from_frame: Pose, covarianc
     for slack in _SLACKS:
         normal = _linearise(points, normals, sigmas_m, pose, surface, lens, slack, counts)
         normal *= _INDEPENDENT_SAMPLES / max(counts[1], _INDEPENDENT_SAMPLES)
-        turn = log(model_from_frame[:3, :3].T @ pose[:3, :3])
-        change = np.concatenate([turn, pose[:3, 3] - model_from_frame[:3, 3]])
-        step = np.linalg.solve(normal[:, :6] + stiffness, -normal[:, 6] - stiffness @ change)
-        pose = make_pose(pose[:3, :3] @ exp(step[:3]), pose[:3, 3] + step[3:])
+        gradient = normal[:, 6] + stiffness @ misfit(model_from_frame, pose)
+        pose = nudged(pose, np.linalg.solve(normal[:, :6] + stiffness, -gradient))
     return Alignment(pose, normal[:, :6], counts[0] / max(len(points), 1), counts[1] / max(counts[0], 1))
 
 

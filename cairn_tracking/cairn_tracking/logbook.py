@@ -8,9 +8,9 @@ import numpy as np
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView
 from cairn_core.rig import Rig
+from cairn_tracking.changes import turn_about_z
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
-from cairn_tracking.loops.graph import turn_about_z
 from cairn_tracking.loops.ties import Optics
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import MOTION, VELOCITY

@@ -1,5 +1,6 @@
 """All that is kept of a flight to close its loops, and the choice of the next job."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,9 +22,9 @@ Result = Found | Verdict | Graph
 Job = Callable[[], Result]
 
 _SEARCH_EVERY, _EAGER_EVERY = 4, 2  # keyframes
-_EAGER_SEARCHES = 8  # after a break
-_RECOGNISE_EVERY_S = 5.0  # otherwise
-_RECOGNISE_S_PER_PLACE = 0.02
+_EAGER_S = 5.0  # after a break or a proposal
+# Recognition is slow. It rests for a share of the time since then, up to a limit that grows with its cost.
+_REST_SHARE, _MOST_REST_S, _REST_S_PER_PLACE = 0.15, 5.0, 0.02
 _SOLVE_EVERY_SHARE = 0.03  # of the graph's size, so that the cost for each keyframe does not grow
 _GUIDE_EVERY_S, _GUIDE_EVERY_SHARE = 15.0, 0.1  # or of the flight so far
 
@@ -38,15 +39,16 @@ class Bridge(NamedTuple):
 
 
 class Atlas:
-    def __init__(self, recognise_every_s: float = _RECOGNISE_EVERY_S):
+    def __init__(self, most_rest_s: float = _MOST_REST_S):
         self.graph, self.joins, self._places = Graph(), Joins(), Places()
         self.closed = False  # no keyframe follows for now, so nothing should wait for one
-        self._recognise_every_s = recognise_every_s
+        self._most_rest_s = most_rest_s
         self._newest: Place | None = None
         self._optics = Optics(np.empty(0), 0.0)
         self._busy = False
-        self._searched = self._solved = self._solved_loops = self._broken = self._eager = 0
+        self._searched = self._solved = self._solved_loops = self._broken = 0
         self._recognised_ns = self._guided_ns = 0
+        self._hope_ns = -math.inf  # of the last break or proposal
 
     def add(
         self, keyframe: Keyframe, leg: Leg, poses: tuple[Pose, Pose], optics: Optics, bridge: Bridge | None
@@ -57,7 +59,7 @@ class Atlas:
         segment, step = stretch, (np.eye(4), 0.0, 0.0)
         if before:
             if place.shared_tracks(before) <= TIED_TRACKS or before.keyframe.key.segment != stretch:
-                self._broken, self._eager = index, _EAGER_SEARCHES
+                self._broken, self._hope_ns = index, keyframe.stamp_ns
             if before.keyframe.key.segment == stretch:
                 segment = self.graph.nodes["segment"][-1]
                 moved = invert(self.graph.nodes["odom_from_camera"][-1]) @ odom_from_camera
@@ -102,7 +104,7 @@ class Atlas:
             self.graph = self.graph.following(result)
         elif isinstance(result, Verdict):
             self.joins.accept(result)
-            self._eager *= result.agrees is not False
+            self._hope_ns = -math.inf if result.agrees is False else self._hope_ns
         else:
             self._note(result)
         return isinstance(result, Graph)
@@ -114,7 +116,7 @@ class Atlas:
             self.graph = self.graph.with_loops(tie.edge)
         for tie in found.joins:
             self.joins.propose(tie)
-            self._eager = max(self._eager, 2)
+            self._hope_ns = self._recognised_ns
 
     def _join(self) -> Job | None:
         if (edges := self.joins.take_join(self.graph)) is None:
@@ -143,9 +145,12 @@ class Atlas:
         query, places = self._newest, self._places.kept
         if query is None or not places or len(query.anchors) < MIN_ANCHORS:
             return None
-        if query.index - self._searched < (_EAGER_EVERY if self._eager else _SEARCH_EVERY):
+        waited_s = (query.keyframe.stamp_ns - self._hope_ns) * 1e-9
+        if query.index - self._searched < (_EAGER_EVERY if waited_s < _EAGER_S else _SEARCH_EVERY):
             return None
-        rest_s = self._recognise_every_s + _RECOGNISE_S_PER_PLACE * len(places)
-        may_recognise = self._eager > 0 or query.keyframe.stamp_ns - self._recognised_ns > rest_s * 1e9
-        self._searched, self._eager = query.index, max(self._eager - 1, 0)
+        rest_s = min(_REST_SHARE * waited_s, self._most_rest_s + _REST_S_PER_PLACE * len(places))
+        self._searched, may_recognise = (
+            query.index,
+            query.keyframe.stamp_ns - self._recognised_ns > rest_s * 1e9,
+        )
         return partial(search, query, places, self.graph, self._optics, may_recognise)

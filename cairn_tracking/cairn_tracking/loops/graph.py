@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import Pose, invert
 from cairn_core.measurements import GNSS, PRESSURE
+from cairn_tracking.changes import misfit
 from cairn_tracking.navigation import Navigation
 
 NODE = np.dtype(
@@ -30,7 +30,7 @@ NODE = np.dtype(
     ]
 )
 
-# An error is a turn in the later camera's frame, then a shift in the earlier one's.
+# The covariance is that of a change to the pose, as in changes.py.
 EDGE = np.dtype(
     [("earlier", "i8"), ("later", "i8"), ("earlier_from_later", "f8", (4, 4)), ("covariance", "f8", (6, 6))]
 )
@@ -42,19 +42,6 @@ _SCALE_SIGMA, _TILT_SIGMA_RAD = 0.015, 0.003  # errors that do not add up step b
 def make_edge(earlier: int, later: int, earlier_from_later: Pose, covariance: np.ndarray) -> np.ndarray:
     """A table of one."""
     return np.array([(earlier, later, earlier_from_later, covariance)], EDGE)
-
-
-def misfit(measured: Pose, estimated: Pose) -> np.ndarray:
-    """(..., 6), as in EDGE."""
-    turn = measured[..., :3, :3].swapaxes(-1, -2) @ estimated[..., :3, :3]
-    shift_m = estimated[..., :3, 3] - measured[..., :3, 3]
-    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), shift_m], axis=-1)
-
-
-def turn_about_z(pose: Pose) -> np.ndarray:
-    """The rotation about z that is nearest to the pose's."""
-    (a, b), (c, d) = pose[:2, :2]
-    return Rotation.from_rotvec([0.0, 0.0, np.arctan2(c - b, a + d)]).as_matrix()
 
 
 class Guide(NamedTuple):

@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cairn_core.geometry import Pose, invert
+from cairn_core.geometry import Pose, make_pose
 from cairn_core.records import DepthFrame, Key, ModelView
 from cairn_tracking import icp
+from cairn_tracking.changes import misfit, nudged
 from cairn_tracking.loops.graph import Graph
 from cairn_tracking.loops.search import same_placement
 from cairn_tracking.loops.ties import Tie
+from cairn_tracking.small import hat
 
 _QUORUM = 3  # agreeing proposals that do without ICP
 _REMEMBERED = 12
 _NEAR_KEYFRAMES = 8  # between a proposal and the depth frame that checks it
-_MIN_OVERLAP = 0.2
-_MIN_AGREEING = 0.7
+_MIN_OVERLAP = 0.1
+_MIN_AGREEING = 0.6
 _SCALE_SIGMA = 0.03  # of a young segment against an old one
 _MAX_SCALE_ERROR = 0.15
 
@@ -95,23 +97,29 @@ class Joins:
 
 def check(tie: Tie, frame: DepthFrame, model: ModelView, query_from_frame: Pose) -> Verdict:
     """ICP of a depth frame from near the tie's keyframe against the map as its place sees it."""
-    if not model.depth_m.any():
-        return Verdict(tie, None)
-    place_from_query, covariance = tie.edge["earlier_from_later"][0], tie.edge["covariance"][0].copy()
-    # The two segments measured their scale apart, and ICP would take the difference for a shift.
     if abs(tie.scale - 1) > _MAX_SCALE_ERROR:
         return Verdict(tie, False)
+    # The two segments measured their scale apart, and ICP would take the difference for a shift.
     frame = replace(frame, depth_m=frame.depth_m * np.float32(tie.scale))
-    query_from_frame = query_from_frame.copy()
-    query_from_frame[:3, 3] *= tie.scale
-    covariance[3:, 3:] += np.eye(3) * (_SCALE_SIGMA * np.linalg.norm(query_from_frame[:3, 3])) ** 2
-    aligned = icp.align(frame, model, place_from_query @ query_from_frame, covariance)
+    offset_m = tie.scale * query_from_frame[:3, 3]
+    place_from_query, covariance = tie.edge["earlier_from_later"][0], tie.edge["covariance"][0]
+    guess = place_from_query @ make_pose(query_from_frame[:3, :3], offset_m)
+
+    # The frame's pose is as doubtful as the tie's, carried along the odometry between the two.
+    carry = np.eye(6)
+    carry[:3, :3], carry[3:, :3] = query_from_frame[:3, :3].T, -place_from_query[:3, :3] @ hat(offset_m)
+    prior = carry @ covariance @ carry.T + np.diag([0] * 3 + [_SCALE_SIGMA**2 * offset_m @ offset_m] * 3)
+    aligned = icp.align(frame, model, guess, prior)
     if aligned.overlap < _MIN_OVERLAP:
         return Verdict(tie, None)
+    if aligned.agreeing < _MIN_AGREEING or not same_placement(
+        guess, aligned.model_from_frame, tie.place.depth_m
+    ):
+        return Verdict(tie, False)
+    change = covariance @ carry.T @ np.linalg.solve(prior, misfit(guess, aligned.model_from_frame))
     edge = tie.edge.copy()
-    edge["earlier_from_later"] = refined = aligned.model_from_frame @ invert(query_from_frame)
-    agrees = aligned.agreeing > _MIN_AGREEING and same_placement(place_from_query, refined, tie.place.depth_m)
-    return Verdict(tie._replace(edge=edge) if agrees else tie, agrees)
+    edge["earlier_from_later"] = nudged(place_from_query, change)
+    return Verdict(tie._replace(edge=edge), True)
 
 
 def _later(tie: Tie) -> int:

@@ -8,9 +8,10 @@ import numpy as np
 
 from cairn_core.geometry import Pose, invert
 from cairn_tracking import patches
+from cairn_tracking.changes import misfit
 from cairn_tracking.loops import recognition
 from cairn_tracking.loops.fixes import ANYWHERE, Whereabouts, whereabouts
-from cairn_tracking.loops.graph import Graph, misfit
+from cairn_tracking.loops.graph import Graph
 from cairn_tracking.loops.places import TIED_TRACKS, Place
 from cairn_tracking.loops.ties import Optics, Surveyor, Tie
 from cairn_tracking.sightings import pixel_size

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
-from scipy.spatial.transform import Rotation
 
-from cairn_core.geometry import Pose, invert, make_pose
-from cairn_tracking.loops.graph import EDGE, Graph, Guide, misfit
+from cairn_core.geometry import Pose, invert
+from cairn_tracking.changes import misfit, nudged
+from cairn_tracking.loops.graph import EDGE, Graph, Guide
 from cairn_tracking.navigation import Navigation
 
 _TILT_SIGMA_RAD = 0.02  # of one keyframe; wide, since neighbours share their error
@@ -46,8 +46,7 @@ def solve(graph: Graph, segment: int) -> Graph:
         rows += [_guide_rows(poses, guide, unknowns)] if guide else []
         step = _least_squares(rows, 6 * len(poses) + len(unknowns))
         change, unknowns = step[: 6 * len(poses)].reshape(-1, 6), unknowns + step[6 * len(poses) :]
-        turned = poses[:, :3, :3] @ Rotation.from_rotvec(change[:, :3]).as_matrix()
-        poses = make_pose(turned, poses[:, :3, 3] + change[:, 3:])
+        poses = nudged(poses, change)
         if np.abs(change[:, 3:]).max() < _SETTLED_M:
             break
     solved = graph.nodes.copy()

@@ -26,7 +26,7 @@ def join_segments(scan: Scan) -> KeyframePoses:
         return landed
     sigma = _SIGMA_PX * pixel_size(scan.rig().camera)
     atlas, optics = (
-        Atlas(recognise_every_s=0.0),
+        Atlas(most_rest_s=0.0),
         Optics(np.array(scan.note("tracking")["corrections"]), sigma),
     )
     for index, leg in enumerate(scan.legs(landed)):

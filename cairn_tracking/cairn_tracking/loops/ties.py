@@ -9,13 +9,13 @@ import numpy as np
 
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_tracking import flow, patches
-from cairn_tracking.loops.graph import make_edge, turn_about_z
+from cairn_tracking.changes import nudged, turn_about_z
+from cairn_tracking.loops.graph import make_edge
 from cairn_tracking.loops.places import MIN_ANCHORS, Place
 from cairn_tracking.matching import find_again
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.sightings import corrected, make_sightings
-from cairn_tracking.small import exp
 from cairn_tracking.state import make_state
 from cairn_tracking.tracks import shrink_factor
 
@@ -62,7 +62,7 @@ def resect(
     fix = locate(anchors, rows, points, make_state(guess, np.zeros(9)), covariance, np.eye(4), sigma)
     if fix is None:
         return None
-    pose = make_pose(guess[:3, :3] @ exp(fix.change[:3].copy()), guess[:3, 3] + fix.change[3:6])
+    pose = nudged(guess, fix.change[:6])
     return Fit(pose, fix.information[:6, :6] + np.linalg.inv(covariance), len(rows) - len(fix.disagreeing))
 
 

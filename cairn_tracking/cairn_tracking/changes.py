@@ -1,0 +1,25 @@
+"""Small changes of a pose a_from_b, as six numbers: a turn in b's own frame, then a shift in a."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from cairn_core.geometry import Pose, make_pose
+
+
+def nudged(pose: Pose, change: np.ndarray) -> Pose:
+    """One pose or a stack."""
+    turned = pose[..., :3, :3] @ Rotation.from_rotvec(change[..., :3]).as_matrix()
+    return make_pose(turned, pose[..., :3, 3] + change[..., 3:])
+
+
+def misfit(measured: Pose, estimated: Pose) -> np.ndarray:
+    """The change that leads from the first to the second."""
+    turn = measured[..., :3, :3].swapaxes(-1, -2) @ estimated[..., :3, :3]
+    shift_m = estimated[..., :3, 3] - measured[..., :3, 3]
+    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), shift_m], axis=-1)
+
+
+def turn_about_z(pose: Pose) -> np.ndarray:
+    """The rotation about z that is nearest to the pose's."""
+    (a, b), (c, d) = pose[:2, :2]
+    return Rotation.from_rotvec([0.0, 0.0, np.arctan2(c - b, a + d)]).as_matrix()
