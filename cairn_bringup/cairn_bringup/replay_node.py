@@ -35,6 +35,7 @@ from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 
 _STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion", "map_update": "render"}
+_COUNTS = ("imu_received", "odometry_received", "images_seen", "pending")  # in tracking's diagnostics
 _CLOCK_STEP_NS = 20_000_000
 _STILL_REPORTS = 4  # of tracking's, with nothing new: the rest of what was sent is lost
 
@@ -147,7 +148,8 @@ class ReplayNode(CairnNode):
         """Let tracking take all that was sent and close the flight, and fusion store its last keyframe."""
         topics = (self.topics.imu, self.odometry, self.topics.image)
         sent = tuple(self.sent[topic] if topic else 0 for topic in topics)
-        received, advice = self.await_tracking(sent)
+        # A join near the end of the flight needs fusion's answer, which a paused tracker would not take.
+        received, advice = self.await_tracking((*sent, 0))
         imu_sent, imu_received = sent[0], received[0]
         self.call(Trigger, "pause")
         if not (folder := newest_scan(self.out)):
@@ -166,8 +168,8 @@ class ReplayNode(CairnNode):
                 "tracking", progress | {"warnings": self.topics.warnings + lost + progress["warnings"]}
             )
 
-    def await_tracking(self, sent: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
-        """Its counts of IMU samples, odometry and images, and its advice."""
+    def await_tracking(self, wanted: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
+        """Its _COUNTS, once they are those wanted or stand still, and its advice."""
         reports: list[DiagnosticStatus] = []
 
         def on_diagnostics(message: DiagnosticArray) -> None:
@@ -175,11 +177,11 @@ class ReplayNode(CairnNode):
 
         def counts(report: DiagnosticStatus) -> tuple[int, ...]:
             figures = {figure.key: figure.value for figure in report.values}
-            return tuple(int(figures[name]) for name in ("imu_received", "odometry_received", "images_seen"))
+            return tuple(int(figures[name]) for name in _COUNTS)
 
         def settled() -> bool:
             last = [counts(report) for report in reports[-_STILL_REPORTS:]]
-            return sent in last or last == last[:1] * _STILL_REPORTS != []
+            return wanted in last or last == last[:1] * _STILL_REPORTS != []
 
         tracking = self.resolve_topic_name("tracking")
         self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, qos.STREAM)

@@ -213,6 +213,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         figures = {"images_seen": sensors.image.received + sensors.image.lost, "paused": sensors.paused}
         figures |= {"imu_received": sensors.imu.received, "imu_lost": sensors.imu.lost}
         figures |= {"odometry_received": sensors.odometry.received}
+        figures |= {"pending": self.worker.busy + self.feedback.awaited}
         if not (self.tracker and sensors.rig):
             motion = "IMU samples" if sensors.motion is sensors.imu else "odometry"
             return sensors.trouble or f"Waiting for images, {motion} and calibration.", figures

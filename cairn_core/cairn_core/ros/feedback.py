@@ -23,6 +23,10 @@ class Feedback:
         self.follow(None)
         node.create_subscription(msg.DepthFrame, "depth_frame", self._on_depth_frame, qos.KEYFRAMES)
 
+    @property
+    def awaited(self) -> int:
+        return len(self._wanted)
+
     def follow(self, scan: int | None) -> None:
         """What belongs to any other scan is ignored."""
         self._scan, self._newest = scan, -1
