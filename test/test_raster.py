@@ -99,3 +99,7 @@ def test_the_viewer_follows_updates_and_poses_and_keeps_segments_apart():
     viewer.set_poses(KeyframePoses(7, 2, np.array([0, 0, 1]), shifted))
     assert middle(0) == middle(1) == BACKGROUND
     assert tuple(viewer.draw(0, shifted[0], VIEW)[18, 23]) == (200, 0, 0)
+
+    viewer.apply(MapUpdate(blue.key, 3, [blue], [], 0))
+    viewer.set_poses(KeyframePoses(7, 3, np.array([0, 0, 0]), table))  # a join
+    assert (middle(0), middle(1)) == ((0, 0, 200), BACKGROUND)

@@ -16,7 +16,11 @@ def misfit(measured: Pose, estimated: Pose) -> np.ndarray:
     """The change that leads from the first to the second."""
     turn = measured[..., :3, :3].swapaxes(-1, -2) @ estimated[..., :3, :3]
     shift_m = estimated[..., :3, 3] - measured[..., :3, 3]
-    return np.concatenate([Rotation.from_matrix(turn).as_rotvec(), shift_m], axis=-1)
+    # Rotation.from_matrix would run an SVD for each.
+    axis = turn[..., [2, 0, 1], [1, 2, 0]] - turn[..., [1, 2, 0], [2, 0, 1]]
+    size = np.linalg.norm(axis, axis=-1, keepdims=True)
+    angle_rad = np.arctan2(size, np.trace(turn, axis1=-2, axis2=-1)[..., None] - 1)
+    return np.concatenate([axis / np.maximum(size, 1e-18) * angle_rad, shift_m], axis=-1)
 
 
 def turn_about_z(pose: Pose) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import ne
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,8 @@ class Joins:
         self._confirmed: Tie | None = None
 
     def propose(self, tie: Tie) -> None:
+        if abs(tie.scale - 1) > _MAX_SCALE_ERROR:
+            return
         self._proposed.append(tie)
         if self._waiting is None or _later(tie) - _later(self._waiting) > _NEAR_KEYFRAMES:
             self._waiting, self._view, self._wanted = tie, None, [tie.place.keyframe.key]
@@ -80,6 +83,7 @@ class Joins:
 
     def take_join(self, graph: Graph) -> np.ndarray | None:
         """The EDGEs of a join that may be made now."""
+        self._proposed = deque((p for p in self._proposed if ne(*_pair(p, graph))), _REMEMBERED)
         tie = self._confirmed or (self._proposed[-1] if self._proposed else None)
         if tie is None:
             return None
@@ -88,17 +92,12 @@ class Joins:
         refused = any(_pair(o, graph) == _pair(tie, graph) and _agree(tie, o, graph) for o in self._refused)
         if not self._confirmed and (refused or len(allies) < max(_QUORUM, 0.75 * len(rivals))):
             return None
-        self._proposed = deque(
-            (p for p in self._proposed if _pair(p, graph) != _pair(tie, graph)), _REMEMBERED
-        )
         self._confirmed = self._waiting = self._view = None
         return np.concatenate([tie.edge, *(ally.edge for ally in allies if _later(ally) != _later(tie))])
 
 
 def check(tie: Tie, frame: DepthFrame, model: ModelView, query_from_frame: Pose) -> Verdict:
     """ICP of a depth frame from near the tie's keyframe against the map as its place sees it."""
-    if abs(tie.scale - 1) > _MAX_SCALE_ERROR:
-        return Verdict(tie, False)
     # The two segments measured their scale apart, and ICP would take the difference for a shift.
     frame = replace(frame, depth_m=frame.depth_m * np.float32(tie.scale))
     offset_m = tie.scale * query_from_frame[:3, 3]
@@ -126,8 +125,9 @@ def _later(tie: Tie) -> int:
     return int(tie.edge["later"][0])
 
 
-def _pair(tie: Tie, graph: Graph) -> tuple[int, int]:
-    return graph.nodes["segment"][tie.place.index], graph.nodes["segment"][_later(tie)]
+def _pair(tie: Tie, graph: Graph) -> list[int]:
+    """The segments that it would join. They are the same if they have been joined since."""
+    return graph.nodes["segment"][[tie.place.index, _later(tie)]].tolist()
 
 
 def _agree(tie: Tie, other: Tie, graph: Graph) -> bool:

@@ -87,8 +87,11 @@ class Places:
         place = self._recent.pop(0)
         if len(place.anchors) >= MIN_ANCHORS and self._apart(place, graph).min(initial=np.inf) > spacing:
             self.kept += (_ripened(place, self._recent, graph),)
-            while sum(len(kept.keyframe.photo) + _FEATURE_BYTES for kept in self.kept) > _MOST_BYTES:
+            while len(self.kept) > 2 and self._bytes() > _MOST_BYTES:
                 self._drop_one(graph)
+
+    def _bytes(self) -> int:
+        return sum(len(place.keyframe.photo) + _FEATURE_BYTES for place in self.kept)
 
     def _apart(self, place: Place, graph: Graph) -> np.ndarray:
         indices = np.array([kept.index for kept in self.kept], int)
