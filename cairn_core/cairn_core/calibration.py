@@ -39,6 +39,7 @@ class Calibration:
     def rig(self, camera_frame: str, imu_frame: str | None) -> Rig:
         """With no IMU (None), the body is the camera."""
         camera = self._pieces.camera or self._published_camera()
+        camera = dataclasses.replace(camera, readout_s=self._pieces.line_delay_s * camera.pinhole.height)
         if imu_frame is None:
             return Rig(camera, np.eye(4))
         imu_from_camera = self._imu_from_camera(camera_frame.lstrip("/"), imu_frame.lstrip("/"))

@@ -15,6 +15,7 @@ from cairn_core.geometry import Pose, invert
 from cairn_core.rig import ImuNoise
 from cairn_core.text import read_text
 
+_MAX_LINE_DELAY_S = 1e-3
 _NOISE_KEYS = (
     "gyroscope_noise_density",
     "accelerometer_noise_density",
@@ -33,6 +34,7 @@ class Pieces:
     imu_from_camera: Pose | None = None
     imu_noise: ImuNoise = field(default_factory=ImuNoise)
     time_offset_s: float = 0.0
+    line_delay_s: float = 0.0  # of a rolling shutter
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def read_calibration(path: Path, image_topic: str, pieces: Pieces) -> None:
         pieces.camera = _ros_camera(camera, is_rectified(image_topic))
     elif "intrinsics" in camera:
         pieces.camera = _kalibr_camera(camera)
-    elif not has_noise and not has_transform:
+    elif not (has_noise or has_transform or "line_delay" in camera):
         raise InputError(
             f"{path} is no calibration file: it has no camera_matrix, intrinsics, T_cam_imu or IMU noise. "
             "Pass a YAML file from Kalibr, OpenVINS, EuRoC or ROS's camera_calibration."
@@ -95,6 +97,13 @@ def read_calibration(path: Path, image_topic: str, pieces: Pieces) -> None:
         pieces.imu_noise = ImuNoise(*densities)
     if "timeshift_cam_imu" in camera:
         pieces.time_offset_s = camera.number("timeshift_cam_imu")
+    if "line_delay" in camera:
+        pieces.line_delay_s = camera.number("line_delay")
+        if abs(pieces.line_delay_s) > _MAX_LINE_DELAY_S:
+            raise InputError(
+                f"line_delay in {camera.source} is {pieces.line_delay_s:g}. Give the seconds from one row of the "
+                "image to the next, such as 3.0e-5."
+            )
     _read_transform(camera, pieces)
 
 

@@ -1,6 +1,6 @@
 """Camera models. Pixel centres lie on integers; the camera's frame is x right, y down, z forward."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -41,6 +41,7 @@ class Camera:
     pinhole: Pinhole
     model: Literal["radtan", "equidistant"] = "radtan"
     distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
+    readout_s: float = 0.0  # of a rolling shutter, from the top row to the bottom; a stamp is the middle row's
 
     def unproject(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels to (N, 2) points on the plane z = 1."""
@@ -68,17 +69,15 @@ class Camera:
             x, y = x * stretch + p2 * r2, y * stretch + p1 * r2
         return np.column_stack([self.pinhole.fx * x + self.pinhole.cx, self.pinhole.fy * y + self.pinhole.cy])
 
-    def rectify(self, image: np.ndarray, view: Pinhole) -> np.ndarray:
-        """The image as `view` would see it from the same place; black where the lens saw nothing."""
-        return cv2.remap(image, *_rectifying_maps(self, view), cv2.INTER_LINEAR)
+    def sources(self, view: Pinhole) -> np.ndarray:
+        """(2, H, W): column and row of the pixel that shows what each of `view`'s would. Do not write to it."""
+        return _sources(replace(self, readout_s=0.0), view)
 
 
 @lru_cache(maxsize=4)
-def _rectifying_maps(camera: Camera, view: Pinhole) -> tuple[np.ndarray, np.ndarray]:
+def _sources(camera: Camera, view: Pinhole) -> np.ndarray:
     make = (
         cv2.fisheye.initUndistortRectifyMap if camera.model == "equidistant" else cv2.initUndistortRectifyMap
     )
     size = (view.width, view.height)
-    return make(
-        camera.pinhole.matrix, np.array(camera.distortion), np.eye(3), view.matrix, size, cv2.CV_32FC1
-    )
+    return np.array(make(camera.pinhole.matrix, np.array(camera.distortion), np.eye(3), view.matrix, size, cv2.CV_32FC1))

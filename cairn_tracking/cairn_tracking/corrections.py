@@ -20,6 +20,10 @@ LENS_SIGMAS = (0.02, 0.03)
 OFFSET_SIGMA_S = 0.05
 
 
+def as_calibrated(camera: Camera) -> np.ndarray:
+    return np.array([camera.readout_s, *[0.0] * (CORRECTIONS - 1)])
+
+
 def corrected_mount(body_from_camera: Pose, corrections: np.ndarray) -> Pose:
     return body_from_camera @ make_pose(exp(corrections[MOUNT_TURN_RAD].copy()), np.zeros(3))
 
@@ -30,6 +34,7 @@ def corrected_lens(camera: Camera, corrections: np.ndarray) -> Camera:
         dataclasses.replace(lens, fx=lens.fx * growth, fy=lens.fy * growth),
         camera.model,
         (camera.distortion[0] + float(corrections[DISTORTION]), *camera.distortion[1:]),
+        float(corrections[READOUT_S]),
     )
 
 

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from cairn_core.camera import Camera
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView
 from cairn_core.rig import Rig
 from cairn_tracking.changes import turn_about_z
+from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
 from cairn_tracking.loops.ties import Optics
@@ -84,7 +86,7 @@ class Logbook:
         self._revise(window)
         for index, draft in enumerate(new, len(self.poses)):
             draft.index = index
-            sent.append(self._records(draft, index))
+            sent.append(self._records(draft, index, replace(self._camera, readout_s=float(window.corrections[READOUT_S]))))
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
         self._tabulate()
@@ -107,9 +109,9 @@ class Logbook:
         segments = graph.nodes["segment"].copy()
         self.poses = KeyframePoses(self.scan, revision, segments, graph.map_from_camera, self._atlas.closed)
 
-    def _records(self, draft: Draft, index: int) -> tuple[Keyframe, Leg]:
+    def _records(self, draft: Draft, index: int, camera: Camera) -> tuple[Keyframe, Leg]:
         key = Key(self.scan, self.segment, index)
-        keyframe = Keyframe(key, draft.stamp_ns, self._camera, draft.photo, draft.observations)
+        keyframe = Keyframe(key, draft.stamp_ns, camera, draft.photo, draft.observations)
         sensors, state = (draft.imu, draft.gnss, draft.pressure), draft.state.copy()
         state[VELOCITY] = self.map_from_odom[:3, :3] @ state[VELOCITY]
         return keyframe, Leg(draft.frame_table(), *sensors, state[MOTION], draft.offset_s, draft.at_rest)

@@ -32,8 +32,8 @@ class Anchors(NamedTuple):
         """A track's only sighting has none."""
         return self.error_sigmas[self.error_sigmas > 0]
 
-    def have_depth(self) -> np.ndarray:
-        return self.inverse_depth_sigma < 0.2 * self.inverse_depth
+    def have_depth(self, within: float = 0.2) -> np.ndarray:
+        return self.inverse_depth_sigma < within * self.inverse_depth
 
 
 class Reduced(NamedTuple):

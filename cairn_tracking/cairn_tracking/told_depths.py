@@ -8,6 +8,8 @@ import numpy as np
 
 from cairn_core.records import DepthFrame, ModelView
 
+WORTH_TELLING = 0.08  # a track's own depth is less sure than this share
+
 _REACH_PX = 3.0  # of the model view's surfel from the track, in the image that tracks are followed in
 _MAX_STEP = 0.05  # of the depth, within that reach; more is an edge, and the corner may be on either side
 _SHARED_ERROR = 0.05  # of the depth: all anchors read from one image are wrong together

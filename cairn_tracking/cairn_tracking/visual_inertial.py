@@ -19,6 +19,7 @@ from cairn_tracking.samples import Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.start import Start
 from cairn_tracking.state import BIASES, CHANGE, GYRO_BIAS, make_state, pose_of
+from cairn_tracking.told_depths import WORTH_TELLING
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
@@ -101,7 +102,7 @@ class VisualInertial:
     @property
     def lacks_anchors(self) -> bool:
         """Whether the newest keyframe has too few, as in a turn on the spot."""
-        return self._anchors is not None and self._anchors.depths.have_depth().mean() < _FEW_ANCHORS
+        return self._anchors is not None and self._anchors.depths.have_depth(WORTH_TELLING).mean() < _FEW_ANCHORS
 
     def learn(self, depth: DepthFrame | ModelView, tracks: Tracks) -> None:
         """Anchors are made only while the pose is confirmed, or they would make its error permanent."""

@@ -17,7 +17,7 @@ from cairn_tracking.adjustment import (
     solve,
     with_navigation,
 )
-from cairn_tracking.corrections import CORRECTIONS, corrected_mount
+from cairn_tracking.corrections import as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.inertial import Delta, Hold
 from cairn_tracking.navigation import Navigation
@@ -25,7 +25,7 @@ from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
 from cairn_tracking.sightings import SIGHTING, corrected, make_sightings, pixel_size
 from cairn_tracking.state import BIASES, GYRO_BIAS, OFFSET_S
-from cairn_tracking.told_depths import look_up
+from cairn_tracking.told_depths import WORTH_TELLING, look_up
 from cairn_tracking.vibration import Vibration
 
 # Tracks' noise is measured, within these bounds: it differs fivefold between a sharp wall and a dim hall.
@@ -41,7 +41,7 @@ class Window:
         self.vibration = Vibration(rig.imu_noise)
         self.drafts: list[Draft] = []
         self.sightings = np.empty(0, SIGHTING)
-        self.corrections = self.believed = np.zeros(CORRECTIONS) if corrections is None else corrections
+        self.corrections = self.believed = as_calibrated(rig.camera) if corrections is None else corrections
         self.offset_s = rig.time_offset_s if offset_s is None else offset_s  # the newest
 
     @property
@@ -97,7 +97,7 @@ class Window:
         nodes = [node for node, draft in enumerate(self.drafts) if draft.index == depth.key.keyframe]
         if not (nodes and depth.depth_m.size):
             return np.empty(0, np.int64)
-        rows = np.flatnonzero((self.sightings["node"] == nodes[0]) & ~self.anchors().have_depth())
+        rows = np.flatnonzero((self.sightings["node"] == nodes[0]) & ~self.anchors().have_depth(WORTH_TELLING))
         told = look_up(
             depth, corrected(self.sightings[rows], self.corrections)[0], pixel_size(self.rig.camera)
         )

@@ -57,6 +57,7 @@ def keyframe_to_msg(keyframe: Keyframe) -> msg.Keyframe:
         pinhole=pinhole_to_msg(keyframe.camera.pinhole),
         distortion_model=keyframe.camera.model,
         distortion=keyframe.camera.distortion,
+        readout_s=keyframe.camera.readout_s,
     )
     message.photo.frombytes(keyframe.photo)
     fill(message.observations, keyframe.observations)
@@ -64,7 +65,7 @@ def keyframe_to_msg(keyframe: Keyframe) -> msg.Keyframe:
 
 
 def keyframe_from_msg(message: msg.Keyframe) -> Keyframe:
-    camera = Camera(pinhole_from_msg(message.pinhole), message.distortion_model, tuple(message.distortion))
+    camera = Camera(pinhole_from_msg(message.pinhole), message.distortion_model, tuple(message.distortion), message.readout_s)
     observations = np.frombuffer(message.observations, OBSERVATION)
     key = key_from_msg(message.key)
     return Keyframe(key, stamp_ns(message.stamp), camera, message.photo.tobytes(), observations)
