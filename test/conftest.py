@@ -24,3 +24,12 @@ def flight(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flight")
     write_flight(folder, SHORT)
     return folder
+
+
+@pytest.fixture(scope="session")
+def stream(flight):
+    """That flight's measurements."""
+    from cairn_bringup.recordings.opening import open_recording
+    from cairn_bringup.recordings.settings import ReadingSettings
+
+    return list(open_recording(flight / "bag", [], None, ReadingSettings()).measurements())

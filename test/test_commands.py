@@ -170,7 +170,9 @@ def test_a_keyframes_view_of_the_map_looks_like_its_photo(run):
         keyframe = scan.keyframe(15)
     photo = cv2.imdecode(np.frombuffer(keyframe.photo, np.uint8), cv2.IMREAD_COLOR)
     expected = cv2.resize(
-        cv2.remap(photo, *keyframe.camera.sources(keyframe.camera.pinhole), cv2.INTER_LINEAR), (320, 240), interpolation=cv2.INTER_AREA
+        cv2.remap(photo, *keyframe.camera.sources(keyframe.camera.pinhole), cv2.INTER_LINEAR),
+        (320, 240),
+        interpolation=cv2.INTER_AREA,
     )
     assert np.median(np.abs(cv2.imread(str(run / "view.png")).astype(int) - expected)) < 12
 

@@ -152,7 +152,10 @@ def test_sigma_is_honest_on_a_facade_with_relief(facade):
     errors_m, sigmas_m = [], []
     for frame in (frame for frame in frames if frame.depth_m.size):
         distorted_m = simulation.render(poses.map_from_camera[frame.key.keyframe]).depth_m
-        true_m, known = cv2.remap(distorted_m, *simulation.rig.camera.sources(frame.view), cv2.INTER_LINEAR), frame.depth_m > 0
+        true_m, known = (
+            cv2.remap(distorted_m, *simulation.rig.camera.sources(frame.view), cv2.INTER_LINEAR),
+            frame.depth_m > 0,
+        )
         assert known[(true_m > 0) & (true_m < 8)].mean() > 0.75
         errors_m.append(np.abs(frame.depth_m - true_m)[known])
         sigmas_m.append(frame.sigma_m[known])

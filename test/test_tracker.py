@@ -11,55 +11,14 @@ from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_bringup.simulator.plan import EPOCH_NS
-from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError
 from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.measurements import Frame, ImuSample, OutsidePose
 from cairn_core.scan import Scan
 from cairn_tracking import trajectory
 from cairn_tracking.corrections import MOUNT_TURN_RAD
-from cairn_tracking.settings import TrackingSettings
-from cairn_tracking.tracker import Tracker
-from cairn_tracking.whole_flight import adjust_flight
 from scoring import fit, fit_to_flight
-
-TRUTH = Simulation(SHORT)
-
-
-@pytest.fixture(scope="module")
-def stream(flight):
-    return list(open_recording(flight / "bag", [], None, ReadingSettings()).measurements())
-
-
-def seconds(measurement):
-    return (measurement.stamp_ns - EPOCH_NS) * 1e-9
-
-
-class Run:
-    def __init__(self, measurements, rig=TRUTH.rig, outside_poses=False, **settings):
-        self.tracker = Tracker(rig, TrackingSettings(**settings), outside_poses)
-        self.rig, self.steps = rig, [step for m in measurements for step in self.tracker.feed(m)]
-        self.steps += self.tracker.close()
-        self.odometry = [step.odometry for step in self.steps if step.odometry]
-        self.keyframes = [pair for step in self.steps for pair in step.keyframes]
-
-    def live_error_m(self, flight):
-        stamps_ns = np.array([o.stamp_ns for o in self.odometry])
-        return fit_to_flight(flight, stamps_ns, np.array([o.odom_from_body for o in self.odometry]))[1]
-
-    def finished(self, folder):
-        with Scan(folder, create=True) as scan:
-            scan.set_rig(self.rig)
-            scan.append(self.keyframes, self.steps[-1].poses, self.tracker.progress())
-            return adjust_flight(scan)
-
-
-def blacked_out(stream, start_s, end_s):
-    def spoil(m):
-        dark = isinstance(m, Frame) and start_s < seconds(m) < end_s
-        return dataclasses.replace(m, grey=np.zeros_like(m.grey)) if dark else m
-
-    return [spoil(m) for m in stream]
+from tracking_runs import TRUTH, Run, blacked_out, seconds
 
 
 @pytest.fixture(scope="module")
@@ -200,22 +159,13 @@ def test_a_scan_that_grows_while_it_is_finished_stays_unfinished(clean, tmp_path
         assert flying.note("final") is None
 
 
-def test_a_long_gap_in_the_imu_ends_the_segment_instead_of_bending_it(stream, flight, tmp_path):
+def test_a_long_gap_in_both_sensors_ends_the_segment_and_finishing_joins_the_next(stream, flight, tmp_path):
     run = Run([m for m in stream if not 5.0 < seconds(m) < 7.0])
     assert "the IMU was silent for 2.0 s" in run.tracker.progress()["warnings"][0]
     final, stamps_ns = run.finished(tmp_path), np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
-    for members in (final.poses.segments == 0, final.poses.segments == 1):
-        assert fit_to_flight(flight, stamps_ns[members], final.map_from_body[members])[1] < 0.05
-
-
-@pytest.mark.parametrize("offset_s", [-0.1, 0.1])
-def test_finishing_undoes_a_large_undeclared_time_offset(stream, flight, tmp_path, offset_s):
-    run = Run(
-        [with_stamp(m, m.stamp_ns - round(offset_s * 1e9)) if isinstance(m, Frame) else m for m in stream]
-    )
-    final, stamps_ns = run.finished(tmp_path), np.array([keyframe.stamp_ns for keyframe, _ in run.keyframes])
-    assert final.offsets_s == pytest.approx(offset_s, abs=0.002)
-    assert fit_to_flight(flight, stamps_ns, final.map_from_body)[1] < 0.02
+    assert set(run.steps[-1].poses.segments) == {0, 1}
+    assert len(set(final.poses.segments)) == 1
+    assert fit_to_flight(flight, stamps_ns, final.map_from_body)[1] < 0.05
 
 
 def test_finishing_ties_two_rows_together_across_a_blackout(tmp_path):

@@ -39,12 +39,12 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, met
         "loops": tracking["loops"],
         "ties": final.ties,
         "segments": len(np.unique(final.poses.segments)),
-        "time_offset_s": float(np.median(final.offsets_s)),
+        "time_offset_s": float(final.offsets_s[-1]),
         "time_offset_drift_s": float(final.offsets_s[-1] - final.offsets_s[0]),
         "readout_s": float(final.corrections[READOUT_S]),
         "mount_error_deg": np.degrees(final.corrections[MOUNT_TURN_RAD]).round(3).tolist(),
-        "focal_error": float(final.corrections[FOCAL]),
-        "distortion_error": float(final.corrections[DISTORTION]),
+        "focal_error": round(float(final.corrections[FOCAL]), 6) + 0.0,
+        "distortion_error": round(float(final.corrections[DISTORTION]), 6) + 0.0,
         "imu_noise": tracking["imu_noise"],
         "earth": place_on_earth(np.array(stamps_ns), final.map_from_body[main], np.concatenate(fixes)),
         "warnings": [
@@ -69,7 +69,7 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
             f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows "
             "for it, but the live one is bowed. Calibrate the camera again."
         )
-    if abs(late_s := np.median(final.offsets_s) - rig.time_offset_s) > _NOTABLE_OFFSET_S:
+    if abs(late_s := final.offsets_s[-1] - rig.time_offset_s) > _NOTABLE_OFFSET_S:
         warnings.append(f"The camera-IMU time offset is {1e3 * late_s:.0f} ms off its calibration. {allowed}")
     return warnings
 

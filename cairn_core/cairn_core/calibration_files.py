@@ -101,8 +101,8 @@ def read_calibration(path: Path, image_topic: str, pieces: Pieces) -> None:
         pieces.line_delay_s = camera.number("line_delay")
         if abs(pieces.line_delay_s) > _MAX_LINE_DELAY_S:
             raise InputError(
-                f"line_delay in {camera.source} is {pieces.line_delay_s:g}. Give the seconds from one row of the "
-                "image to the next, such as 3.0e-5."
+                f"line_delay in {camera.source} is {pieces.line_delay_s:g}. Give the seconds from one row "
+                "of the image to the next, such as 3.0e-5."
             )
     _read_transform(camera, pieces)
 

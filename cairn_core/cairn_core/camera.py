@@ -41,7 +41,9 @@ class Camera:
     pinhole: Pinhole
     model: Literal["radtan", "equidistant"] = "radtan"
     distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    readout_s: float = 0.0  # of a rolling shutter, from the top row to the bottom; a stamp is the middle row's
+    readout_s: float = (
+        0.0  # of a rolling shutter, from the top row to the bottom; a stamp is the middle row's
+    )
 
     def unproject(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels to (N, 2) points on the plane z = 1."""
@@ -70,7 +72,7 @@ class Camera:
         return np.column_stack([self.pinhole.fx * x + self.pinhole.cx, self.pinhole.fy * y + self.pinhole.cy])
 
     def sources(self, view: Pinhole) -> np.ndarray:
-        """(2, H, W): column and row of the pixel that shows what each of `view`'s would. Do not write to it."""
+        """(2, H, W): column and row of the pixel that each of `view`'s falls on. Do not write to it."""
         return _sources(replace(self, readout_s=0.0), view)
 
 
@@ -80,4 +82,6 @@ def _sources(camera: Camera, view: Pinhole) -> np.ndarray:
         cv2.fisheye.initUndistortRectifyMap if camera.model == "equidistant" else cv2.initUndistortRectifyMap
     )
     size = (view.width, view.height)
-    return np.array(make(camera.pinhole.matrix, np.array(camera.distortion), np.eye(3), view.matrix, size, cv2.CV_32FC1))
+    return np.array(
+        make(camera.pinhole.matrix, np.array(camera.distortion), np.eye(3), view.matrix, size, cv2.CV_32FC1)
+    )

@@ -138,7 +138,9 @@ class Scan:
     def rig(self) -> Rig:
         note = self.note("rig")
         lens = note["camera"]
-        camera = Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"])
+        camera = Camera(
+            Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"]
+        )
         noise = ImuNoise(**note["imu_noise"])
         return Rig(camera, pose_from_row(note["body_from_camera"]), noise, note["time_offset_s"])
 

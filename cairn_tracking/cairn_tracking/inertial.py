@@ -74,7 +74,7 @@ class Delta:
 
 
 class Hold(Delta):
-    """Across a loss the IMU says nothing. This keeps two states about as they stand, where no tie does better."""
+    """Across a loss the IMU says nothing. This keeps two states as they stand, unless ties know better."""
 
     def __init__(self, before: np.ndarray, after: np.ndarray):
         body_from_odom = rotation_of(before).T

@@ -86,7 +86,11 @@ class Logbook:
         self._revise(window)
         for index, draft in enumerate(new, len(self.poses)):
             draft.index = index
-            sent.append(self._records(draft, index, replace(self._camera, readout_s=float(window.corrections[READOUT_S]))))
+            sent.append(
+                self._records(
+                    draft, index, replace(self._camera, readout_s=float(window.corrections[READOUT_S]))
+                )
+            )
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
         self._tabulate()

@@ -7,7 +7,7 @@ from cairn_core.settings import setting
 class TrackingSettings:
     corners: int = setting(150, "Corners followed at once; more cost time and add little.", (40, 1000))
     keyframe_parallax_deg: float = setting(
-        3.0,
+        2.5,
         "Parallax between keyframes. Time plays no part, so a hover does not flush the window.",
         (0.5, 15.0),
     )

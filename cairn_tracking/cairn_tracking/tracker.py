@@ -44,6 +44,7 @@ _LONGEST_POSE_GAP_NS = 600_000_000
 _KEPT_NS = 1_000_000_000  # of samples, before a keyframe or while parked
 _MAX_SLEW = 0.3  # of the time offset, as a share of the time that passes, so that stamps keep their order
 _MAX_BRIDGE_SIGMA_M = 30.0
+_MOVING_M_S = 0.2
 _MIN_SIDE_PX = 96
 _MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
@@ -135,7 +136,7 @@ class Tracker:
         imu = self._samples[ImuSample]
         left_out = {
             "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
-            "frames were left out for stamps out of order or no IMU samples at their time.": self._dropped,
+            "frames were left out for a repeated picture, a stamp out of order, or no IMU sample at their time.": self._dropped,
         }
         warnings = self._warnings + [f"{count} {why}" for why, count in left_out.items() if count]
         if self._frame and not self._waiting and imu.reach(self._stamp_ns + _CAMERA_SILENCE_NS):
@@ -188,9 +189,17 @@ class Tracker:
     def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
         if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
             return False
+        if self._is_frozen(frame):
+            return False
         before_ns, after_ns = self._motion.covering(stamp_ns, stamp_ns)["stamp_ns"][[0, -1]]
         known = not self._outside_poses or after_ns - before_ns <= _LONGEST_POSE_GAP_NS
         return bool(known and before_ns <= stamp_ns)
+
+    def _is_frozen(self, frame: Frame) -> bool:
+        """A stalled driver repeats its last picture, and every track then vouches for standing still."""
+        moving = self._odometer.metric and np.linalg.norm(self._odometer.state[VELOCITY]) > _MOVING_M_S
+        last = self._frame if moving and len(self._tracks) else None
+        return last is not None and np.array_equal(last.grey[::8], frame.grey[::8])
 
     def _note_pose(self) -> Odometry | None:
         odometer, drafts = self._odometer, self._odometer.window.drafts

@@ -10,8 +10,8 @@ from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
-_SPACING = 0.55  # between corners, as a share of that of an even grid
-_CORNER_PX = 3
+_SPACING = 0.7  # between corners, as a share of that of an even grid
+_CORNER_PX = 7  # about a patch, at half size
 _MIN_TRACKS = 12
 _MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
 _MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis
@@ -199,7 +199,9 @@ class Tracks:
         free[margin:-margin, margin:-margin] = 1
         for centre in np.rint(self.table["pixel"] / 2).astype(int).tolist():
             cv2.circle(free, centre, spacing_px, 0, cv2.FILLED)
-        corners = cv2.goodFeaturesToTrack(half, self._wanted - len(self), 0.002, spacing_px, mask=free, blockSize=_CORNER_PX)
+        corners = cv2.goodFeaturesToTrack(
+            half, self._wanted - len(self), 0.002, spacing_px, mask=free, blockSize=_CORNER_PX
+        )
         return np.empty((0, 2)) if corners is None else 2.0 * corners.reshape(-1, 2)
 
 

@@ -97,7 +97,9 @@ class Window:
         nodes = [node for node, draft in enumerate(self.drafts) if draft.index == depth.key.keyframe]
         if not (nodes and depth.depth_m.size):
             return np.empty(0, np.int64)
-        rows = np.flatnonzero((self.sightings["node"] == nodes[0]) & ~self.anchors().have_depth(WORTH_TELLING))
+        rows = np.flatnonzero(
+            (self.sightings["node"] == nodes[0]) & ~self.anchors().have_depth(WORTH_TELLING)
+        )
         told = look_up(
             depth, corrected(self.sightings[rows], self.corrections)[0], pixel_size(self.rig.camera)
         )

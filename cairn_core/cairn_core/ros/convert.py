@@ -65,7 +65,12 @@ def keyframe_to_msg(keyframe: Keyframe) -> msg.Keyframe:
 
 
 def keyframe_from_msg(message: msg.Keyframe) -> Keyframe:
-    camera = Camera(pinhole_from_msg(message.pinhole), message.distortion_model, tuple(message.distortion), message.readout_s)
+    camera = Camera(
+        pinhole_from_msg(message.pinhole),
+        message.distortion_model,
+        tuple(message.distortion),
+        message.readout_s,
+    )
     observations = np.frombuffer(message.observations, OBSERVATION)
     key = key_from_msg(message.key)
     return Keyframe(key, stamp_ns(message.stamp), camera, message.photo.tobytes(), observations)
