@@ -26,6 +26,7 @@ from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import NothingMappedError
 from cairn_core.measurements import Frame, Measurement
+from cairn_core.scan import FILE_NAME
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.warm_up import warm_up
 from reference import HELP, print_heading, print_row, score_run, yardstick_ms
@@ -111,6 +112,7 @@ def track(recording: Recording, tools: Path, truth: Path, surface: bool = False)
             "live_m": live["ate_m"],
             "scale_pc": 100 * final["scale_error"],
             "untracked_pc": 100 * (1 - final["tracked"]),
+            "scan_mb": (out / FILE_NAME).stat().st_size / 1e6,
             "frame_ms": 1e3 * report["cpu_s"]["tracking"] / report["frames"],
             **{
                 name: report[name]
@@ -148,7 +150,7 @@ def recordings(reference: Path) -> None:
     """One run at a time, between two yardsticks."""
     print_heading(["recording", "failed", *RECORDED])
     before_ms = yardstick_ms(reference / "tools")
-    with _workers(1) as pool:
+    with workers(1) as pool:
         for name, (ate_m, scale_pc, yardsticks) in OPENVINS.items():
             runs = list(pool.map(partial(track_recorded, reference, name), LATE_S))
             after_ms = yardstick_ms(reference / "tools")
@@ -162,7 +164,7 @@ def recordings(reference: Path) -> None:
 
 
 def simulated(tools: Path, store: Store, seeds: range, names: Sequence[str]) -> None:
-    with _workers(os.cpu_count()) as pool:
+    with workers(os.cpu_count()) as pool:
         list(pool.map(partial(store.fill, names=names), seeds))
         flown = {name: pool.map(partial(track_simulated, tools, store, name), seeds) for name in names}
         print_heading(["scenario", "failed", *SIMULATED, "worst_seed"])
@@ -193,7 +195,7 @@ def _scorer(tools: Path) -> Callable:
     return runpy.run_path(str(tools / "score.py"))["score_trajectory"]
 
 
-def _workers(count: int | None) -> ProcessPoolExecutor:
+def workers(count: int | None) -> ProcessPoolExecutor:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command sets it; only a new process obeys
     os.environ["TQDM_DISABLE"] = "1"
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _prepare)

@@ -128,7 +128,7 @@ class Window:
         bad_tracks = self.sightings["track"][newest & ~good]
         anchor_set = self.anchor_set(anchors, newest & good, self.cameras()[-1])
         # The map was made from these poses, so it may not go on vouching for a track that has its own depth.
-        self.sightings["told"][anchors.inverse_depth_sigma * self.sightings["told"][:, 1] < 0.5] = 0.0
+        self.sightings["told"][self.sightings["told"][:, 1] < 0.5 / anchors.inverse_depth_sigma] = 0.0
         self.sightings = self.sightings.compress(good)
         return anchor_set, bad_tracks
 
