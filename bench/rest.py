@@ -1,4 +1,4 @@
-"""Half an hour on the ground, before a flight and in the middle of one: memory, disk, and the flight after."""
+"""Half an hour on the ground, before a flight and within one: memory, disk, and the flight after."""
 
 import argparse
 import resource

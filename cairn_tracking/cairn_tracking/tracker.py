@@ -127,7 +127,7 @@ class Tracker:
             return "No image has arrived. Check the camera's topic."
         if self._frame is None or len(self._waiting) == _MOST_WAITING_FRAMES:
             source, samples = ("odometry", "poses") if self._outside_poses else ("IMU", "IMU samples")
-            return f"Images have no {samples} at their time. Check that the {source} is on, and on the same clock."
+            return f"Images have no {samples} at their time. Check that the {source} is on, on their clock."
         return self._odometer.advice()
 
     def progress(self, frames_lost: int = 0, input_warnings: Sequence[str] = ()) -> dict:
@@ -135,7 +135,7 @@ class Tracker:
         imu = self._samples[ImuSample]
         left_out = {
             "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
-            "frames were left out for a repeated picture, a stamp out of order, or no sample at their time.": self._dropped,
+            "frames were left out: repeated, stamped out of order, or with no sample at their time.": self._dropped,
         }
         warnings = self._warnings + [f"{count} {why}" for why, count in left_out.items() if count]
         if self._frame and not self._waiting and imu.reach(self._stamp_ns + _CAMERA_SILENCE_NS):
