@@ -1,5 +1,6 @@
 """Loops and joins on small simulated flights of two rows."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cache
 
@@ -19,6 +20,7 @@ from cairn_core.geometry import invert, transform_points
 from cairn_core.records import DepthFrame, ModelView
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather
+from cairn_tracking.changes import nudged
 from cairn_tracking.loops import places
 from cairn_tracking.loops.stored import join_segments
 from cairn_tracking.settings import TrackingSettings
@@ -86,9 +88,10 @@ def true_cameras(plan, stamps_ns):
 
 
 def wall_error_m(plan, stamps_ns, map_from_camera):
-    """Of the points that the cameras look at, after a rigid fit."""
+    """Of the points that the cameras look at, after a fit of pose and scale: no loop can show scale."""
     ahead_m = [0, 0, plan.distance_m, 1]
-    return fit((map_from_camera @ ahead_m)[:, :3], (true_cameras(plan, stamps_ns) @ ahead_m)[:, :3])[1]
+    found_m, true_m = (map_from_camera @ ahead_m)[:, :3], (true_cameras(plan, stamps_ns) @ ahead_m)[:, :3]
+    return fit(found_m * np.sqrt(true_m.var(axis=0).sum() / found_m.var(axis=0).sum()), true_m)[1]
 
 
 @pytest.fixture(scope="module")
@@ -102,9 +105,20 @@ def test_loops_straighten_the_map_and_leave_odom_alone():
     assert closed.error_m() < 0.8 * drifting.error_m()
     ends = [[step.odometry for step in run.steps if step.odometry][-1] for run in (closed, drifting)]
     assert (ends[0].odom_from_body == ends[1].odom_from_body).all()
-    assert not np.allclose(ends[0].map_from_odom, np.eye(4), atol=1e-4)
+    assert not np.allclose(ends[0].map_from_odom, ends[1].map_from_odom, atol=1e-3)
     assert (np.diff([table.revision for table in closed.tables]) > 0).all()
     assert closed.poses.closed
+
+
+def test_the_map_stays_in_place_when_the_window_slides_as_a_whole(apart):
+    atlas = copy(apart.tracker._logbook._atlas)
+    before, window = atlas.graph, list(range(len(atlas.graph)))[-6:]
+    slide = nudged(np.eye(4), np.array([0.01, 0.0, 0.02, 0.3, -0.1, 0.2]))
+    revised = slide @ before.nodes["odom_from_camera"][window]
+    revised[-1] = nudged(revised[-1], np.array([0, 0, 0, 0, 0, 0.05]))
+    atlas.revise(window, revised)
+    moved_m = np.linalg.norm((atlas.graph.map_from_camera - before.map_from_camera)[:, :3, 3], axis=1)
+    np.testing.assert_allclose(moved_m, [0] * (len(before) - 1) + [0.05], atol=1e-6)
 
 
 def test_agreeing_proposals_join_two_segments_without_depth_though_jobs_are_slow(tmp_path):

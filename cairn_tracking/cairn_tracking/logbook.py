@@ -76,21 +76,17 @@ class Logbook:
         """Whether the poses moved."""
         if moved := self._atlas.accept(result):
             self._tabulate()
-            if self._has_keyframes():
-                self.map_from_odom = self._atlas.graph.nodes["map_from_odom"][-1].copy()
+            self._follow_graph()
         return moved
 
     def send(self, window: Window) -> list[tuple[Keyframe, Leg]]:
         """Number what was held, and bring the table up to date."""
         new, self._unsent, sent = self._unsent, [], []
+        camera = replace(self._camera, readout_s=float(window.corrections[READOUT_S]))
         self._revise(window)
         for index, draft in enumerate(new, len(self.poses)):
             draft.index = index
-            sent.append(
-                self._records(
-                    draft, index, replace(self._camera, readout_s=float(window.corrections[READOUT_S]))
-                )
-            )
+            sent.append(self._records(draft, index, camera))
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
         self._tabulate()
@@ -107,6 +103,11 @@ class Logbook:
     def _revise(self, window: Window) -> None:
         if indices := [draft.index for draft in window.drafts if draft.index is not None]:
             self._atlas.revise(indices, window.cameras()[: len(indices)])
+            self._follow_graph()
+
+    def _follow_graph(self) -> None:
+        if self._has_keyframes():
+            self.map_from_odom = self._atlas.graph.nodes["map_from_odom"][-1].copy()
 
     def _tabulate(self) -> None:
         graph, revision = self._atlas.graph, self.poses.revision + 1

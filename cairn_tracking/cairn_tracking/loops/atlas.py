@@ -21,7 +21,7 @@ from cairn_tracking.loops.ties import Optics
 Result = Found | Verdict | Graph
 Job = Callable[[], Result]
 
-_SEARCH_EVERY, _EAGER_EVERY = 4, 2  # keyframes
+_SEARCH_EVERY, _EAGER_EVERY, _LEVEL_EVERY = 4, 2, 8  # keyframes
 _EAGER_S = 5.0  # after a break or a proposal
 # Recognition is slow. It rests for a share of the time since then, up to a limit that grows with its cost.
 _REST_SHARE, _MOST_REST_S, _REST_S_PER_PLACE = 0.15, 5.0, 0.02
@@ -83,8 +83,14 @@ class Atlas:
         self._places.add(place, self.graph)
 
     def revise(self, indices: Sequence[int], odom_from_camera: Pose) -> None:
-        """The window's latest word on consecutive keyframes of one stretch."""
+        """The window's latest word on the newest keyframes.
+
+        An adjustment also slides the window as a whole, away from the keyframes that have left it. The map
+        takes only its new shape, and keeps its first keyframe in place.
+        """
         nodes = self.graph.nodes.copy()
+        slide = nodes["odom_from_camera"][indices[0]] @ invert(odom_from_camera[0])
+        nodes["map_from_odom"][indices] = nodes["map_from_odom"][indices] @ slide
         nodes["odom_from_camera"][indices] = odom_from_camera
         nodes["previous_from_camera"][indices[1:]] = invert(odom_from_camera[:-1]) @ odom_from_camera[1:]
         self.graph = replace(self.graph, nodes=nodes)
@@ -121,7 +127,7 @@ class Atlas:
     def _join(self) -> Job | None:
         if (edges := self.joins.take_join(self.graph)) is None:
             return None
-        return self._solving(self.graph.joined(edges))
+        return self._solving(self.graph.joined(edges), edges["later"][0])
 
     def _guidance(self) -> Job | None:
         graph, stamps_ns = self.graph, self.graph.nodes["stamp_ns"]
@@ -134,12 +140,16 @@ class Atlas:
         return partial(solve_guided, graph, graph.nodes["segment"][-1])
 
     def _solution(self) -> Job | None:
-        due = self.closed or len(self.graph) - self._solved > _SOLVE_EVERY_SHARE * len(self.graph)
-        return self._solving(self.graph) if due and len(self.graph.loops) > self._solved_loops else None
+        graph, new_nodes = self.graph, len(self.graph) - self._solved
+        rested = new_nodes > _SOLVE_EVERY_SHARE * len(graph)
+        if len(graph.loops) > self._solved_loops and (rested or self.closed):
+            return self._solving(graph, graph.loops["later"][-1])
+        # With no loop, gravity still has to keep the map upright.
+        return self._solving(graph, -1) if rested and new_nodes >= _LEVEL_EVERY else None
 
-    def _solving(self, graph: Graph) -> Job:
+    def _solving(self, graph: Graph, node: int) -> Job:
         self._solved, self._solved_loops = len(graph), len(graph.loops)
-        return partial(solve, graph, graph.nodes["segment"][graph.loops["later"][-1]])
+        return partial(solve, graph, graph.nodes["segment"][node])
 
     def _search(self) -> Job | None:
         query, places = self._newest, self._places.kept
