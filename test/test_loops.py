@@ -30,7 +30,7 @@ from scoring import fit
 SMALL = {"image_size": (400, 300), "image_rate_hz": 10.0, "rest_s": 1.0, "gnss": None, "barometer": None}
 WALL = FlightPlan(seed=1, wall_width_m=16.0, wall_height_m=7.5, distance_m=7.0, **SMALL)
 BAYS = replace(WALL, wall_width_m=19.0, identical_bays=True)
-COAST = Outages(black_s=((8.0, 10.5),))  # short enough for the IMU to carry the pose, and to drift
+COAST = Outages(black_s=((11.0, 14.3),))  # short enough for the IMU to carry the pose, and to drift
 # No IMU either, so that nothing tells where the new segment begins.
 BREAK = Outages(black_s=((10.0, 13.0),), imu_s=((10.0, 13.0),))
 

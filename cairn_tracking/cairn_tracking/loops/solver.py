@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from cairn_core.geometry import Pose, invert
-from cairn_tracking.changes import misfit, nudged
+from cairn_core.geometry import Pose, invert, make_pose
+from cairn_tracking.changes import misfit, nudged, turn_about_z
 from cairn_tracking.loops.graph import EDGE, Graph, Guide
 from cairn_tracking.navigation import Navigation
 
 _TILT_SIGMA_RAD = 0.02  # of one keyframe; wide, since neighbours share their error
 _CAUCHY_SIGMAS = 4.0
-_DAMPING = 1e-3  # no node is fixed, so the map as a whole stays where it was published
+_DAMPING = 1e-3  # no node is fixed
 _SETTLED_M = 0.003
 _MOST_ROUNDS = 8
 
@@ -49,9 +49,16 @@ def solve(graph: Graph, segment: int) -> Graph:
         poses = nudged(poses, change)
         if np.abs(change[:, 3:]).max() < _SETTLED_M:
             break
+    poses = _moved_back(poses, graph.map_from_camera[members])
     solved = graph.nodes.copy()
     solved["map_from_odom"][members] = poses @ invert(nodes["odom_from_camera"])
     return replace(graph, nodes=solved)
+
+
+def _moved_back(poses: Pose, published: Pose) -> Pose:
+    """Nothing fixes the map's heading and origin, so on average they stay as they were."""
+    turn = turn_about_z((published[:, :3, :3] @ poses[:, :3, :3].swapaxes(1, 2)).sum(axis=0))
+    return make_pose(turn, published[:, :3, 3].mean(axis=0) - turn @ poses[:, :3, 3].mean(axis=0)) @ poses
 
 
 def _steps(nodes: np.ndarray) -> np.ndarray:
