@@ -1,10 +1,10 @@
 """Ties between passes: an earlier keyframe's anchors, found again in a later one that shows the same wall.
 
-Each is sought only near where the adjusted flight expects it, which is far less than a window bay, so a
+Each is sought only near where the flight expects it, which is far less than a window bay, so a
 repeating facade cannot tie the wrong two places together.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from cairn_tracking.state import CHANGE, changed, pose_of
 from cairn_tracking.tracks import shrink_factor, shrunk
 from cairn_tracking.window import Window
 
-_EVERY_KEYFRAMES = 4
+_EVERY_KEYFRAMES, _RETRY_KEYFRAMES = 4, 3
 _MAX_SHIFT = 0.8  # between the places that the two look at, as a share of the distance
 _MAX_TURN_RAD = 0.5
 _MAX_SHARED_TRACKS = 10  # more, and tracking has tied the two already
@@ -50,18 +50,19 @@ class Revisits:
         self._axes = cameras[:, :3, 2]
         self._looks_at_m = cameras[:, :3, 3] + self._depths_m[:, None] * self._axes
 
-    def find(self) -> list[np.ndarray]:
-        """A table of new sightings for each tie."""
-        ties, drift = [], np.zeros((1, CHANGE))
-        for later in range(0, len(self._anchors), _EVERY_KEYFRAMES):
-            earlier, state = self._partner(later), self._window.drafts[later].state[None]
+    def find(self, tied: Collection[int]) -> dict[int, np.ndarray]:
+        """A table of new sightings for each keyframe that is tied now. Those in `tied` have theirs."""
+        ties, drift, due = {}, np.zeros((1, CHANGE)), 0
+        for later, draft in enumerate(self._window.drafts):
+            due = later + _EVERY_KEYFRAMES if later in tied else due
+            if later < due or (earlier := self._partner(later)) is None:
+                continue
             # Drift builds up slowly, so the last tie's is the best guess of this one's.
-            tie = None if earlier is None else self._tie(earlier, later, changed(state, drift)[0])
-            if tie is None:
-                drift[:] = 0.0
-            else:
-                ties.append(tie[0])
+            if tie := self._tie(earlier, later, changed(draft.state[None], drift)[0]):
+                ties[later], due = tie[0], later + _EVERY_KEYFRAMES
                 drift[0, :6] += tie[1]
+            else:
+                drift[:], due = 0.0, later + _RETRY_KEYFRAMES
         return ties
 
     def _partner(self, later: int) -> int | None:

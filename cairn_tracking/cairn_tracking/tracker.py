@@ -1,7 +1,6 @@
 """The tracking stage: measurements in; poses and keyframes out."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,9 +10,6 @@ import numpy as np
 from cairn_core.errors import InputError
 from cairn_core.geometry import invert
 from cairn_core.measurements import (
-    GNSS,
-    IMU,
-    PRESSURE,
     Frame,
     GnssFix,
     ImuSample,
@@ -24,29 +20,23 @@ from cairn_core.measurements import (
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView, Odometry
 from cairn_core.rig import Rig
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose
+from cairn_tracking.intake import Intake
 from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
-from cairn_tracking.outside import OUTSIDE_POSE, Outside
+from cairn_tracking.outside import Outside
 from cairn_tracking.plausibility import AIMED_AWAY, DISAGREE, REMEDY
-from cairn_tracking.samples import STRAY_NS, Samples
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import POSITION, VELOCITY, pose_of, rotation_of
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.visual_inertial import VisualInertial
 from cairn_tracking.window import Window
 
-_MOST_WAITING_FRAMES = 60  # for the IMU to catch up
 _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
-_CAMERA_SILENCE_NS = 5_000_000_000
-_LONGEST_POSE_GAP_NS = 600_000_000
-_KEPT_NS = 1_000_000_000  # of samples, before a keyframe or while parked
-_MAX_SLEW = 0.3  # of the time offset, as a share of the time that passes, so that stamps keep their order
 _MAX_BRIDGE_SIGMA_M = 30.0
 _MOVING_M_S = 0.2
 _MIN_SIDE_PX = 96
-_MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
 
 @dataclass(frozen=True)
@@ -63,37 +53,20 @@ class Tracker:
                 f"Images of {size} px are too small to track. Record {_MIN_SIDE_PX} or more a side."
             )
         self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
-        kinds = {ImuSample: IMU, GnssFix: GNSS, Pressure: PRESSURE, OutsidePose: OUTSIDE_POSE}
-        self._samples: dict[type, Samples] = {sensor: Samples(kind) for sensor, kind in kinds.items()}
-        self._motion = self._samples[OutsidePose if outside_poses else ImuSample]
-        self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
+        self._intake = Intake(rig.time_offset_s, outside_poses)
         self._tracks = Tracks(rig.camera, settings.corners)
         self._logbook = Logbook(rig, settings)
         self._odometer = self._new_odometer(Window(rig))
         self._lost: VisualInertial | None = None  # the last segment's, still reckoning
-        self._offset_s = rig.time_offset_s  # what frames are stamped with
         self._wanted_views: list[Key] = []
-        self._frame: Frame | None = None  # the newest that was tracked
-        self._stamp_ns = self._frames = self._dropped = 0
         self._leg: list[FramePose] = []
         self._warnings: list[str] = []
+        self._begun = False
 
     def feed(self, measurement: Measurement) -> list[Step]:
         """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp."""
-        if isinstance(measurement, Frame):
-            self._queue(measurement)
-        elif isinstance(measurement, ImuSample) and not _is_possible(measurement):
-            self._samples[ImuSample].refuse()
-        else:
-            self._samples[type(measurement)].append(measurement)
-        steps = []
-        while self._waiting and self._motion.reach(stamp_ns := self._on_imu_clock(self._waiting[0])):
-            frame = self._waiting.popleft()
-            if self._is_usable(frame, stamp_ns):
-                steps.append(self._track(frame, stamp_ns))
-            else:
-                self._dropped += 1
-        return steps
+        self._intake.add(measurement)
+        return [self._track(frame) for frame in self._intake.ready(self._is_frozen)]
 
     def learn(self, depth: DepthFrame | ModelView) -> list[Step]:
         """What flows back from the depth and fusion stages. It may come late, or never."""
@@ -123,53 +96,29 @@ class Tracker:
 
     @property
     def advice(self) -> str:
-        if not self._frames:
-            return "No image has arrived. Check the camera's topic."
-        if self._frame is None or len(self._waiting) == _MOST_WAITING_FRAMES:
-            source, samples = ("odometry", "poses") if self._outside_poses else ("IMU", "IMU samples")
-            return f"Images have no {samples} at their time. Check that the {source} is on, on their clock."
-        return self._odometer.advice()
+        return self._intake.advice() or self._odometer.advice()
 
     def progress(self, frames_lost: int = 0, input_warnings: Sequence[str] = ()) -> dict:
         """The arguments tell what happened to the input before it came here."""
-        imu = self._samples[ImuSample]
-        left_out = {
-            "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
-            "frames were left out: repeated, stamped out of order, or with no sample at their time.": self._dropped,
-        }
-        warnings = self._warnings + [f"{count} {why}" for why, count in left_out.items() if count]
-        if self._frame and not self._waiting and imu.reach(self._stamp_ns + _CAMERA_SILENCE_NS):
-            warnings.append(
-                "The images stopped while the IMU went on, so the end of the flight is not mapped."
-            )
+        intake = self._intake
         return {
-            "duration_s": (self._frame.stamp_ns - self._logbook.scan) * 1e-9 if self._frame else 0.0,
-            "frames": self._frames + frames_lost,
-            "frames_dropped": self._dropped + frames_lost,
-            "imu_samples": imu.received,
+            "duration_s": (intake.frame.stamp_ns - self._logbook.scan) * 1e-9 if intake.frame else 0.0,
+            "frames": intake.frames + frames_lost,
+            "frames_dropped": intake.dropped + frames_lost,
+            "imu_samples": intake.samples[ImuSample].received,
             "time_offset_s": self._odometer.window.offset_s,
             "corrections": self._odometer.window.corrections.tolist(),
             "imu_noise": None if self._outside_poses else self._odometer.window.vibration.measured,
             "loops": self._logbook.loops,
             "outside_poses": self._outside_poses,
-            "warnings": [*input_warnings, *warnings],
+            "warnings": [*input_warnings, *self._warnings, *intake.warnings()],
             "advice": self.advice,
         }
 
-    def _queue(self, frame: Frame) -> None:
-        self._frames += 1
-        if self._waiting and self._waiting[-1].stamp_ns > frame.stamp_ns + STRAY_NS:
-            self._waiting.pop()
-            self._dropped += 1
-        self._dropped += len(self._waiting) == _MOST_WAITING_FRAMES
-        self._waiting.append(frame)
-
-    def _track(self, frame: Frame, stamp_ns: int) -> Step:
+    def _track(self, frame: Frame) -> Step:
         odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
-        slew_s = _MAX_SLEW * (frame.stamp_ns - (self._frame or frame).stamp_ns) * 1e-9
-        self._logbook.scan = self._logbook.scan if self._frame else frame.stamp_ns
-        self._frame, self._stamp_ns = frame, stamp_ns
-        previous_from_body = odometer.predict(stamp_ns)
+        self._logbook.scan = self._logbook.scan if self._begun else frame.stamp_ns
+        self._begun, previous_from_body = True, odometer.predict(self._intake.stamp_ns)
         self._tracks.follow(frame.grey, frame.stamp_ns, mount.T @ previous_from_body.T @ mount)
         self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
         odometer.correct(self._tracks)
@@ -179,25 +128,13 @@ class Tracker:
 
         odometry = self._note_pose()
         keyframes = self._make_keyframe() if self._wants_keyframe() else []
-        self._offset_s += min(max(odometer.window.offset_s - self._offset_s, -slew_s), slew_s)
+        self._intake.steer(odometer.window.offset_s)
         return Step(odometry, keyframes, self._logbook.poses if keyframes else None)
-
-    def _on_imu_clock(self, frame: Frame) -> int:
-        return frame.stamp_ns + round(self._offset_s * 1e9)
-
-    def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
-        if self._frame and (frame.stamp_ns <= self._frame.stamp_ns or stamp_ns <= self._stamp_ns):
-            return False
-        if self._is_frozen(frame):
-            return False
-        before_ns, after_ns = self._motion.covering(stamp_ns, stamp_ns)["stamp_ns"][[0, -1]]
-        known = not self._outside_poses or after_ns - before_ns <= _LONGEST_POSE_GAP_NS
-        return bool(known and before_ns <= stamp_ns)
 
     def _is_frozen(self, frame: Frame) -> bool:
         """A stalled driver repeats its last picture, and every track then vouches for standing still."""
         moving = self._odometer.metric and np.linalg.norm(self._odometer.state[VELOCITY]) > _MOVING_M_S
-        last = self._frame if moving and len(self._tracks) else None
+        last = self._intake.frame if moving and len(self._tracks) else None
         return last is not None and np.array_equal(last.grey[::8], frame.grey[::8])
 
     def _note_pose(self) -> Odometry | None:
@@ -207,19 +144,20 @@ class Tracker:
             self._leg.clear()
         if odometer.parked:
             del self._leg[:-MOST_RESTING_FRAMES]
-            for sensor in (GnssFix, Pressure):
-                self._samples[sensor].forget_before(self._stamp_ns - _KEPT_NS)
+            self._intake.forget(GnssFix, Pressure)
         if odometer.parked or not drafts:
-            self._forget_samples()
+            self._intake.forget(ImuSample, OutsidePose)
         previous_from_body = invert(pose_of(drafts[-1].state)) @ pose if drafts else np.eye(4)
         map_from_odom = self._logbook.map_from_odom
         live = map_from_odom @ pose if odometer.metric else None
-        self._leg.append(FramePose(self._stamp_ns, self._offset_s, previous_from_body, live))
+        self._leg.append(FramePose(self._intake.stamp_ns, self._intake.offset_s, previous_from_body, live))
         if not odometer.metric:
             return None
         velocity_body = odometer.state[VELOCITY] @ rotation_of(odometer.state)
         segment = self._logbook.segment
-        return Odometry(self._stamp_ns, segment, map_from_odom, pose, velocity_body, odometer.turn_rate_rad_s)
+        return Odometry(
+            self._intake.stamp_ns, segment, map_from_odom, pose, velocity_body, odometer.turn_rate_rad_s
+        )
 
     def _note_aim(self) -> None:
         starting = not (self._warnings or self._odometer.metric)
@@ -228,7 +166,7 @@ class Tracker:
 
     def _wants_keyframe(self) -> bool:
         drafts = self._odometer.window.drafts
-        since_s = (self._stamp_ns - drafts[-1].stamp_ns) * 1e-9 if drafts else math.inf
+        since_s = (self._intake.stamp_ns - drafts[-1].stamp_ns) * 1e-9 if drafts else math.inf
         if self._odometer.keyframe_due:
             return True
         if since_s < _MIN_KEYFRAME_STEP_S or self._odometer.parked:
@@ -249,7 +187,7 @@ class Tracker:
             return []
         odometer.add_keyframe(self._draft(), self._tracks)
         self._leg = []
-        self._forget_samples()
+        self._intake.forget(ImuSample, OutsidePose)
         if odometer.metric:
             self._bridge()
             self._logbook.hold(odometer.window.drafts)
@@ -258,43 +196,39 @@ class Tracker:
         return sent
 
     def _draft(self) -> Draft:
-        assert self._frame is not None
-        odometer, stamp_ns = self._odometer, self._stamp_ns
+        assert self._intake.frame is not None
+        odometer, stamp_ns = self._odometer, self._intake.stamp_ns
         since_ns = odometer.window.drafts[-1].stamp_ns if odometer.window.drafts else stamp_ns
         return Draft(
             stamp_ns,
             offset_s=self._leg[-1].offset_s,
-            photo=self._frame.photo(),
+            photo=self._intake.frame.photo(),
             observations=self._tracks.mark_keyframe(),
             frames=self._leg,
-            imu=self._samples[ImuSample].covering(since_ns, stamp_ns).copy(),
-            gnss=self._samples[GnssFix].take_new(),
-            pressure=self._samples[Pressure].take_new(),
+            imu=self._intake.samples[ImuSample].covering(since_ns, stamp_ns).copy(),
+            gnss=self._intake.samples[GnssFix].take_new(),
+            pressure=self._intake.samples[Pressure].take_new(),
             state=odometer.state,
         )
-
-    def _forget_samples(self) -> None:
-        for sensor in (ImuSample, OutsidePose):
-            self._samples[sensor].forget_before(self._stamp_ns - _KEPT_NS)
 
     def _lose(self, reason: str) -> Step:
         lost, self._leg = self._odometer, []
         window, trusted = lost.window, lost.metric and reason != DISAGREE
         self._odometer = self._new_odometer(
-            Window(self._rig, window.corrections if trusted else window.believed, self._offset_s)
+            Window(self._rig, window.corrections if trusted else window.believed, self._intake.offset_s)
         )
         if not lost.metric:
             return Step()
         self._lost = lost if trusted and isinstance(lost, VisualInertial) else None
         remedy = f" {REMEDY}" if reason == DISAGREE else ""
-        at_s = (self._stamp_ns - self._logbook.scan) * 1e-9
+        at_s = (self._intake.stamp_ns - self._logbook.scan) * 1e-9
         self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.{remedy}")
         self._logbook.end_segment()
         return Step(poses=self._logbook.close())
 
     def _coast(self) -> None:
         if self._lost:
-            self._lost.predict(self._stamp_ns)
+            self._lost.predict(self._intake.stamp_ns)
             self._lost = self._lost if self._lost.sigmas()[0] < _MAX_BRIDGE_SIGMA_M else None
 
     def _bridge(self) -> None:
@@ -306,11 +240,7 @@ class Tracker:
 
     def _new_odometer(self, window: Window) -> Odometer:
         if self._outside_poses:
-            return Outside(window, self._settings, self._motion)
+            return Outside(window, self._settings, self._intake.motion)
         cameras = self._logbook.poses.map_from_camera
         origin_m = cameras[-1, :3, 3] if len(cameras) else np.zeros(3)
-        return VisualInertial(window, self._settings, self._motion, origin_m)
-
-
-def _is_possible(sample: ImuSample) -> bool:
-    return math.hypot(*sample.gyro_rad_s, *sample.accel_m_s2) < _MAX_READING  # NaN fails too
+        return VisualInertial(window, self._settings, self._intake.motion, origin_m)

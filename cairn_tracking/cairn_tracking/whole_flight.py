@@ -95,12 +95,14 @@ class _Segment:
         self.window = Window(scan.rig())
         self.window.corrections = corrections.copy()
         self.window.add(*drafts)
+        self._tied: set[int] = set()
         self._first_state = drafts[0].state
 
     def adjust(self, lens: np.ndarray | None) -> int:
         """Finds the lens's corrections unless they are given. Returns the number of ties between passes."""
-        ties = Revisits(self.window, self._settle(lens)[1], self._grey).find()
-        self.window.add_sightings(ties)
+        # The flown poses come first: they obey the loops, which an adjustment without ties would open again.
+        self._tie(self.window.anchors())
+        self._tie(self._settle(lens)[1])
         solved = self._settle(lens)[0]
         if lens is None:
             lens, directions = self.window.corrections[LENS], np.eye(len(solved.gradient), LENS.stop)[:, LENS]
@@ -111,12 +113,17 @@ class _Segment:
             np.concatenate([d.pressure for d in drafts]),
         )
         self._settle(lens, Navigation(np.array(self._flown_ns), self.bodies(), gnss, pressure))
-        return len(ties)
+        return len(self._tied)
 
     def bodies(self) -> Pose:
         """At the stamps that they were flown with."""
         flown = zip(self.window.drafts, self._flown_ns, strict=True)
         return pose_of(np.array([state_at(draft, stamp_ns, self._imu) for draft, stamp_ns in flown]))
+
+    def _tie(self, anchors: Anchors) -> None:
+        ties = Revisits(self.window, anchors, self._grey).find(self._tied)
+        self._tied |= ties.keys()
+        self.window.add_sightings(list(ties.values()))
 
     def _settle(
         self, lens: np.ndarray | None, navigation: Navigation | None = None

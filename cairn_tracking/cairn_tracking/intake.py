@@ -1,0 +1,111 @@
+"""Measurements as they arrive, put in order: each frame gets a stamp on the IMU's clock, and waits for it."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from cairn_core.measurements import (
+    GNSS,
+    IMU,
+    PRESSURE,
+    Frame,
+    GnssFix,
+    ImuSample,
+    Measurement,
+    OutsidePose,
+    Pressure,
+)
+from cairn_tracking.outside import OUTSIDE_POSE
+from cairn_tracking.samples import STRAY_NS, Samples
+
+_MOST_WAITING_FRAMES = 60  # for the IMU to catch up
+_CAMERA_SILENCE_NS = 5_000_000_000
+_LONGEST_POSE_GAP_NS = 600_000_000
+_KEPT_NS = 1_000_000_000  # of samples, before a keyframe or while parked
+_MAX_SLEW = 0.3  # of the time offset, as a share of the time that passes, so that stamps keep their order
+_MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
+
+
+class Intake:
+    def __init__(self, offset_s: float, outside_poses: bool):
+        kinds = {ImuSample: IMU, GnssFix: GNSS, Pressure: PRESSURE, OutsidePose: OUTSIDE_POSE}
+        self.samples: dict[type, Samples] = {sensor: Samples(kind) for sensor, kind in kinds.items()}
+        self.motion, self._outside_poses = (
+            self.samples[OutsidePose if outside_poses else ImuSample],
+            outside_poses,
+        )
+        self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
+        self.offset_s = offset_s  # what frames are stamped with
+        self.frame: Frame | None = None  # the newest that was let through
+        self.stamp_ns = self.frames = self.dropped = self._step_ns = 0
+
+    def add(self, measurement: Measurement) -> None:
+        if isinstance(measurement, Frame):
+            self._queue(measurement)
+        elif isinstance(measurement, ImuSample) and not _is_possible(measurement):
+            self.samples[ImuSample].refuse()
+        else:
+            self.samples[type(measurement)].append(measurement)
+
+    def ready(self, is_frozen: Callable[[Frame], bool]) -> Iterator[Frame]:
+        """The frames that the samples have reached."""
+        while self._waiting and self.motion.reach(
+            stamp_ns := self._waiting[0].stamp_ns + round(self.offset_s * 1e9)
+        ):
+            frame = self._waiting.popleft()
+            if self._is_usable(frame, stamp_ns) and not is_frozen(frame):
+                self._step_ns = frame.stamp_ns - (self.frame or frame).stamp_ns
+                self.frame, self.stamp_ns = frame, stamp_ns
+                yield frame
+            else:
+                self.dropped += 1
+
+    def steer(self, offset_s: float) -> None:
+        """Stamp the next frame with that offset, or with a step towards it."""
+        slew_s = _MAX_SLEW * self._step_ns * 1e-9
+        self.offset_s += min(max(offset_s - self.offset_s, -slew_s), slew_s)
+
+    def forget(self, *sensors: type) -> None:
+        """All but their last second."""
+        for sensor in sensors:
+            self.samples[sensor].forget_before(self.stamp_ns - _KEPT_NS)
+
+    def advice(self) -> str:
+        if not self.frames:
+            return "No image has arrived. Check the camera's topic."
+        if self.frame is None or len(self._waiting) == _MOST_WAITING_FRAMES:
+            source, samples = ("odometry", "poses") if self._outside_poses else ("IMU", "IMU samples")
+            return f"Images have no {samples} at their time. Check that the {source} is on, on their clock."
+        return ""
+
+    def warnings(self) -> list[str]:
+        imu = self.samples[ImuSample]
+        left_out = {
+            "IMU samples were left out for impossible values or stamps out of order.": imu.refused,
+            "frames were left out: repeated, out of order, or with no sample at their time.": self.dropped,
+        }
+        warnings = [f"{count} {why}" for why, count in left_out.items() if count]
+        if self.frame and not self._waiting and imu.reach(self.stamp_ns + _CAMERA_SILENCE_NS):
+            warnings.append(
+                "The images stopped while the IMU went on, so the end of the flight is not mapped."
+            )
+        return warnings
+
+    def _queue(self, frame: Frame) -> None:
+        self.frames += 1
+        if self._waiting and self._waiting[-1].stamp_ns > frame.stamp_ns + STRAY_NS:
+            self._waiting.pop()
+            self.dropped += 1
+        self.dropped += len(self._waiting) == _MOST_WAITING_FRAMES
+        self._waiting.append(frame)
+
+    def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
+        if self.frame and (frame.stamp_ns <= self.frame.stamp_ns or stamp_ns <= self.stamp_ns):
+            return False
+        before_ns, after_ns = self.motion.covering(stamp_ns, stamp_ns)["stamp_ns"][[0, -1]]
+        known = not self._outside_poses or after_ns - before_ns <= _LONGEST_POSE_GAP_NS
+        return bool(known and before_ns <= stamp_ns)
+
+
+def _is_possible(sample: ImuSample) -> bool:
+    return math.hypot(*sample.gyro_rad_s, *sample.accel_m_s2) < _MAX_READING  # NaN fails too
