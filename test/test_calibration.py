@@ -31,6 +31,12 @@ def test_kalibr_gives_the_lens_the_inverted_transform_and_the_time_shift(files):
     assert rig.time_offset_s == 0.02
 
 
+def test_a_line_delay_gives_the_readout_and_one_in_microseconds_is_refused(files):
+    assert Calibration(files(KALIBR, "line_delay: 5e-4")).rig("", "").camera.readout_s == pytest.approx(0.024)
+    with pytest.raises(InputError, match="Give the seconds from one row"):
+        Calibration(files(KALIBR, "line_delay: 34"))
+
+
 def test_without_an_imu_the_body_and_the_clock_are_the_cameras(files):
     rig = Calibration(files(KALIBR)).rig("", None)
     assert (rig.body_from_camera == np.eye(4)).all() and rig.time_offset_s == 0

@@ -13,6 +13,7 @@ from cairn_core.measurements import IMU
 from cairn_tracking import flow, patches
 from cairn_tracking.dead_reckoning import DeadReckoning
 from cairn_tracking.inertial import GRAVITY, Delta
+from cairn_tracking.legs import delta_from
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors, Reprojection
 from cairn_tracking.sightings import SIGHTING
@@ -66,9 +67,11 @@ def test_retracing_undoes_dead_reckoning():
     assert delta.retrace(delta.predict(state)) == pytest.approx(state)
 
 
-def test_imu_jacobians_match_finite_differences():
-    rng, delta = np.random.default_rng(1), Delta(WAVING, 0, 400_000_000, np.zeros(6), NOISE)
-    before = changed(random_state(rng)[None], 0.01 * rng.normal(size=(1, 16)))[0]
+@pytest.mark.parametrize("span_ns", [(0, 400_000_000), (-(10**11), 10**9)], ids=["in flight", "after a wait"])
+def test_imu_jacobians_match_finite_differences(span_ns):
+    rng = np.random.default_rng(1)
+    delta = delta_from(state := random_state(rng), True, WAVING, span_ns, NOISE)
+    before = changed(state[None], 0.01 * rng.normal(size=(1, 16)))[0]
     after = changed(delta.predict(before)[None], 0.05 * rng.normal(size=(1, 16)))[0]
     exact, step = delta.compare(before, after), 1e-6
     moved = [delta.compare(nudged(before, k, step), after) for k in range(16)]

@@ -22,25 +22,18 @@ from cairn_tracking.state import BIASES, CHANGE, POSITION, VELOCITY, rotation_in
 
 GRAVITY = np.array([0.0, 0.0, -GRAVITY_M_S2])
 
-_OFFSET_WALK_S_RTHZ = 3e-4
-_HOLD_SIGMAS = np.array([*np.repeat([0.01, 0.1, 10.0, 0.01, 0.1], 3), 0.01])
-_WARMING = 10.0  # how much faster biases wander on the ground, where the IMU warms or cools
+OFFSET_WALK_S_RTHZ = 3e-4
 
 
 class Delta:
-    """What the IMU felt between two moments, in the body's frame at the first.
-
-    If the samples begin late, the body is taken to have stood still until then.
-    """
+    """What the IMU felt between two moments, in the body's frame at the first."""
 
     def __init__(self, imu: np.ndarray, start_ns: int, end_ns: int, biases: np.ndarray, noise: np.ndarray):
-        idle_ns = min(max(int(imu["stamp_ns"][0]), start_ns), end_ns) - start_ns
-        start_ns += idle_ns
         self.duration_s, self.biases = (end_ns - start_ns) * 1e-9, biases.copy()
         times_s = (imu["stamp_ns"] - start_ns) * 1e-9
         readings = np.hstack([imu["gyro_rad_s"], imu["accel_m_s2"]]) - biases
         self.rotation, self.shift, self._transition, self.covariance = _integrate(
-            times_s, readings, self.duration_s, idle_ns * 1e-9, noise
+            times_s, readings, self.duration_s, noise
         )
 
     def predict(self, state: np.ndarray) -> np.ndarray:
@@ -73,33 +66,15 @@ class Delta:
         return np.linalg.inv(np.linalg.cholesky(padded))
 
 
-class Hold(Delta):
-    """Across a loss the IMU says nothing. This keeps two states as they stand, unless ties know better."""
-
-    def __init__(self, before: np.ndarray, after: np.ndarray):
-        body_from_odom = rotation_of(before).T
-        self.duration_s, self.biases, self.rotation = (
-            0.0,
-            before[BIASES].copy(),
-            body_from_odom @ rotation_of(after),
-        )
-        self.shift = (
-            (after - before)[POSITION.start : VELOCITY.stop].reshape(2, 3) @ body_from_odom.T
-        ).ravel()
-        self._transition, self.covariance = np.eye(CHANGE), np.diag(_HOLD_SIGMAS**2)
-
-
 @kernel
 def _integrate(
-    times_s: np.ndarray, readings: np.ndarray, duration_s: float, idle_s: float, noise: np.ndarray
+    times_s: np.ndarray, readings: np.ndarray, duration_s: float, noise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The midpoint rule on readings joined by straight lines, and held beyond the first and last."""
     rotation, shift, unit = identity(3), np.zeros(6), identity(3)
     transition, covariance = identity(CHANGE), np.zeros((CHANGE, CHANGE))
     half_turn, force, count = np.empty(3), np.empty(3), len(times_s)
-    for i in range(6):
-        covariance[9 + i, 9 + i] = (_WARMING * noise[2 + i // 3]) ** 2 * idle_s
-    covariance[15, 15] = _OFFSET_WALK_S_RTHZ**2 * (idle_s + duration_s)
+    covariance[15, 15] = OFFSET_WALK_S_RTHZ**2 * duration_s
     for n in range(count + 1):
         start_s = 0.0 if n == 0 else max(times_s[n - 1], 0.0)
         step_s = (duration_s if n == count else min(times_s[n], duration_s)) - start_s

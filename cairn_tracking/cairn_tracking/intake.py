@@ -21,7 +21,7 @@ from cairn_tracking.samples import STRAY_NS, Samples
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
 _CAMERA_SILENCE_NS = 5_000_000_000
 _LONGEST_POSE_GAP_NS = 600_000_000
-_KEPT_NS = 1_000_000_000  # of samples, before a keyframe or while parked
+_KEPT_NS = 1_400_000_000  # of samples, before a keyframe or while parked
 _MAX_SLEW = 0.3  # of the time offset, as a share of the time that passes, so that stamps keep their order
 _MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
@@ -66,7 +66,7 @@ class Intake:
         self.offset_s += min(max(offset_s - self.offset_s, -slew_s), slew_s)
 
     def forget(self, *sensors: type) -> None:
-        """All but their last second."""
+        """All but their latest samples."""
         for sensor in sensors:
             self.samples[sensor].forget_before(self.stamp_ns - _KEPT_NS)
 

@@ -12,6 +12,7 @@ from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.dead_reckoning import DeadReckoning
 from cairn_tracking.draft import Draft, latest_gyro
 from cairn_tracking.inertial import Delta
+from cairn_tracking.legs import delta_from
 from cairn_tracking.odometer import NOT_MOVED
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.rest import REST_S, Rest
@@ -177,7 +178,7 @@ class VisualInertial:
         """The samples that are left hold the beginning of the motion, which was noticed a little late."""
         since_ns, self.parked = self.window.drafts[-1].stamp_ns, False
         imu = self._imu.covering(since_ns, self._stamp_ns)
-        self._reckoning.advance(Delta(imu, since_ns, self._stamp_ns, self.state[BIASES], self._noise))
+        self._reckoning.advance(delta_from(self.state, True, imu, (since_ns, self._stamp_ns), self._noise))
 
     def _try_start(self) -> Linearised | None:
         if (started := self._start.attempt()) is None:

@@ -19,12 +19,13 @@ from cairn_tracking.adjustment import (
 )
 from cairn_tracking.corrections import as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft, exposed_bodies
-from cairn_tracking.inertial import Delta, Hold
+from cairn_tracking.inertial import Delta
+from cairn_tracking.legs import Hold, delta_from
 from cairn_tracking.navigation import Navigation
 from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
 from cairn_tracking.sightings import SIGHTING, corrected, make_sightings, pixel_size
-from cairn_tracking.state import BIASES, GYRO_BIAS, OFFSET_S
+from cairn_tracking.state import GYRO_BIAS, OFFSET_S
 from cairn_tracking.told_depths import WORTH_TELLING, look_up
 from cairn_tracking.vibration import Vibration
 
@@ -158,12 +159,10 @@ class Window:
     def _delta(self, before: Draft, after: Draft) -> Delta:
         if not after.linked:
             return Hold(before.state, after.state)
-        delta = after.delta
+        delta, span_ns = after.delta, (before.stamp_ns, after.stamp_ns)
         if (
             delta is None
             or np.abs(before.state[GYRO_BIAS] - delta.biases[:3]).max() * delta.duration_s > _STALE_TURN_RAD
         ):
-            after.delta = delta = Delta(
-                after.imu, before.stamp_ns, after.stamp_ns, before.state[BIASES], after.noise
-            )
+            after.delta = delta = delta_from(before.state, before.at_rest, after.imu, span_ns, after.noise)
         return delta
