@@ -8,7 +8,7 @@ _TURN_SIGMAS, _SHIFT_SIGMAS = 0.3, 0.7  # in sigmas of a sighting, over the usua
 _USUAL_PARALLAX_RAD = 0.05
 _FAR_M = 20.0  # stands in for the depth of a view with no anchors
 _YOUNG_SCALE_SIGMA = 0.1  # of the first step after a break; it falls as the IMU sees more
-_GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.03, 0.05
+_GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.02, 0.025
 _TOP_SPEED_M_S = 3.0
 
 
