@@ -2,27 +2,27 @@
 
 import math
 
-from cairn_tracking.loops.places import MIN_ANCHORS, TIED_TRACKS, Place
+from cairn_tracking.loops.places import MIN_ANCHORS, Place
 
 _TURN_SIGMAS, _SHIFT_SIGMAS = 0.3, 0.7  # in sigmas of a sighting, over the usual parallax of a step
 _USUAL_PARALLAX_RAD = 0.05
 _FAR_M = 20.0  # stands in for the depth of a view with no anchors
 _YOUNG_SCALE_SIGMA = 0.1  # of the first step after a break; it falls as the IMU sees more
-_GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.02, 0.025
+_GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.03, 0.04
 _TOP_SPEED_M_S = 3.0
 
 
 def tracked(before: Place, after: Place, distance_m: float, sigma: float, age: int) -> tuple[float, float]:
-    """`age` counts the keyframes since tracks were last broken."""
+    """`age` counts the keyframes since tracks were last broken; at 0, only the IMU links the two."""
     depth_m = after.depth_m if len(after.anchors) >= MIN_ANCHORS else _FAR_M
     steps = 0.2 + distance_m / depth_m / _USUAL_PARALLAX_RAD
     rad2, m2 = steps * (_TURN_SIGMAS * sigma) ** 2, steps * (_SHIFT_SIGMAS * sigma * depth_m) ** 2
-    m2 += (_YOUNG_SCALE_SIGMA * distance_m / (1 + age)) ** 2
-    if after.shared_tracks(before) <= TIED_TRACKS:
-        blind_s = _seconds(before, after)
-        rad2 += (_GYRO_RAD_S * blind_s) ** 2
-        m2 += (_SPEED_M_S * blind_s + _ACCEL_M_S2 * blind_s**2 / 2) ** 2
-    return rad2, m2
+    if age:
+        return rad2, m2 + (_YOUNG_SCALE_SIGMA * distance_m / (1 + age)) ** 2
+    blind_s = _seconds(before, after)
+    return rad2 + (_GYRO_RAD_S * blind_s) ** 2, m2 + (
+        _SPEED_M_S * blind_s + _ACCEL_M_S2 * blind_s**2 / 2
+    ) ** 2
 
 
 def unknown(before: Place, after: Place) -> tuple[float, float]:
