@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from cairn_core.earth import place_from_local
 from cairn_core.geometry import make_pose
 from cairn_core.measurements import GNSS, PRESSURE
-from cairn_tracking.navigation import Navigation
+from cairn_tracking.navigation.factors import Navigation
 
 EPOCH_NS = 1_700_000_000 * 10**9
 RATE_HZ = 5.0

@@ -16,11 +16,12 @@ from cairn_bringup.simulator.faults import (
     Outages,
     Route,
 )
-from cairn_bringup.simulator.film import encode
+from cairn_bringup.simulator.film import Film, encode
 from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.earth import local_from_place
+from cairn_core.measurements import Frame
 from cairn_depth.photo import prepare
 from tracking_runs import Flown, seconds
 
@@ -29,7 +30,8 @@ SMALL = replace(SHORT, seed=5, image_size=(400, 300))
 
 @pytest.fixture
 def fly(stream, tmp_path_factory):
-    return lambda **faults: Flown(replace(SHORT, **faults), tmp_path_factory.mktemp("run"), stream)
+    pictures = [m.photo() for m in stream if isinstance(m, Frame)]
+    return lambda **faults: Flown(replace(SHORT, **faults), tmp_path_factory.mktemp("run"), pictures)
 
 
 def warned_of(run, words):
@@ -128,3 +130,15 @@ def test_a_fisheye_that_starts_facing_the_sky_warns_and_then_tracks_through_chan
     assert run.report["warnings"] == ["The camera faced the sky at the start."]
     assert seconds(run.odometry[0]) < 6
     assert run.final_m < 0.03
+
+
+def test_parts_that_share_no_wall_are_joined_by_the_imu_unless_it_has_a_gap(tmp_path):
+    plan = replace(SMALL, wall_width_m=22.0, distance_m=4.0, speed_m_s=1.3, outages=Outages(((7.0, 13.0),)))
+    pictures = list(Film(Simulation(plan)))
+    run = Flown(plan, tmp_path / "bridged", pictures)
+    assert (run.report["segments"], warned_of(run, "was bridged by the IMU")) == (1, True)
+    assert run.final_m < 0.06
+    assert len(list(tmp_path.glob("bridged/**/landed/trajectory.tum"))) == 2
+
+    broken = replace(plan, outages=replace(plan.outages, imu_s=((9.0, 9.4),)))
+    assert Flown(broken, tmp_path / "apart", pictures).report["segments"] == 2

@@ -9,8 +9,8 @@ from scipy.stats import multivariate_normal
 
 from cairn_core.earth import ecef_from_place, local_from_place, place_from_ecef, place_from_local
 from cairn_core.geometry import make_pose
-from cairn_tracking.navigation import Navigation, place_on_earth
-from cairn_tracking.wander import DRIFT_M2_PER_M, Misfits, Noise
+from cairn_tracking.navigation.factors import Navigation, place_on_earth
+from cairn_tracking.navigation.wander import DRIFT_M2_PER_M, Misfits, Noise
 from navigation_flights import (
     BAROMETERS,
     NO_GNSS,

@@ -58,10 +58,9 @@ def blacked_out(stream, start_s, end_s):
 
 
 class Flown(Run):
-    """A plan's flight, from take-off to report. Give `stream` if SHORT's pictures suit it."""
+    """A plan's flight, from take-off to report. `pictures` are those of a plan that is filmed alike."""
 
-    def __init__(self, plan, folder, stream=None):
-        pictures = stream and [m.photo() for m in stream if isinstance(m, Frame)]
+    def __init__(self, plan, folder, pictures=None):
         recording, self.motion = open_flight(plan, pictures), Motion(plan)
         super().__init__(recording.measurements(), recording.rig)
         self.store(folder)

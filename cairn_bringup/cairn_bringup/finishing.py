@@ -16,7 +16,6 @@ from cairn_bringup.report import make_report
 from cairn_core.camera import Camera
 from cairn_core.errors import NothingMappedError
 from cairn_core.files import replacing
-from cairn_core.geometry import Pose
 from cairn_core.ply import write_surfels
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import Scan
@@ -78,22 +77,16 @@ def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
 
 def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
     """Returns the number of frames that have a pose."""
-    frames, landed, unbroken = [leg.frames for leg in scan.legs()], as_landed(scan), stretches(scan)
-    for segment, folder in _segment_folders(scan, final.poses).items():
-        members = np.flatnonzero(final.poses.segments == segment)
-        legs = [frames[index] for index in members]
-        tables: dict[Path, tuple[np.ndarray, Pose]] = {
-            folder / files.TRAJECTORY: trajectory.revised(
-                legs, final.map_from_body[members], unbroken[members]
-            ),
-            folder / files.LANDED / files.TRAJECTORY: trajectory.revised(
-                legs, landed.map_from_body[members], unbroken[members]
-            ),
-            folder / files.LIVE_TRAJECTORY: trajectory.as_published(legs),
-        }
-        for target, table in tables.items():
-            with replacing(target) as path:
-                write_poses(path, *table)
+    frames, unbroken = [leg.frames for leg in scan.legs()], stretches(scan)
+    for flight, within in ((final, ""), (as_landed(scan), files.LANDED)):
+        for segment, folder in _segment_folders(scan, flight.poses).items():
+            members = np.flatnonzero(flight.poses.segments == segment)
+            legs = [frames[index] for index in members]
+            with replacing(folder / within / files.TRAJECTORY) as path:
+                write_poses(path, *trajectory.revised(legs, flight.map_from_body[members], unbroken[members]))
+            if flight is final:
+                with replacing(folder / files.LIVE_TRAJECTORY) as path:
+                    write_poses(path, *trajectory.as_published(legs))
     return sum(map(len, frames))
 
 
@@ -112,8 +105,9 @@ def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
 
     submaps, counts = fusion.submaps(), {"samples": fusion.samples, "pixels": pixels}
     landed = list(scan.submaps("landed")), scan.poses("landed")
-    for segment, folder in _segment_folders(scan, poses).items():
+    for segment, folder in _segment_folders(scan, landed[1]).items():
         _write_surfels(folder / files.LANDED, *landed, segment)
+    for segment, folder in _segment_folders(scan, poses).items():
         surfels = _write_surfels(folder, submaps, poses, segment)
         if len(surfels) >= _MIN_SURFELS:
             cameras = poses.map_from_camera[poses.segments == segment]

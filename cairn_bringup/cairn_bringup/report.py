@@ -12,7 +12,7 @@ from cairn_tracking.corrections import (
     corrected_lens,
     lens_error,
 )
-from cairn_tracking.navigation import place_on_earth
+from cairn_tracking.navigation.factors import place_on_earth
 from cairn_tracking.whole_flight import AdjustedFlight
 
 _NOTABLE_YIELD = 0.15
@@ -85,6 +85,10 @@ def _map_warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -
             f"Stereo found depth for only {counts['samples'] / counts['pixels']:.0%} of the pixels. "
             "Unless they show sky or blank wall, the calibration or the poses are wrong."
         )
+    warnings += [
+        f"A loss of {lost_s:.0f} s was bridged by the IMU, so the parts may be {100 * sigma_m:.0f} cm off."
+        for lost_s, sigma_m in final.bridges
+    ]
     if segments > 1:
         warnings.append(
             f"The flight is in {segments} unjoined segments; all but the longest are in segments/."

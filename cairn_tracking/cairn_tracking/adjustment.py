@@ -16,7 +16,7 @@ import scipy.sparse.linalg
 from cairn_tracking.corrections import CORRECTIONS, LENS, LENS_SIGMAS, OFFSET_SIGMA_S, SIGMAS
 from cairn_tracking.draft import Draft, Exposures
 from cairn_tracking.inertial import Delta
-from cairn_tracking.navigation import Navigation
+from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors, Reprojection
 from cairn_tracking.state import BIASES, CHANGE, VELOCITY, change_between, changed, pose_of, rotation_of
 

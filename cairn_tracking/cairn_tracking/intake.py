@@ -65,10 +65,10 @@ class Intake:
         slew_s = _MAX_SLEW * self._step_ns * 1e-9
         self.offset_s += min(max(offset_s - self.offset_s, -slew_s), slew_s)
 
-    def forget(self, *sensors: type) -> None:
-        """All but their latest samples."""
+    def forget(self, *sensors: type, but_since_ns: int | None = None) -> None:
+        """All but their latest samples, or but those since a moment."""
         for sensor in sensors:
-            self.samples[sensor].forget_before(self.stamp_ns - _KEPT_NS)
+            self.samples[sensor].forget_before(min(self.stamp_ns - _KEPT_NS, but_since_ns or self.stamp_ns))
 
     def advice(self) -> str:
         if not self.frames:

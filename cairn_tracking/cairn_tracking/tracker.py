@@ -34,6 +34,7 @@ from cairn_tracking.window import Window
 _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
+_LONGEST_BRIDGE_NS = 40_000_000_000
 _MAX_BRIDGE_SIGMA_M = 30.0
 _MOVING_M_S = 0.2
 _MIN_SIDE_PX = 96
@@ -61,7 +62,7 @@ class Tracker:
         self._wanted_views: list[Key] = []
         self._leg: list[FramePose] = []
         self._warnings: list[str] = []
-        self._begun = False
+        self._begun, self._sent_ns = False, 0  # the stamp of the last keyframe that was sent
 
     def feed(self, measurement: Measurement) -> list[Step]:
         """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp."""
@@ -146,7 +147,7 @@ class Tracker:
             del self._leg[:-MOST_RESTING_FRAMES]
             self._intake.forget(GnssFix, Pressure)
         if odometer.parked or not drafts:
-            self._intake.forget(ImuSample, OutsidePose)
+            self._forget_samples()
         previous_from_body = invert(pose_of(drafts[-1].state)) @ pose if drafts else np.eye(4)
         map_from_odom = self._logbook.map_from_odom
         live = map_from_odom @ pose if odometer.metric else None
@@ -187,11 +188,12 @@ class Tracker:
             return []
         odometer.add_keyframe(self._draft(), self._tracks)
         self._leg = []
-        self._intake.forget(ImuSample, OutsidePose)
         if odometer.metric:
             self._bridge()
             self._logbook.hold(odometer.window.drafts)
         sent = self._logbook.send(odometer.window) if odometer.confirmed else []
+        self._sent_ns = sent[-1][0].stamp_ns if sent else self._sent_ns
+        self._forget_samples()
         self._wanted_views = [keyframe.key for keyframe, _ in sent[-1:] if odometer.lacks_anchors]
         return sent
 
@@ -210,6 +212,11 @@ class Tracker:
             pressure=self._intake.samples[Pressure].take_new(),
             state=odometer.state,
         )
+
+    def _forget_samples(self) -> None:
+        """Those of a short loss stay, for finishing to bridge it."""
+        recent = self._intake.stamp_ns - self._sent_ns < _LONGEST_BRIDGE_NS and not self._odometer.parked
+        self._intake.forget(ImuSample, OutsidePose, but_since_ns=self._sent_ns if recent else None)
 
     def _lose(self, reason: str) -> Step:
         lost, self._leg = self._odometer, []
@@ -237,6 +244,9 @@ class Tracker:
             state, self._lost = self._odometer.state, None
             lost_from_odom = pose_of(lost.state) @ invert(pose_of(state))
             self._logbook.bridge(lost_from_odom, state[POSITION], *lost.sigmas())
+            first = self._odometer.window.drafts[0]
+            across = self._intake.samples[ImuSample].covering(self._sent_ns, first.stamp_ns)
+            first.imu = across.copy() if across["stamp_ns"][0] <= self._sent_ns else first.imu
 
     def _new_odometer(self, window: Window) -> Odometer:
         if self._outside_poses:

@@ -8,11 +8,11 @@ from cairn_core.rig import Rig
 from cairn_tracking.adjustment import Prior
 from cairn_tracking.draft import Draft
 from cairn_tracking.icp import warm_up_icp
+from cairn_tracking.navigation.wander import whiten
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.state import make_state
 from cairn_tracking.tracks import Tracks
-from cairn_tracking.wander import whiten
 from cairn_tracking.window import Window
 
 

@@ -1,6 +1,6 @@
 """After landing: every keyframe of a segment adjusted at once, with nothing frozen into a prior."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -9,12 +9,14 @@ import numpy as np
 from cairn_core.decoding import decode_photo
 from cairn_core.geometry import Pose, invert
 from cairn_core.records import KeyframePoses
+from cairn_core.rig import ImuNoise
 from cairn_core.scan import Scan
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Linearised, Prior
+from cairn_tracking.bridges import bridge
 from cairn_tracking.corrections import LENS, corrected_mount
 from cairn_tracking.draft import Draft
 from cairn_tracking.loops.stored import join_segments
-from cairn_tracking.navigation import Navigation
+from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.restamping import restamp, state_at, whole_imu
 from cairn_tracking.revisits import Revisits
@@ -22,6 +24,7 @@ from cairn_tracking.state import OFFSET_S, make_state, pose_of
 from cairn_tracking.window import Window
 
 _ROUNDS = 8
+_LONGEST_STEP_NS = 100_000_000  # between the samples of a loss, if they are to count
 _SHOWN_SIGMAS = 4.0  # a correction of the lens that stands out less than this is left alone
 
 
@@ -32,6 +35,7 @@ class AdjustedFlight:
     corrections: np.ndarray
     offsets_s: np.ndarray  # (N,)
     ties: int = 0
+    bridges: Sequence[tuple[float, float]] = ()  # see `bridge`
 
 
 def stretches(scan: Scan) -> np.ndarray:
@@ -50,10 +54,12 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     if scan.note("tracking")["outside_poses"]:
         return as_landed(scan)
     landed = as_landed(scan, join_segments(scan))
-    drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments
+    drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments.copy()
+    bridges = bridge(drafts, segments, ImuNoise(**scan.note("tracking")["imu_noise"]))
+    poses = replace(landed.poses, segments=segments)
     cameras, bodies = np.empty((2, len(drafts), 4, 4))
     corrections, ties = None, 0
-    for number in sorted(np.unique(segments), key=lambda number: number != landed.poses.main_segment()):
+    for number in sorted(np.unique(segments), key=lambda number: number != poses.main_segment()):
         members = np.flatnonzero(segments == number)
         segment = _Segment(scan, members, [drafts[index] for index in members], landed.corrections)
         ties += segment.adjust(None if corrections is None else corrections[LENS])
@@ -62,30 +68,23 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     assert corrections is not None
     offsets_s = np.array([draft.offset_s for draft in drafts])
     return AdjustedFlight(
-        replace(landed.poses, map_from_camera=cameras), bodies, corrections, offsets_s, ties
+        replace(poses, map_from_camera=cameras), bodies, corrections, offsets_s, ties, bridges
     )
 
 
 def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
-    stretch = -1
+    stretch, before_ns = -1, -1
     for index, leg in enumerate(scan.legs(landed.poses)):
         keyframe, state = (
             scan.keyframe(index),
             make_state(landed.map_from_body[index], leg.motion, leg.time_offset_s),
         )
-        linked, stretch = keyframe.key.segment == stretch, keyframe.key.segment
-        sensors = leg.imu, leg.gnss, leg.pressure
-        yield Draft(
-            keyframe.stamp_ns,
-            leg.time_offset_s,
-            b"",
-            keyframe.observations,
-            [],
-            *sensors,
-            state,
-            leg.at_rest,
-            linked,
-        )
+        seen = keyframe.stamp_ns, leg.time_offset_s, b"", keyframe.observations
+        draft = Draft(*seen, [], leg.imu, leg.gnss, leg.pressure, state, leg.at_rest)
+        steps_ns = np.diff(leg.imu["stamp_ns"], prepend=before_ns)
+        draft.linked = keyframe.key.segment == stretch or steps_ns.max() < _LONGEST_STEP_NS
+        stretch, before_ns = keyframe.key.segment, keyframe.stamp_ns
+        yield draft
 
 
 class _Segment:
@@ -94,6 +93,8 @@ class _Segment:
         self._flown_ns, self._imu = [draft.stamp_ns for draft in drafts], whole_imu(drafts)
         self.window = Window(scan.rig())
         self.window.corrections = corrections.copy()
+        for draft, step in zip(drafts[1:], np.diff(members), strict=True):
+            draft.linked &= step == 1
         self.window.add(*drafts)
         self._tied: set[int] = set()
         self._first_state = drafts[0].state

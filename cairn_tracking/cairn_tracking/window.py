@@ -21,7 +21,7 @@ from cairn_tracking.corrections import as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.inertial import Delta
 from cairn_tracking.legs import Hold, delta_from
-from cairn_tracking.navigation import Navigation
+from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
 from cairn_tracking.sightings import SIGHTING, corrected, make_sightings, pixel_size

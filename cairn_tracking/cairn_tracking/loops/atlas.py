@@ -64,7 +64,9 @@ class Atlas:
                 segment = self.graph.nodes["segment"][-1]
                 moved = invert(self.graph.nodes["odom_from_camera"][-1]) @ odom_from_camera
                 distance_m = float(np.linalg.norm(moved[:3, 3]))
-                step = moved, *steps.tracked(before, place, distance_m, optics.sigma, index - self._broken)
+                # A wait on the ground leaves no samples, and no doubt.
+                moving_s = (keyframe.stamp_ns - leg.imu["stamp_ns"].min(initial=keyframe.stamp_ns)) * 1e-9
+                step = moved, *steps.tracked(place, distance_m, moving_s, optics.sigma, index - self._broken)
             elif bridge:
                 lever_m2 = np.sum((odom_from_camera[:3, 3] - bridge.at_m) ** 2)
                 step = (

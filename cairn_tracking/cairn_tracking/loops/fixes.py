@@ -6,8 +6,8 @@ import numpy as np
 
 from cairn_core.earth import local_from_place
 from cairn_tracking.loops.graph import Graph
-from cairn_tracking.navigation import place_on_earth
-from cairn_tracking.readings import read_gnss
+from cairn_tracking.navigation.factors import place_on_earth
+from cairn_tracking.navigation.readings import read_gnss
 
 _RECENT_NS = 600_000_000
 _MOUNTING_M = 0.25  # the antenna's lever arm and the receiver's latency

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import dijkstra
 from cairn_core.geometry import Pose, invert
 from cairn_core.measurements import GNSS, PRESSURE
 from cairn_tracking.changes import misfit
-from cairn_tracking.navigation import Navigation
+from cairn_tracking.navigation.factors import Navigation
 
 NODE = np.dtype(
     [

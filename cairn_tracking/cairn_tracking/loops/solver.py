@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 from cairn_core.geometry import Pose, invert, make_pose
 from cairn_tracking.changes import misfit, nudged, turn_about_z
 from cairn_tracking.loops.graph import EDGE, Graph, Guide
-from cairn_tracking.navigation import Navigation
+from cairn_tracking.navigation.factors import Navigation
 
 _TILT_SIGMA_RAD = 0.02  # of one keyframe; wide, since neighbours share their error
 _CAUCHY_SIGMAS = 4.0

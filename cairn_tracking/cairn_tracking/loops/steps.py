@@ -12,23 +12,18 @@ _GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.03, 0.04
 _TOP_SPEED_M_S = 3.0
 
 
-def tracked(before: Place, after: Place, distance_m: float, sigma: float, age: int) -> tuple[float, float]:
+def tracked(after: Place, distance_m: float, moving_s: float, sigma: float, age: int) -> tuple[float, float]:
     """`age` counts the keyframes since tracks were last broken; at 0, only the IMU links the two."""
     depth_m = after.depth_m if len(after.anchors) >= MIN_ANCHORS else _FAR_M
     steps = 0.2 + distance_m / depth_m / _USUAL_PARALLAX_RAD
     rad2, m2 = steps * (_TURN_SIGMAS * sigma) ** 2, steps * (_SHIFT_SIGMAS * sigma * depth_m) ** 2
     if age:
         return rad2, m2 + (_YOUNG_SCALE_SIGMA * distance_m / (1 + age)) ** 2
-    blind_s = _seconds(before, after)
-    return rad2 + (_GYRO_RAD_S * blind_s) ** 2, m2 + (
-        _SPEED_M_S * blind_s + _ACCEL_M_S2 * blind_s**2 / 2
-    ) ** 2
+    blind_m = _SPEED_M_S * moving_s + _ACCEL_M_S2 * moving_s**2 / 2
+    return rad2 + (_GYRO_RAD_S * moving_s) ** 2, m2 + blind_m**2
 
 
 def unknown(before: Place, after: Place) -> tuple[float, float]:
     """Across a loss that nothing bridged: any heading, and as far as a drone flies."""
-    return math.pi**2, (_TOP_SPEED_M_S * _seconds(before, after)) ** 2
-
-
-def _seconds(before: Place, after: Place) -> float:
-    return (after.keyframe.stamp_ns - before.keyframe.stamp_ns) * 1e-9
+    lost_s = (after.keyframe.stamp_ns - before.keyframe.stamp_ns) * 1e-9
+    return math.pi**2, (_TOP_SPEED_M_S * lost_s) ** 2

@@ -12,8 +12,8 @@ import scipy.sparse.linalg
 
 from cairn_core.earth import local_from_place, place_from_local
 from cairn_core.geometry import Pose
-from cairn_tracking.channel import OFFSET, OWN, SCALE, YAW, Channel, fit_channel, view
-from cairn_tracking.readings import FlownPath, read_barometer, read_gnss
+from cairn_tracking.navigation.channel import OFFSET, OWN, SCALE, YAW, Channel, fit_channel, view
+from cairn_tracking.navigation.readings import FlownPath, read_barometer, read_gnss
 
 _CAUTION = 1.5  # on the measured noise: too little trust costs less than too much
 _HUBER_SIGMAS = 2.5

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse
 
-from cairn_tracking.readings import FlownPath, Readings
-from cairn_tracking.screening import FEWEST_ROWS, find_levels, sample_weights
-from cairn_tracking.wander import DRIFT_M2_PER_M, Fit, Misfits, Noise, measure_noise
+from cairn_tracking.navigation.readings import FlownPath, Readings
+from cairn_tracking.navigation.screening import FEWEST_ROWS, find_levels, sample_weights
+from cairn_tracking.navigation.wander import DRIFT_M2_PER_M, Fit, Misfits, Noise, measure_noise
 
 # The basis begins with what the poses may have wrong; the sensor's own unknowns follow.
 YAW, SCALE, OWN = 0, 1, 8

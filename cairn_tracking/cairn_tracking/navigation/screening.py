@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import median_filter
 
-from cairn_tracking.wander import DRIFT_M2_PER_M, Misfits
+from cairn_tracking.navigation.wander import DRIFT_M2_PER_M, Misfits
 
 FEWEST_ROWS = 3
 
