@@ -228,3 +228,20 @@ def test_pnp_takes_back_half_a_metre_despite_wrong_tracks():
 @pytest.mark.parametrize(("wrong", "count"), [(50, 60), (0, 7)])
 def test_pnp_refuses_without_enough_agreeing_anchors(wrong, count):
     assert locate_on_a_wall(0.0, wrong, count) is None
+
+
+def test_near_anchors_over_a_short_baseline_do_not_pin_the_cameras_to_the_world():
+    rng = np.random.default_rng(7)
+    points, bodies = (
+        rng.uniform([-0.05, -0.05, 0.1], [0.05, 0.05, 0.12], (20, 3)),
+        np.tile(np.eye(4), (2, 1, 1)),
+    )
+    bodies[1, 0, 3] = 0.004
+    sightings = np.zeros((20, 2), SIGHTING)
+    sightings["track"], sightings["node"] = np.mgrid[:20, :2]
+    sightings["point"] = np.stack([seen_from(body, points, np.eye(4))[0] for body in bodies], axis=1)
+    sightings["whitening"], sightings["told"][:5, 1] = np.eye(2), (9.0, 2.0)
+    vision = Reprojection(sightings.ravel(), 2, np.eye(4), SIGMA)
+    blocks = dict(zip(map(tuple, vision.pairs), vision.reduce(bodies, np.zeros(6)).blocks, strict=True))
+    moving_both = (blocks[1, 1] + blocks[2, 2] + blocks[1, 2] + blocks[1, 2].T)[3:, 3:]
+    assert np.abs(moving_both).max() < 0.01

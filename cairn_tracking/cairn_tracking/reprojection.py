@@ -19,6 +19,7 @@ _CAUCHY_SIGMAS = 2.0
 _BEHIND_SIGMAS = 100.0  # the error charged to a camera that an anchor lies behind
 # Without a baseline an anchor rests at infinity instead of fitting the noise.
 _INVERSE_DEPTH_SIGMA = 2.0
+_LOOSE = 10.0  # times its inverse depth, on top of that, so that all anchors together say nothing of scale
 
 
 class Anchors(NamedTuple):
@@ -117,7 +118,7 @@ def _reduce(
     found: np.ndarray,
 ) -> float:
     cost, most = 0.0, len(cameras) + 1
-    views, rows, links = np.empty((most, 3, 4)), np.empty((most, 2, 8)), np.empty((most, 3, 6))
+    views, rows, links = np.empty((most, 3, 4)), np.empty((most, 3, 8)), np.empty((most, 3, 6))
     anchor, normal, pose_row, rig_row = np.empty(3), np.empty((3, 4)), np.empty(6), np.zeros(6)
     members = np.zeros(most, np.int64)
     for track in range(len(starts) - 1):
@@ -143,11 +144,13 @@ def _reduce(
             members[n + 1] = block
             x, y, z = _in_view(views[n], anchor)
             found[1, first + n], found[2, first + n] = anchor[2] / z, depth_sigma / z**2
-            for axis in range(2):
+            for axis in range(3 if n == 0 or known[n, 1] else 2):
                 row = rows[n, axis]
                 pose_jacobian(row[4:7], x, y, z, anchor[2], cameras[node], body_from_camera, pose_row)
                 for i in range(3):
-                    rig_row[i] = row[7] * by_rig[first + n, axis, i] + row[3] * by_rig[first + n, 2, i]
+                    rig_row[i] = row[7] * by_rig[first + n, axis, i] + row[3] * by_rig[first + n, 2, i] * (
+                        axis < 2
+                    )
                 rig_row[3], rig_row[4] = row[5] * z - row[6] * y, row[6] * x - row[4] * z
                 rig_row[5] = row[4] * y - row[5] * x
                 own, mixed = slots[block, block], slots[0, block]
@@ -220,7 +223,7 @@ def _linearise(
     """Returns the robust cost.
 
     A row holds, weighted: the Jacobian for the anchor (3), the residual, the Jacobian for the point in the
-    camera (3), and the weight. `normal` gets the anchor's Cholesky factor L, and L^-1 times its gradient.
+    camera (3), and the weight. A sighting has two for its point and one for its depth. `normal` gets the anchor's Cholesky factor L, and L^-1 times its gradient.
     """
     cost = 0.0
     normal[:] = 0.0
@@ -233,32 +236,54 @@ def _linearise(
             w, du, dv = whitening[n], u - seen[n, 0], v - seen[n, 1]
             errors[n] = math.sqrt((w[0, 0] * du + w[0, 1] * dv) ** 2 + (w[1, 0] * du + w[1, 1] * dv) ** 2)
             weight = 1.0 / math.sqrt(1.0 + (errors[n] / _CAUCHY_SIGMAS) ** 2)
-            pull, miss = told[n, 1] / z, told[n, 1] * (anchor[2] / z - told[n, 0])
-            trust = 1.0 / (1.0 + (miss / _CAUCHY_SIGMAS) ** 2)
-            normal[2, 2] += trust * pull * pull
-            normal[2, 3] += trust * pull * miss
-            cost -= _CAUCHY_SIGMAS**2 * math.log(trust) if pull else 0.0
-            for axis in range(2):
-                a, b = weight * w[axis, 0] / z, weight * w[axis, 1] / z
-                c = -a * u - b * v
+            cost += _weigh_depth(anchor[2] / z, told[n], n == 0, rows[n, 2])
+            for axis in range(3 if rows[n, 2, 7] else 2):
+                row, by_depth = rows[n, axis], 0.0
+                if axis < 2:
+                    a, b = weight * w[axis, 0] / z, weight * w[axis, 1] / z
+                    row[3], row[4], row[5], row[6], row[7] = (
+                        z * (a * du + b * dv),
+                        a,
+                        b,
+                        -a * u - b * v,
+                        weight,
+                    )
+                else:
+                    by_depth = row[7] / z
+                    row[4], row[5], row[6], row[7] = 0.0, 0.0, -by_depth * anchor[2] / z, 0.0
                 for k in range(3):
                     column = k + k // 2
-                    rows[n, axis, k] = (
-                        a * views[n, 0, column] + b * views[n, 1, column] + c * views[n, 2, column]
+                    row[k] = (
+                        row[4] * views[n, 0, column]
+                        + row[5] * views[n, 1, column]
+                        + row[6] * views[n, 2, column]
                     )
-                rows[n, axis, 3], rows[n, axis, 7] = z * (a * du + b * dv), weight
-                rows[n, axis, 4], rows[n, axis, 5], rows[n, axis, 6] = a, b, c
+                row[2] += by_depth
                 for i in range(3):
                     for j in range(4):
-                        normal[i, j] += rows[n, axis, i] * rows[n, axis, j]
+                        normal[i, j] += row[i] * row[j]
         cost += _CAUCHY_SIGMAS**2 * math.log(1.0 + (errors[n] / _CAUCHY_SIGMAS) ** 2)
-    normal[2, 2] += _INVERSE_DEPTH_SIGMA**-2
     for i in range(3):
         for j in range(i, 4):
             for k in range(i):
                 normal[i, j] -= normal[k, i] * normal[k, j]
             normal[i, j] = math.sqrt(max(normal[i, i], 1e-9)) if j == i else normal[i, j] / normal[i, i]
     return cost
+
+
+@kernel
+def _weigh_depth(inverse_depth: float, told: np.ndarray, first: bool, row: np.ndarray) -> float:
+    """Begins a row with its residual and weight. Returns the cost.
+
+    The first sighting's also damps the depth. That has to be the depth in its own camera: damping a place in
+    the world would pin the cameras there, and a few near anchors would hold the whole flight's scale.
+    """
+    miss = told[1] * (inverse_depth - told[0])
+    trust = 1.0 / (1.0 + (miss / _CAUCHY_SIGMAS) ** 2)
+    damping = first / (_INVERSE_DEPTH_SIGMA**2 + (_LOOSE * inverse_depth) ** 2)
+    row[6], row[7] = 0.0, math.sqrt(trust * told[1] ** 2 + damping)
+    row[3] = trust * told[1] * miss / row[7] if miss else 0.0
+    return -(_CAUCHY_SIGMAS**2) * math.log(trust) if miss else 0.0
 
 
 @kernel

@@ -10,8 +10,8 @@ from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
-_SPACING = 0.7  # between corners, as a share of that of an even grid
-_CORNER_PX = 7  # about a patch, at half size
+_SPACING = 0.55  # between corners, as a share of that of an even grid
+_CORNER_PX = 5  # the detector's window at half size: about the flow's
 _MIN_TRACKS = 12
 _MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
 _MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis

@@ -19,7 +19,7 @@ _BANDS_HZ = np.array([4.0, 8.0, 13.0, 19.0, 26.0, 36.0, 48.0, 64.0])  # below th
 _ACCEL_BANDS = 4  # autopilots filter it above these; a gyro's low bands hold the airframe's real shaking
 _STRETCH_NS = 700_000_000  # of samples, for one spectrum
 _STRETCHES = 12  # averaged, since weights that jump from leg to leg do more harm than wrong ones
-_GAIN = (0.7, 0.8)  # some of what even the quietest band holds is real motion
+_GAIN = (0.7, 1.0)  # some of what even a gyro's quietest band holds is real motion
 _LONGEST_STEP_NS = 100_000_000
 _MIN_SAMPLES = 24
 
