@@ -7,6 +7,13 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker, for their fixtures. So do all live graphs, which need a spare core."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("ros" if "test_ros" in item.path.name else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The reference recordings and their scorer, which are not part of the project."""

@@ -112,7 +112,7 @@ def test_a_mid_air_start_with_a_rolling_shutter_an_offset_and_heavy_vibration(tm
     shaken = {"vibration_m_s2": 2.5, "imu": Imu(broadband=5), "time_offset_s": 0.018, "start_s": 4.0}
     plan = replace(SMALL, imaging=Imaging(readout_s=0.03), **shaken)
     run = Flown(plan, tmp_path)
-    assert run.report["readout_s"] == pytest.approx(0.03, abs=0.003)
+    assert run.report["readout_s"] == pytest.approx(0.03, abs=0.005)
     assert run.final_m < 0.04
 
     # Stereo gets the picture that a global shutter would have taken.

@@ -13,13 +13,13 @@ def mapped(shared, out, name, recording=".", poses=False):
 
 def test_a_simulated_brick_facade(shared, tmp_path):
     result = mapped(shared, tmp_path, "facade_brick", "bag")
-    assert result["tracked"] >= 0.98 and result["ate_m"] <= 0.04
+    assert result["tracked"] >= 0.98 and result["ate_m"] <= 0.012
     assert result["f_score"] >= 0.90 and result["relief_recall"] >= 0.85
 
 
 def test_a_real_drone_in_a_dim_hall(shared, tmp_path):
     result = mapped(shared, tmp_path, "euroc_mh05")
-    assert result["tracked"] >= 0.98 and result["ate_m"] <= 0.12
+    assert result["tracked"] >= 0.98 and result["ate_m"] <= 0.079
 
 
 def test_photographs_of_a_real_church(shared, tmp_path):

@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from cairn_bringup.simulator.faults import Imaging, Imu, Route, Stop
+from cairn_bringup.simulator.film import Film
 from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.log import open_flight
+from cairn_bringup.simulator.motion import Motion
+from cairn_bringup.simulator.simulation import Simulation
 from cairn_tracking import start, tracker
 from cairn_tracking.settings import TrackingSettings
 from tracking_runs import Flown, seconds
@@ -48,3 +51,13 @@ def test_memory_stays_flat_while_parked(monkeypatch):
                 break
     tracemalloc.stop()
     assert held_bytes[2] - held_bytes[1] < 60_000  # the samples of those 25 s alone are 280,000
+
+
+def test_a_camera_that_freezes_on_the_ground_does_not_hide_the_take_off(tmp_path):
+    plan = replace(SMALL, route=Route(stops=(Stop(7, 5, landed=True),)))
+    pictures, motion = list(Film(Simulation(plan))), Motion(plan)
+    grounded = np.flatnonzero(motion.throttle(np.arange(len(pictures)) / plan.image_rate_hz) == 0)[-1]
+    pictures[grounded - 10 : grounded + 20] = [pictures[grounded - 10]] * 30
+    run = Flown(plan, tmp_path, pictures)
+    assert run.report["frames_dropped"] >= 5
+    assert run.final_m < 0.03

@@ -19,6 +19,7 @@ _NOTABLE_YIELD = 0.15
 _NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
 _NOTABLE_LENS_ERROR = 0.01
+_NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
 
 
@@ -39,6 +40,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, met
         "loops": tracking["loops"],
         "ties": final.ties,
         "segments": len(np.unique(final.poses.segments)),
+        "scale_sigma": final.scale_sigma,
         "time_offset_s": float(final.offsets_s[-1]),
         "time_offset_drift_s": float(final.offsets_s[-1] - final.offsets_s[0]),
         "readout_s": float(final.corrections[READOUT_S]),
@@ -84,6 +86,11 @@ def _map_warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -
         warnings.append(
             f"Stereo found depth for only {counts['samples'] / counts['pixels']:.0%} of the pixels. "
             "Unless they show sky or blank wall, the calibration or the poses are wrong."
+        )
+    if final.scale_sigma and final.scale_sigma > _NOTABLE_SCALE_SIGMA:
+        warnings.append(
+            f"The map's size is uncertain by {100 * final.scale_sigma:.0f} % or more. Fly longer, speed up "
+            "and slow down more, or damp the IMU's vibration."
         )
     warnings += [
         f"A loss of {lost_s:.0f} s was bridged by the IMU, so the parts may be {100 * sigma_m:.0f} cm off."

@@ -6,19 +6,36 @@ follow, where they take part.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
-from cairn_tracking.corrections import CORRECTIONS, LENS, LENS_SIGMAS, OFFSET_SIGMA_S, SIGMAS
+from cairn_tracking.corrections import (
+    CORRECTIONS,
+    DISTORTION,
+    FOCAL,
+    LENS,
+    LENS_SIGMAS,
+    OFFSET_SIGMA_S,
+    SIGMAS,
+)
 from cairn_tracking.draft import Draft, Exposures
 from cairn_tracking.inertial import Delta
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors, Reprojection
-from cairn_tracking.state import BIASES, CHANGE, VELOCITY, change_between, changed, pose_of, rotation_of
+from cairn_tracking.state import (
+    BIASES,
+    CHANGE,
+    POSITION,
+    VELOCITY,
+    change_between,
+    changed,
+    pose_of,
+    rotation_of,
+)
 
 OUTLIER_SIGMAS = 4.0
 
@@ -47,10 +64,10 @@ class Prior:
     gradient: np.ndarray
 
     @staticmethod
-    def at_start(state: np.ndarray, corrections: np.ndarray, free_lens: bool = False) -> "Prior":
+    def at_start(state: np.ndarray, corrections: np.ndarray, free_lens: np.ndarray | bool = False) -> "Prior":
         """Pins what nothing can observe, position and heading, and says what biases and rigs are usual."""
         sigmas = np.array([*SIGMAS, *np.repeat([np.inf, 1e-3, np.inf, 0.05, 0.15], 3), OFFSET_SIGMA_S])
-        sigmas[LENS] = LENS_SIGMAS if free_lens else sigmas[LENS]
+        sigmas[LENS] = np.where(free_lens, LENS_SIGMAS, sigmas[LENS])
         hessian = np.diag(sigmas**-2.0)
         up_body = rotation_of(state)[2]
         hessian[CORRECTIONS : CORRECTIONS + 3, CORRECTIONS : CORRECTIONS + 3] = (
@@ -65,6 +82,13 @@ class Prior:
         return np.concatenate([estimate.corrections - self.about.corrections, states.ravel()])
 
 
+class Sigmas(NamedTuple):
+    scale: float  # of the path's size, as a share of it
+    offset_s: float  # at the newest node
+    focal: float
+    distortion: float
+
+
 @dataclass(frozen=True)
 class Linearised:
     estimate: Estimate
@@ -74,13 +98,16 @@ class Linearised:
     anchors: Anchors
     imu_misfit: float  # the IMU's residuals in sigmas, RMS
 
-    def sigmas(self, directions: np.ndarray) -> np.ndarray:
-        """Of (unknowns, K) linear functions of the unknowns."""
+    def sigmas(self) -> Sigmas:
+        path_m = self.estimate.states[:, POSITION]
+        growth, directions = np.zeros((len(path_m), CHANGE)), np.zeros((len(self.gradient), 4))
+        growth[:, 3:6] = path_m - path_m.mean(axis=0)
+        end = CORRECTIONS + growth.size
+        directions[CORRECTIONS:end, 0] = growth.ravel() / max(np.sum(growth**2), 1e-12)
+        directions[end - 1, 1] = directions[FOCAL, 2] = directions[DISTORTION, 3] = 1.0
         spread = _solve(self.hessian, directions, 0.0)
-        return (
-            np.full(directions.shape[1], np.inf)
-            if spread is None
-            else np.sqrt(np.abs((directions * spread).sum(0)))
+        return Sigmas(
+            *np.full(4, np.inf) if spread is None else np.sqrt(np.abs((directions * spread).sum(axis=0)))
         )
 
     def without_first_node(self) -> Prior:

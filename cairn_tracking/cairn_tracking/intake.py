@@ -47,13 +47,13 @@ class Intake:
         else:
             self.samples[type(measurement)].append(measurement)
 
-    def ready(self, is_frozen: Callable[[Frame], bool]) -> Iterator[Frame]:
+    def ready(self, is_frozen: Callable[[Frame, int], bool]) -> Iterator[Frame]:
         """The frames that the samples have reached."""
         while self._waiting and self.motion.reach(
             stamp_ns := self._waiting[0].stamp_ns + round(self.offset_s * 1e9)
         ):
             frame = self._waiting.popleft()
-            if self._is_usable(frame, stamp_ns) and not is_frozen(frame):
+            if self._is_usable(frame, stamp_ns) and not is_frozen(frame, stamp_ns):
                 self._step_ns = frame.stamp_ns - (self.frame or frame).stamp_ns
                 self.frame, self.stamp_ns = frame, stamp_ns
                 yield frame

@@ -223,7 +223,8 @@ def _linearise(
     """Returns the robust cost.
 
     A row holds, weighted: the Jacobian for the anchor (3), the residual, the Jacobian for the point in the
-    camera (3), and the weight. A sighting has two for its point and one for its depth. `normal` gets the anchor's Cholesky factor L, and L^-1 times its gradient.
+    camera (3), and the weight. A sighting has two for its point and one for its depth. `normal` gets
+    the anchor's Cholesky factor L, and L^-1 times its gradient.
     """
     cost = 0.0
     normal[:] = 0.0

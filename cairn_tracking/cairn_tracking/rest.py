@@ -6,6 +6,7 @@ REST_S = 0.3  # of a still image and a quiet IMU
 
 _QUIET = np.repeat([0.015, 0.25], 3)  # the scatter of gyro and accelerometer readings
 _SETTLED = np.repeat([0.006, 0.06], 3)  # how far their means may stray from those of the rest so far
+_PUSHED = np.repeat([0.03, 0.3], 3)
 _FOLLOWING = 0.05  # of that, in each frame: biases creep as the IMU warms
 _STILL_PX = 0.5
 _MIN_WITNESSES = 8
@@ -47,6 +48,14 @@ class Rest:
         pixels, chosen = tracks["pixel"].copy(), tracks["step_px"] < 0.2 * _STILL_PX
         pixels[now], chosen[now] = self._pixels[then], True
         self._witnesses, self._pixels = tracks["id"][chosen], pixels[chosen]
+
+
+def is_pushed(imu: np.ndarray) -> bool:
+    """Whether the last third of the samples plainly shows another motion than the rest."""
+    readings, split = np.hstack([imu["gyro_rad_s"], imu["accel_m_s2"]]), 2 * len(imu) // 3
+    return split > 1 and bool(
+        (np.abs(readings[split:].mean(axis=0) - readings[:split].mean(axis=0)) > _PUSHED).any()
+    )
 
 
 def _quiet_mean(imu: np.ndarray) -> np.ndarray | None:

@@ -8,16 +8,16 @@ from scipy.spatial.transform import Rotation
 from cairn_core.geometry import make_pose
 from cairn_tracking.adjustment import Estimate, Linearised, Prior
 from cairn_tracking.clocks import Clocks
-from cairn_tracking.corrections import CORRECTIONS
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft
 from cairn_tracking.plausibility import objection
 from cairn_tracking.restamping import restamp, whole_imu
-from cairn_tracking.state import CHANGE, GYRO_BIAS, POSITION, make_state
+from cairn_tracking.state import GYRO_BIAS, POSITION, make_state
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
 _MIN_KEYFRAMES, _MOST_KEYFRAMES = 5, 30
 _SETTLED_KEYFRAMES = 6  # after so many at rest, what came before is of no more use
+_PATIENT_KEYFRAMES = 12  # after so many, a rougher scale is better than losing the first of them
 _MIN_PARALLAX_RAD = 0.04
 _GUESSED_DEPTH_M = 5.0
 _MIN_ANCHORS = 20
@@ -61,12 +61,13 @@ class Start:
         self._objections = self._objections + 1 if objection(solved, starting=True) else 0
         anchored = solved.anchors.have_depth() & (window.sightings["node"] == len(window.drafts) - 1)
         fits, repeated = not self._objections and anchored.sum() >= _MIN_ANCHORS, self._repeats_the_last()
-        scale_sigma, offset_sigma_s = solved.sigmas(_scale_and_offset(solved))
+        scale_sigma, offset_sigma_s, *_ = solved.sigmas()
+        patience = min(max(len(window.drafts) / _PATIENT_KEYFRAMES, 1.0), 2.0)
         late_s = abs(window.offset_s - window.drafts[-1].offset_s)
         if (
             fits
             and repeated
-            and scale_sigma < self._scale_sigma
+            and scale_sigma < self._scale_sigma * patience
             and late_s < max(_ON_TIME_S, 2 * offset_sigma_s)
         ):
             return prior, solved
@@ -156,15 +157,6 @@ class Start:
         return (
             _GUESSED_DEPTH_M * camera @ np.linalg.lstsq(by_step.reshape(-1, 3), flow.ravel(), rcond=None)[0]
         )
-
-
-def _scale_and_offset(solved: Linearised) -> np.ndarray:
-    """Linear functions of the unknowns: the path's growth, as a share of its size; the newest offset."""
-    path_m = solved.estimate.states[:, POSITION]
-    stretch, directions = np.zeros((len(path_m), CHANGE)), np.zeros((len(solved.gradient), 2))
-    stretch[:, 3:6] = path_m - path_m.mean(axis=0)
-    directions[CORRECTIONS:, 0], directions[-1, 1] = stretch.ravel() / max(np.sum(stretch**2), 1e-12), 1.0
-    return directions
 
 
 def _level(up_body: np.ndarray, ahead_body: np.ndarray) -> np.ndarray:

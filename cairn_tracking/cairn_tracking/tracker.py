@@ -25,6 +25,7 @@ from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import Outside
 from cairn_tracking.plausibility import AIMED_AWAY, DISAGREE, REMEDY
+from cairn_tracking.rest import is_pushed
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import POSITION, VELOCITY, pose_of, rotation_of
 from cairn_tracking.tracks import Tracks
@@ -62,7 +63,8 @@ class Tracker:
         self._wanted_views: list[Key] = []
         self._leg: list[FramePose] = []
         self._warnings: list[str] = []
-        self._begun, self._sent_ns = False, 0  # the stamp of the last keyframe that was sent
+        self._begun = self._frozen = False
+        self._sent_ns = 0  # the stamp of the last keyframe that was sent
 
     def feed(self, measurement: Measurement) -> list[Step]:
         """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp."""
@@ -132,11 +134,17 @@ class Tracker:
         self._intake.steer(odometer.window.offset_s)
         return Step(odometry, keyframes, self._logbook.poses if keyframes else None)
 
-    def _is_frozen(self, frame: Frame) -> bool:
+    def _is_frozen(self, frame: Frame, stamp_ns: int) -> bool:
         """A stalled driver repeats its last picture, and every track then vouches for standing still."""
-        moving = self._odometer.metric and np.linalg.norm(self._odometer.state[VELOCITY]) > _MOVING_M_S
-        last = self._intake.frame if moving and len(self._tracks) else None
-        return last is not None and np.array_equal(last.grey[::8], frame.grey[::8])
+        last, odometer = self._intake.frame, self._odometer
+        if last is None or not (len(self._tracks) and np.array_equal(last.grey[::8], frame.grey[::8])):
+            self._frozen = False
+        elif not self._frozen:
+            moving = odometer.metric and bool(np.linalg.norm(odometer.state[VELOCITY]) > _MOVING_M_S)
+            self._frozen = moving or is_pushed(
+                self._intake.samples[ImuSample].between(stamp_ns - 10**9, stamp_ns)
+            )
+        return self._frozen
 
     def _note_pose(self) -> Odometry | None:
         odometer, drafts = self._odometer, self._odometer.window.drafts

@@ -20,6 +20,7 @@ _ACCEL_BANDS = 4  # autopilots filter it above these; a gyro's low bands hold th
 _STRETCH_NS = 700_000_000  # of samples, for one spectrum
 _STRETCHES = 12  # averaged, since weights that jump from leg to leg do more harm than wrong ones
 _GAIN = (0.7, 1.0)  # some of what even a gyro's quietest band holds is real motion
+_ALIKE = 3.0  # bands within this of the least in power are averaged, or chance would pick a low one
 _LONGEST_STEP_NS = 100_000_000
 _MIN_SAMPLES = 24
 
@@ -34,6 +35,10 @@ class Vibration:
     def measured(self) -> dict[str, float]:
         return dataclasses.asdict(ImuNoise(*self.densities.tolist()))
 
+    @property
+    def young(self) -> bool:
+        return len(self._spectra) < _STRETCHES // 3
+
     def add(self, imu: np.ndarray, at_rest: bool) -> None:
         """A leg's samples. Those at rest say nothing of the flight."""
         newest_ns = self._imu["stamp_ns"][-1] if len(self._imu) else 0
@@ -47,7 +52,8 @@ class Vibration:
             return
         self._spectra.append(_spectrum(imu))
         bands = np.mean(self._spectra, axis=0)
-        quietest = np.sqrt([bands[:, :3].min(), bands[:_ACCEL_BANDS, 3:].mean(axis=1).min()]) * _GAIN
+        gyro = bands[:, :3][bands[:, :3] <= _ALIKE * bands[:, :3].min()]
+        quietest = np.sqrt([gyro.mean(), bands[:_ACCEL_BANDS, 3:].mean(axis=1).min()]) * _GAIN
         self.densities = np.maximum(
             self._least, (*np.where(np.isfinite(quietest), quietest, _UNMEASURED), 0.0, 0.0)
         )

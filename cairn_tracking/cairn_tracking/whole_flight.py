@@ -26,6 +26,8 @@ from cairn_tracking.window import Window
 _ROUNDS = 8
 _LONGEST_STEP_NS = 100_000_000  # between the samples of a loss, if they are to count
 _SHOWN_SIGMAS = 4.0  # a correction of the lens that stands out less than this is left alone
+# Without the gyro, the focal length rests on the images alone, where the lens's other errors pass for it.
+_FOCAL_PER_GYRO_NOISE = 3.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class AdjustedFlight:
     offsets_s: np.ndarray  # (N,)
     ties: int = 0
     bridges: Sequence[tuple[float, float]] = ()  # see `bridge`
+    scale_sigma: float | None = None  # of the main segment, as a share
 
 
 def stretches(scan: Scan) -> np.ndarray:
@@ -58,17 +61,21 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     bridges = bridge(drafts, segments, ImuNoise(**scan.note("tracking")["imu_noise"]))
     poses = replace(landed.poses, segments=segments)
     cameras, bodies = np.empty((2, len(drafts), 4, 4))
-    corrections, ties = None, 0
+    adjusted: list[_Segment] = []  # the main one first: it finds the lens for all
     for number in sorted(np.unique(segments), key=lambda number: number != poses.main_segment()):
         members = np.flatnonzero(segments == number)
         segment = _Segment(scan, members, [drafts[index] for index in members], landed.corrections)
-        ties += segment.adjust(None if corrections is None else corrections[LENS])
+        segment.adjust(adjusted[0].window.corrections[LENS] if adjusted else None)
         cameras[members], bodies[members] = segment.window.cameras(), segment.bodies()
-        corrections = segment.window.corrections if corrections is None else corrections
-    assert corrections is not None
-    offsets_s = np.array([draft.offset_s for draft in drafts])
+        adjusted.append(segment)
     return AdjustedFlight(
-        replace(poses, map_from_camera=cameras), bodies, corrections, offsets_s, ties, bridges
+        replace(poses, map_from_camera=cameras),
+        bodies,
+        adjusted[0].window.corrections,
+        np.array([draft.offset_s for draft in drafts]),
+        sum(len(segment.tied) for segment in adjusted),
+        bridges,
+        adjusted[0].scale_sigma,
     )
 
 
@@ -96,25 +103,24 @@ class _Segment:
         for draft, step in zip(drafts[1:], np.diff(members), strict=True):
             draft.linked &= step == 1
         self.window.add(*drafts)
-        self._tied: set[int] = set()
+        self.tied: set[int] = set()
         self._first_state = drafts[0].state
 
-    def adjust(self, lens: np.ndarray | None) -> int:
-        """Finds the lens's corrections unless they are given. Returns the number of ties between passes."""
+    def adjust(self, lens: np.ndarray | None) -> None:
+        """Finds the lens's corrections unless they are given."""
+        window, self._free_lens = self.window, np.full(2, lens is None)
+        window.believed[LENS] = window.corrections[LENS] = 0.0 if lens is None else lens
         # The flown poses come first: they obey the loops, which an adjustment without ties would open again.
-        self._tie(self.window.anchors())
-        self._tie(self._settle(lens)[1])
-        solved = self._settle(lens)[0]
-        if lens is None:
-            lens, directions = self.window.corrections[LENS], np.eye(len(solved.gradient), LENS.stop)[:, LENS]
-            lens = lens * (np.abs(lens) > _SHOWN_SIGMAS * solved.sigmas(directions)).any()
-        drafts = self.window.drafts
-        gnss, pressure = (
-            np.concatenate([d.gnss for d in drafts]),
-            np.concatenate([d.pressure for d in drafts]),
-        )
-        self._settle(lens, Navigation(np.array(self._flown_ns), self.bodies(), gnss, pressure))
-        return len(self._tied)
+        self._tie(window.anchors())
+        self._tie(self._settle()[1])
+        sigmas = self._settle()[0].sigmas()
+        gyro_noise = np.median([draft.noise[0] for draft in window.drafts])
+        doubts = np.array([np.hypot(sigmas.focal, _FOCAL_PER_GYRO_NOISE * gyro_noise), sigmas.distortion])
+        self._free_lens &= np.abs(window.corrections[LENS]) > _SHOWN_SIGMAS * doubts
+        window.corrections[LENS] = np.where(self._free_lens, window.corrections[LENS], window.believed[LENS])
+        gnss, pressure = map(np.concatenate, zip(*((d.gnss, d.pressure) for d in window.drafts), strict=True))
+        solved = self._settle(Navigation(np.array(self._flown_ns), self.bodies(), gnss, pressure))[0]
+        self.scale_sigma = float(solved.sigmas().scale)
 
     def bodies(self) -> Pose:
         """At the stamps that they were flown with."""
@@ -122,18 +128,14 @@ class _Segment:
         return pose_of(np.array([state_at(draft, stamp_ns, self._imu) for draft, stamp_ns in flown]))
 
     def _tie(self, anchors: Anchors) -> None:
-        ties = Revisits(self.window, anchors, self._grey).find(self._tied)
-        self._tied |= ties.keys()
+        ties = Revisits(self.window, anchors, self._grey).find(self.tied)
+        self.tied |= ties.keys()
         self.window.add_sightings(list(ties.values()))
 
-    def _settle(
-        self, lens: np.ndarray | None, navigation: Navigation | None = None
-    ) -> tuple[Linearised, Anchors]:
+    def _settle(self, navigation: Navigation | None = None) -> tuple[Linearised, Anchors]:
         """Returns the anchors of the sightings that are kept, too."""
-        window, believed = self.window, self.window.believed.copy()
-        if lens is not None:
-            believed[LENS] = window.corrections[LENS] = lens
-        prior = Prior.at_start(self._first_state, believed, free_lens=lens is None)
+        window = self.window
+        prior = Prior.at_start(self._first_state, window.believed, self._free_lens)
         solved = window.adjust(prior, _ROUNDS, navigation)
         window.accept(solved.estimate)
         window.measure_noise(solved.anchors)

@@ -32,6 +32,7 @@ from cairn_tracking.vibration import Vibration
 # Tracks' noise is measured, within these bounds: it differs fivefold between a sharp wall and a dim hall.
 _LEAST_SIGMA_PX, _FIRST_SIGMA_PX, _MOST_SIGMA_PX = 0.2, 0.4, 1.0
 _SIGMAS_PER_MEDIAN_ERROR = 1.6
+_FIRST_DRAFTS = 10
 _STALE_TURN_RAD = 0.005  # a larger correction for the gyro's bias is no longer linear
 
 
@@ -60,7 +61,9 @@ class Window:
         for draft in drafts:
             self.drafts.append(draft)
             self.vibration.add(draft.imu, draft.at_rest)
-            draft.noise = self.vibration.densities
+            # The first legs were flown before there was a spectrum, but hardly with another noise.
+            for each in self.drafts[-_FIRST_DRAFTS:] if self.vibration.young else [draft]:
+                each.noise, each.delta = self.vibration.densities, None
 
     def add_sightings(self, tables: list[np.ndarray]) -> None:
         self.sightings = by_track(np.concatenate([self.sightings, *tables]))
