@@ -1,6 +1,7 @@
 """All that is kept of a flight to close its loops, and the choice of the next job."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,7 @@ Result = Found | Verdict | Graph
 Job = Callable[[], Result]
 
 _SEARCH_EVERY, _EAGER_EVERY, _LEVEL_EVERY = 4, 2, 8  # keyframes
+_FIRSTS = 5
 _EAGER_S = 5.0  # after a break or a proposal
 # Recognition is slow. It rests for a share of the time since then, up to a limit that grows with its cost.
 _REST_SHARE, _MOST_REST_S, _REST_S_PER_PLACE = 0.15, 5.0, 0.02
@@ -45,6 +47,7 @@ class Atlas:
         self._most_rest_s = most_rest_s
         self._newest: Place | None = None
         self._optics = Optics(np.empty(0), 0.0)
+        self._firsts: deque[Place] = deque()  # of a new stretch, still to be searched for
         self._busy = False
         self._searched = self._solved = self._solved_loops = self._broken = 0
         self._recognised_ns = self._guided_ns = 0
@@ -83,6 +86,9 @@ class Atlas:
         self._guided_ns = self._guided_ns if before else keyframe.stamp_ns
         self._newest, self._optics, self.closed = place, optics, False
         self._places.add(place, self.graph)
+        first = self.graph.nodes["stretch"].searchsorted(stretch)
+        if 0 < first > index - _FIRSTS and len(place.anchors) >= MIN_ANCHORS:
+            self._firsts.append(place)
 
     def revise(self, indices: Sequence[int], odom_from_camera: Pose) -> None:
         """The window's latest word on the newest keyframes.
@@ -101,7 +107,7 @@ class Atlas:
         if self._busy:
             return None
         job = self.joins.take_check(self.graph) or self._join() or self._guidance() or self._solution()
-        job = job or self._search()
+        job = job or self._search_back() or self._search()
         self._busy = job is not None
         return job
 
@@ -152,6 +158,21 @@ class Atlas:
     def _solving(self, graph: Graph, node: int) -> Job:
         self._solved, self._solved_loops = len(graph), len(graph.loops)
         return partial(solve, graph, graph.nodes["segment"][node])
+
+    def _search_back(self) -> Job | None:
+        """A stretch's first keyframes come all at once, and are the nearest to where the last one ended."""
+        segments = self.graph.nodes["segment"]
+        while self._firsts:
+            query = self._firsts.popleft()
+            places = [
+                p
+                for p in self._places.kept
+                if p.index < query.index and segments[p.index] != segments[query.index]
+            ]
+            if places:
+                self._searched = max(self._searched, query.index)
+                return partial(search, query, places, self.graph, self._optics, True)
+        return None
 
     def _search(self) -> Job | None:
         query, places = self._newest, self._places.kept
