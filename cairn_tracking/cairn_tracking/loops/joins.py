@@ -36,8 +36,9 @@ class Joins:
     def __init__(self) -> None:
         self._proposed: deque[Tie] = deque(maxlen=_REMEMBERED)
         self._refused: deque[Tie] = deque(maxlen=_REMEMBERED)
-        self._frames: deque[DepthFrame] = deque(maxlen=3)
+        self._frames: deque[DepthFrame] = deque(maxlen=_NEAR_KEYFRAMES)
         self._waiting: Tie | None = None  # for its model view and a depth frame
+        self._asked_at: int | None = None  # the graph's size then
         self._view: ModelView | None = None
         self._wanted: list[Key] = []
         self._confirmed: Tie | None = None
@@ -48,6 +49,7 @@ class Joins:
         self._proposed.append(tie)
         if self._waiting is None or _later(tie) - _later(self._waiting) > _NEAR_KEYFRAMES:
             self._waiting, self._view, self._wanted = tie, None, [tie.place.keyframe.key]
+            self._asked_at = None
 
     def learn(self, depth: DepthFrame | ModelView) -> None:
         if isinstance(depth, DepthFrame):
@@ -87,6 +89,10 @@ class Joins:
         tie = self._confirmed or (self._proposed[-1] if self._proposed else None)
         if tie is None:
             return None
+        if self._waiting and self._frames and not self._confirmed:  # where depth comes, ICP has its say first
+            self._asked_at = self._asked_at or len(graph)
+            if len(graph) - self._asked_at < _NEAR_KEYFRAMES:
+                return None
         rivals = [other for other in self._proposed if _pair(other, graph) == _pair(tie, graph)]
         allies = [other for other in rivals if _agree(tie, other, graph)]
         refused = any(_pair(o, graph) == _pair(tie, graph) and _agree(tie, o, graph) for o in self._refused)
