@@ -179,10 +179,8 @@ def with_navigation(solved: Linearised, navigation: Navigation) -> Linearised:
     estimate, own = solved.estimate, len(solved.estimate.sensors)
     cost, residuals, jacobian = navigation.compare(pose_of(estimate.states), estimate.sensors)
     pose_columns = CORRECTIONS + CHANGE * np.arange(len(estimate.states))[:, None] + np.arange(6)
-    columns, size = (
-        np.r_[pose_columns.ravel(), len(solved.gradient) + np.arange(own)],
-        len(solved.gradient) + own,
-    )
+    size = len(solved.gradient) + own
+    columns = np.r_[pose_columns.ravel(), size - own : size]
     jacobian = scipy.sparse.csr_array(
         (jacobian.data, columns[jacobian.indices], jacobian.indptr), (len(residuals), size)
     )

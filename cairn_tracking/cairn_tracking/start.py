@@ -58,24 +58,27 @@ class Start:
             window.accept(solved.estimate)
             window.measure_noise(solved.anchors)
 
+        if self._is_good(solved, offset_s):
+            return prior, solved
+        window.corrections = window.believed
+        return None
+
+    def _is_good(self, solved: Linearised, offset_s: float) -> bool:
+        """Also keeps what the next attempt can use of it. `offset_s` is the time offset from before it."""
+        window = self._window
         self._objections = self._objections + 1 if objection(solved, starting=True) else 0
         anchored = solved.anchors.have_depth() & (window.sightings["node"] == len(window.drafts) - 1)
         fits, repeated = not self._objections and anchored.sum() >= _MIN_ANCHORS, self._repeats_the_last()
         scale_sigma, offset_sigma_s, *_ = solved.sigmas()
         patience = min(max(len(window.drafts) / _PATIENT_KEYFRAMES, 1.0), 2.0)
         late_s = abs(window.offset_s - window.drafts[-1].offset_s)
-        if (
-            fits
-            and repeated
-            and scale_sigma < self._scale_sigma * patience
-            and late_s < max(_ON_TIME_S, 2 * offset_sigma_s)
-        ):
-            return prior, solved
+        on_time = late_s < max(_ON_TIME_S, 2 * offset_sigma_s)
+        if fits and repeated and on_time and scale_sigma < self._scale_sigma * patience:
+            return True
         if not (fits and offset_sigma_s < _ON_TIME_S):
             window.offset_s = offset_s
         self._gyro_bias = solved.estimate.states[-1, GYRO_BIAS] if fits else np.zeros(3)
-        window.corrections = window.believed
-        return None
+        return False
 
     @property
     def contradicted(self) -> bool:

@@ -42,11 +42,11 @@ class Vibration:
     def add(self, imu: np.ndarray, at_rest: bool) -> None:
         """A leg's samples. Those at rest say nothing of the flight."""
         newest_ns = self._imu["stamp_ns"][-1] if len(self._imu) else 0
-        self._imu = imu = np.concatenate([self._imu, imu[imu["stamp_ns"] > newest_ns]])[
-            : 0 if at_rest else None
-        ]
+        imu = np.concatenate([self._imu, imu[imu["stamp_ns"] > newest_ns]])
+        self._imu = imu = imu[:0] if at_rest else imu
         if len(imu) < _MIN_SAMPLES or np.ptp(imu["stamp_ns"]) < _STRETCH_NS:
             return
+        # Stretches overlap by half, unless one leg was long enough by itself.
         self._imu = imu[len(imu) // 2 :] if np.ptp(imu["stamp_ns"]) < 3 * _STRETCH_NS else imu[-1:]
         if np.diff(imu["stamp_ns"]).max() > _LONGEST_STEP_NS:
             return
@@ -65,8 +65,6 @@ def _spectrum(imu: np.ndarray) -> np.ndarray:
     readings, taper = np.hstack([imu["gyro_rad_s"], imu["accel_m_s2"]]), np.hanning(len(imu))[:, None]
     power = np.abs(np.fft.rfft((readings - readings.mean(axis=0)) * taper, axis=0)) ** 2
     edges = np.searchsorted(np.fft.rfftfreq(len(imu), step_s), _BANDS_HZ)
-    sums, bins = (
-        np.diff(np.vstack([np.zeros(6), power]).cumsum(axis=0)[edges], axis=0),
-        np.diff(edges)[:, None],
-    )
+    sums = np.diff(np.vstack([np.zeros(6), power]).cumsum(axis=0)[edges], axis=0)
+    bins = np.diff(edges)[:, None]
     return np.where(bins > 0, sums / np.maximum(bins, 1), np.inf) * step_s / np.sum(taper**2)

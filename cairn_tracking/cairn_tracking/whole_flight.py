@@ -120,7 +120,7 @@ class _Segment:
         window.corrections[LENS] = np.where(self._free_lens, window.corrections[LENS], window.believed[LENS])
         gnss, pressure = map(np.concatenate, zip(*((d.gnss, d.pressure) for d in window.drafts), strict=True))
         solved = self._settle(Navigation(np.array(self._flown_ns), self.bodies(), gnss, pressure))[0]
-        self.scale_sigma = float(solved.sigmas().scale)
+        self.scale_sigma = min(1.0, float(solved.sigmas().scale))
 
     def bodies(self) -> Pose:
         """At the stamps that they were flown with."""
