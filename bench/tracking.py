@@ -25,6 +25,7 @@ from cairn_bringup.simulator.flight import write_path
 from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import NothingMappedError
+from cairn_core.images import compressed_frame
 from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan import FILE_NAME
 from cairn_tracking.tracker import Tracker
@@ -33,6 +34,7 @@ from reference import HELP, print_heading, print_row, score_run, yardstick_ms
 from scenarios import MAPPED, Store, scenarios
 
 LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)
+BLACK_FROM_S = (12, 20, 28, 36)
 # As recorded in the reference folder: its best after tuning. ATE, scale error in %, and yardsticks a frame.
 OPENVINS = {"euroc_mh05": (0.079, 0.35, 2.5), "facade_brick": (0.046, 0.06, 2.8)}
 FORMATS = {
@@ -77,19 +79,24 @@ Figures = dict[str, float]  # empty where nothing was mapped
 
 
 @dataclasses.dataclass
-class Late:
-    """A recording without what precedes its first frame's stamp plus `late_s`."""
+class Spoilt:
+    """A recording that starts late, or has black frames. Times count from its first frame."""
 
     recording: Recording
     late_s: float
+    black_s: tuple[float, float]
 
     def __getattr__(self, name: str) -> object:
         return getattr(self.recording, name)
 
     def measurements(self) -> Iterator[Measurement]:
         first_ns = next(m.stamp_ns for m in self.recording.measurements() if isinstance(m, Frame))
-        start_ns = first_ns + round(self.late_s * 1e9)
-        return (m for m in self.recording.measurements() if not self.late_s or m.stamp_ns >= start_ns)
+        for m in self.recording.measurements():
+            time_s = (m.stamp_ns - first_ns) * 1e-9
+            if isinstance(m, Frame) and self.black_s[0] <= time_s < self.black_s[1]:
+                yield compressed_frame(m.stamp_ns, cv2.imencode(".jpg", 0 * m.grey)[1].tobytes())
+            elif not self.late_s or m.stamp_ns >= first_ns + round(self.late_s * 1e9):
+                yield m
 
 
 def track(recording: Recording, tools: Path, truth: Path, surface: bool = False) -> Figures:
@@ -123,12 +130,14 @@ def track(recording: Recording, tools: Path, truth: Path, surface: bool = False)
         }
 
 
-def track_recorded(reference: Path, name: str, late_s: float) -> Figures:
+def track_recorded(
+    reference: Path, name: str, late_s: float, black_s: tuple[float, float] | None = None
+) -> Figures:
     folder = reference / "data" / name
     recording = open_recording(
         folder / "bag" if name == "facade_brick" else folder, [], None, load_config().reading
     )
-    return track(Late(recording, late_s), reference / "tools", folder)
+    return track(Spoilt(recording, late_s, black_s or (0, 0)), reference / "tools", folder, bool(black_s))
 
 
 def track_simulated(tools: Path, store: Store, name: str, seed: int) -> Figures:
@@ -161,6 +170,16 @@ def recordings(reference: Path) -> None:
             peer = {"final_m": ate_m, "scale_pc": scale_pc, "yardsticks": yardsticks}
             print_row(["OpenVINS, recorded", "", *(str(peer.get(column, "")) for column in RECORDED)])
             before_ms = after_ms
+
+
+def blackouts(reference: Path) -> None:
+    columns = ("final_m", "live_m", "segments", "f_score")
+    print_heading(["facade_brick, black for", "failed", *columns])
+    with workers(os.cpu_count()) as pool:
+        for lasts_s in (0, 2, 10):
+            spans_s = [(at_s, at_s + lasts_s) for at_s in BLACK_FROM_S[: None if lasts_s else 1]]
+            runs = list(pool.map(partial(track_recorded, reference, "facade_brick", 0.0), spans_s))
+            _print_runs(f"{lasts_s} s", runs, columns)
 
 
 def simulated(tools: Path, store: Store, seeds: range, names: Sequence[str]) -> None:
@@ -209,7 +228,7 @@ def _prepare() -> None:
 def main() -> None:
     names = list(scenarios(0))
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(names)}.")
-    parser.add_argument("table", choices=["recordings", "simulated"])
+    parser.add_argument("table", choices=["recordings", "blackouts", "simulated"])
     parser.add_argument("reference", type=Path, help=HELP)
     parser.add_argument("--seeds", type=int, default=10, help="flights of each scenario")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help="scenarios")
@@ -220,8 +239,8 @@ def main() -> None:
     if given.seeds < 1:
         parser.error("--seeds must be 1 or more")
     print("Each cell is the median / the worst.\n", flush=True)
-    if given.table == "recordings":
-        recordings(given.reference)
+    if given.table != "simulated":
+        (recordings if given.table == "recordings" else blackouts)(given.reference)
         return
     wanted = {*given.only, *(MAPPED[:1] if set(MAPPED) & set(given.only) else ())}
     with tempfile.TemporaryDirectory() as scratch:
