@@ -79,7 +79,9 @@ def _map(step: Step, depth: Depth, fusion: Fusion, scan: Scan, meter: Meter) -> 
 
 
 def _run_jobs(tracker: Tracker, news: Sequence[DepthFrame | ModelView], meter: Meter) -> list[Step]:
-    steps = [step for depth in news for step in tracker.learn(depth)]
+    for depth in news:
+        tracker.learn(depth)
+    steps = []
     while job := tracker.take_job():
         steps += tracker.accept(job())
     meter.charge("tracking")

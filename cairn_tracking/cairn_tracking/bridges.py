@@ -6,12 +6,13 @@ several times as good.
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 
-from cairn_core.geometry import GRAVITY_M_S2, invert, make_pose
+from cairn_core.geometry import GRAVITY_M_S2, invert
 from cairn_core.rig import ImuNoise
-from cairn_tracking.changes import turn_about_z
+from cairn_tracking.changes import upright
 from cairn_tracking.draft import Draft
 from cairn_tracking.legs import delta_from
 from cairn_tracking.state import MOTION, OFFSET_S, POSITION, VELOCITY, make_state, pose_of
@@ -30,18 +31,17 @@ def bridge(drafts: Sequence[Draft], segments: np.ndarray, noise: ImuNoise) -> li
             and segments[index] != segments[index - 1]
             and (sigma_m := _sigma_m(lost_s, noise)) < _MAX_SIGMA_M
         ):
-            densities = np.array([*vars(noise).values()])
+            densities = np.array(astuple(noise))
             reckoned = delta_from(before.state, before.at_rest, after.imu, span_ns, densities).predict(
                 before.state
             )
-            turn = turn_about_z(pose_of(reckoned) @ invert(pose_of(after.state)))
-            move = make_pose(turn, reckoned[POSITION] - turn @ after.state[POSITION])
+            move = upright(pose_of(reckoned) @ invert(pose_of(after.state)), after.state[POSITION])
             members = np.flatnonzero(segments == segments[index])
             for draft in (drafts[member] for member in members.tolist()):
                 draft.state = make_state(
                     move @ pose_of(draft.state), draft.state[MOTION], draft.state[OFFSET_S]
                 )
-                draft.state[VELOCITY] = turn @ draft.state[VELOCITY]
+                draft.state[VELOCITY] = move[:3, :3] @ draft.state[VELOCITY]
             segments[members] = segments[index - 1]
             made.append((lost_s, sigma_m))
     return made

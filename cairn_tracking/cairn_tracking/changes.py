@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cairn_core.geometry import Pose, make_pose
+from cairn_core.geometry import Pose, make_pose, transform_points
 
 
 def nudged(pose: Pose, change: np.ndarray) -> Pose:
@@ -27,3 +27,9 @@ def turn_about_z(pose: Pose) -> np.ndarray:
     """The rotation about z that is nearest to the pose's."""
     (a, b), (c, d) = pose[:2, :2]
     return Rotation.from_rotvec([0.0, 0.0, np.arctan2(c - b, a + d)]).as_matrix()
+
+
+def upright(a_from_b: Pose, at_m: np.ndarray) -> Pose:
+    """Its heading alone, about that point of b: each segment has found gravity for itself."""
+    turn = turn_about_z(a_from_b)
+    return make_pose(turn, transform_points(a_from_b, at_m) - turn @ at_m)

@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from cairn_core.camera import Camera
-from cairn_core.geometry import Pose, invert, make_pose, transform_points
+from cairn_core.geometry import Pose, invert
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView
 from cairn_core.rig import Rig
-from cairn_tracking.changes import turn_about_z
+from cairn_tracking.changes import upright
 from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
 from cairn_tracking.loops.ties import Optics
-from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.state import MOTION, VELOCITY
 from cairn_tracking.window import Window
 
@@ -22,7 +21,7 @@ __all__ = ["Job", "Logbook"]
 
 
 class Logbook:
-    def __init__(self, rig: Rig, settings: TrackingSettings):
+    def __init__(self, rig: Rig):
         self._camera, self.map_from_odom = rig.camera, np.eye(4)
         self.scan = 0
         self.segment = 0  # the stretch of unbroken tracking, as in a Key
@@ -58,13 +57,11 @@ class Logbook:
             self._bridge = Bridge(
                 last_from_odom, at_m, self._lost.rad2 + sigma_rad**2, self._lost.m2 + sigma_m**2
             )
-            self.map_from_odom = _upright(self.poses.map_from_camera[-1] @ last_from_odom, at_m)
+            self.map_from_odom = upright(self.poses.map_from_camera[-1] @ last_from_odom, at_m)
 
-    def learn(self, depth: DepthFrame | ModelView) -> bool:
-        """Whether the poses moved. They do not here: what is learnt goes into a job."""
-        if depth.key.scan == self.scan:
-            self._atlas.joins.learn(depth)
-        return False
+    def learn(self, depth: DepthFrame | ModelView) -> None:
+        """It goes into a job, so nothing moves yet."""
+        self._atlas.joins.learn(depth)
 
     def take_wanted_views(self) -> list[Key]:
         return self._atlas.joins.take_wanted_views()
@@ -120,9 +117,3 @@ class Logbook:
         sensors, state = (draft.imu, draft.gnss, draft.pressure), draft.state.copy()
         state[VELOCITY] = self.map_from_odom[:3, :3] @ state[VELOCITY]
         return keyframe, Leg(draft.frame_table(), *sensors, state[MOTION], draft.offset_s, draft.at_rest)
-
-
-def _upright(map_from_odom: Pose, at_m: np.ndarray) -> Pose:
-    """Its heading alone, about that point of `odom`: the new segment has found gravity for itself."""
-    turn = turn_about_z(map_from_odom)
-    return make_pose(turn, transform_points(map_from_odom, at_m) - turn @ at_m)

@@ -74,7 +74,7 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def learn(self, depth: DepthFrame | ModelView) -> None:
         if tracker := self.flying():
-            self.send(tracker.learn(depth))
+            tracker.learn(depth)
             self.tend_jobs()
 
     def accept(self, result: Any) -> None:

@@ -57,7 +57,7 @@ class Tracker:
         self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
         self._intake = Intake(rig.time_offset_s, outside_poses)
         self._tracks = Tracks(rig.camera, settings.corners)
-        self._logbook = Logbook(rig, settings)
+        self._logbook = Logbook(rig)
         self._odometer = self._new_odometer(Window(rig))
         self._lost: VisualInertial | None = None  # the last segment's, still reckoning
         self._wanted_views: list[Key] = []
@@ -71,11 +71,11 @@ class Tracker:
         self._intake.add(measurement)
         return [self._track(frame) for frame in self._intake.ready(self._is_frozen)]
 
-    def learn(self, depth: DepthFrame | ModelView) -> list[Step]:
+    def learn(self, depth: DepthFrame | ModelView) -> None:
         """What flows back from the depth and fusion stages. It may come late, or never."""
         if depth.key.scan == self._logbook.scan:
             self._odometer.learn(depth, self._tracks)
-        return self._revised(self._logbook.learn(depth))
+            self._logbook.learn(depth)
 
     def take_wanted_views(self) -> list[Key]:
         """The keyframes whose model views would help now."""
@@ -87,10 +87,7 @@ class Tracker:
         return None if self._outside_poses else self._logbook.take_job()
 
     def accept(self, result: Any) -> list[Step]:
-        return self._revised(self._logbook.accept(result))
-
-    def _revised(self, moved: bool) -> list[Step]:
-        return [Step(poses=self._logbook.poses)] if moved else []
+        return [Step(poses=self._logbook.poses)] if self._logbook.accept(result) else []
 
     def close(self) -> list[Step]:
         """End the last leg with a keyframe. Feeding may go on afterwards."""

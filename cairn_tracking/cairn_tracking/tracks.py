@@ -8,6 +8,7 @@ import numpy as np
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
+from cairn_tracking.small import hat
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
 _SPACING = 0.55  # between corners, as a share of that of an even grid
@@ -114,8 +115,8 @@ class Tracks:
 
     def _flow_s(self) -> np.ndarray:
         """How fast the rays move now. The last frame's flow would lag behind a turn."""
-        (x, y, z), rays = self.turn_rate_rad_s, self.table["ray"]
-        turning = rays @ np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
+        rays = self.table["ray"]
+        turning = rays @ hat(self.turn_rate_rad_s)
         return self.table["drift_s"] + turning - rays * turning[:, 2:]
 
     def _keep(self, which: np.ndarray) -> None:
