@@ -2,16 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from cairn_bringup import run_folder as files
-from cairn_bringup.config import STAGES
 from cairn_bringup.meter import Meter
+from cairn_bringup.rebuilding import rebuild
 from cairn_bringup.report import make_report
 from cairn_core.camera import Camera
 from cairn_core.errors import NothingMappedError
@@ -19,12 +16,9 @@ from cairn_core.files import replacing
 from cairn_core.ply import write_surfels
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import Scan
-from cairn_core.settings import configure
 from cairn_core.surfels import gather
 from cairn_core.tum import write_poses
-from cairn_depth.depth import measure_flight
 from cairn_export.pictures import front_view
-from cairn_fusion.fusion import Fusion
 from cairn_tracking import trajectory
 from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed, stretches
@@ -62,11 +56,6 @@ def finished_camera(scan: Scan) -> Camera:
     return corrected_lens(scan.rig().camera, np.array(scan.note("final")["corrections"]))
 
 
-def stored_settings(scan: Scan, stage: str) -> Any:
-    """Those that the scan was flown with."""
-    return configure(STAGES[stage], stage, scan.note(f"settings.{stage}", {}))
-
-
 def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
     """Segments share no frame, so all but the longest are written apart."""
     apart = {
@@ -91,19 +80,8 @@ def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
 
 
 def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
-    """Stereo runs again: depth measured between the flown poses carries their errors."""
-    fusion, poses = Fusion(stored_settings(scan, "fusion")), final.poses
-    camera = corrected_lens(scan.rig().camera, final.corrections)
-    fusion.set_poses(poses)
-    frames = measure_flight(
-        lambda index: replace(scan.keyframe(index), camera=camera), poses, stored_settings(scan, "depth")
-    )
-    pixels = 0
-    for frame in tqdm(frames, total=len(poses), desc="Finishing", unit=" keyframes", disable=None):
-        fusion.integrate(frame)
-        pixels += frame.depth_m.size
-
-    submaps, counts = fusion.submaps(), {"samples": fusion.samples, "pixels": pixels}
+    poses = final.poses
+    submaps, counts = rebuild(scan, poses, corrected_lens(scan.rig().camera, final.corrections))
     landed = list(scan.submaps("landed")), scan.poses("landed")
     for segment, folder in _segment_folders(scan, landed[1]).items():
         _write_surfels(folder / files.LANDED, *landed, segment)

@@ -68,6 +68,8 @@ def _map(step: Step, depth: Depth, fusion: Fusion, scan: Scan, meter: Meter) -> 
     depth.set_poses(step.poses)
     frames = [frame for keyframe, _ in step.keyframes for frame in depth.add(keyframe)]
     frames += depth.flush() if step.poses.closed else []
+    for keyframe, packed in depth.take_surveys():
+        scan.put_depth("survey", keyframe, packed)
     meter.charge("depth")
     fusion.set_poses(step.poses)
     for frame in frames:

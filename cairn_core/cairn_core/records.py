@@ -121,7 +121,10 @@ class KeyframePoses:
 
 @dataclass(frozen=True)
 class DepthFrame:
-    """Every keyframe gives exactly one, in order. Its images are 0 x 0 if nothing was measured."""
+    """Every keyframe gives exactly one that is measured, in order; its images are 0 x 0 if nothing was.
+
+    Some also give one that is inferred, at any time and in any order.
+    """
 
     key: Key
     stamp_ns: int
@@ -129,6 +132,7 @@ class DepthFrame:
     depth_m: np.ndarray  # (H, W) float32, along z; 0 where unknown
     sigma_m: np.ndarray  # (H, W) float32
     rgb: np.ndarray  # (H, W, 3) uint8
+    inferred: bool = False  # by the network, with no parallax to vouch for it
 
 
 @dataclass(frozen=True)

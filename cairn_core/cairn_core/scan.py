@@ -38,6 +38,7 @@ _APPLICATION_ID = int.from_bytes(b"CRN0")
 
 # Finishing writes beside what was flown, never over it, so it can be interrupted and run again.
 Edition = Literal["landed", "final"]
+DepthKind = Literal["survey", "prediction"]  # by stereo, and by the network
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -55,6 +56,7 @@ CREATE TABLE IF NOT EXISTS poses (
 CREATE TABLE IF NOT EXISTS submaps (
     edition TEXT, keyframe INTEGER, scan INTEGER, segment INTEGER, surfels BLOB,
     PRIMARY KEY (edition, keyframe));
+CREATE TABLE IF NOT EXISTS depths (kind TEXT, keyframe INTEGER, packed BLOB, PRIMARY KEY (kind, keyframe));
 COMMIT;
 """
 
@@ -184,6 +186,11 @@ class Scan:
             self._db.executemany("DELETE FROM submaps WHERE edition = 'landed' AND keyframe = ?", gone)
             self._put_note("fusion", {"newest": update.newest.keyframe, "samples": update.samples})
 
+    def put_depth(self, kind: DepthKind, keyframe: int, packed: bytes) -> None:
+        """Depth's step: what spares finishing the work of measuring the keyframe again."""
+        with self._db:
+            self._db.execute("REPLACE INTO depths VALUES (?, ?, ?)", (kind, int(keyframe), packed))
+
     def set_final(self, poses: KeyframePoses, submaps: Iterable[Submap], summary: dict) -> None:
         """Finishing's step. The summary becomes the note `final`, whose presence marks a finished scan."""
         self._db.rollback()  # ends any snapshot
@@ -205,6 +212,9 @@ class Scan:
         scan, segment, stamp_ns, observations, photo = self._db.execute(query, (int(index),)).fetchone()
         key = Key(scan, segment, int(index))
         return Keyframe(key, stamp_ns, self.rig().camera, photo, np.frombuffer(observations, OBSERVATION))
+
+    def depth(self, kind: DepthKind, keyframe: int) -> bytes | None:
+        return self._value("SELECT packed FROM depths WHERE kind = ? AND keyframe = ?", kind, int(keyframe))
 
     def legs(self, poses: KeyframePoses | None = None) -> Iterator[Leg]:
         """One for each keyframe, in order. Velocities are in the `map` of `poses`, or of the landed ones."""

@@ -28,6 +28,7 @@ class Depth:
         self._poses: KeyframePoses | None = None
         self._recent: dict[int, Keyframe] = {}  # of one stretch of unbroken tracking
         self._waiting: list[int] = []
+        self._surveys: list[tuple[int, bytes]] = []
         self._surveyor = _Surveyor(self._recent.__getitem__, settings)
 
     def set_poses(self, poses: KeyframePoses) -> None:
@@ -59,6 +60,11 @@ class Depth:
         """Measure what was held back for later neighbours."""
         return self._release(0)
 
+    def take_surveys(self) -> list[tuple[int, bytes]]:
+        """What the scan should keep of the keyframes that were measured since the last call."""
+        surveys, self._surveys = self._surveys, []
+        return surveys
+
     def _release(self, hold: int) -> list[DepthFrame]:
         frames = []
         while self._poses is not None and len(self._waiting) > hold:
@@ -67,7 +73,10 @@ class Depth:
 
 
 def measure_flight(
-    load: Callable[[int], Keyframe], poses: KeyframePoses, settings: DepthSettings
+    load: Callable[[int], Keyframe],
+    poses: KeyframePoses,
+    settings: DepthSettings,
+    stored: Callable[[int], bytes | None] = lambda _: None,
 ) -> Iterator[DepthFrame]:
     """Every keyframe's depth frame, with neighbours from anywhere in its segment."""
     surveyor = _Surveyor(load, settings)

@@ -12,6 +12,7 @@ from cairn_core.ros.catch_up import Asker, Backlog
 from cairn_core.ros.convert import depth_frame_to_msg, keyframe_from_msg
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
+from cairn_core.scan import Scan
 from cairn_depth.depth import Depth
 from cairn_depth.settings import DepthSettings
 from cairn_depth.warm_up import warm_up
@@ -52,6 +53,9 @@ class DepthNode(FollowerNode[DepthSettings]):
         for frame in frames:
             self.frames.publish(depth_frame_to_msg(frame))
             self.sent = frame.key.keyframe + 1
+        for keyframe, packed in self.depth.take_surveys():
+            if self.writer:
+                self.writer.write(Scan.put_depth, "survey", keyframe, packed)
 
     def catch_up(self) -> None:
         if (first := self.backlog.missing) is not None:

@@ -92,7 +92,10 @@ def poses_from_msg(message: msg.KeyframePoses) -> KeyframePoses:
 
 def depth_frame_to_msg(frame: DepthFrame) -> msg.DepthFrame:
     message = msg.DepthFrame(
-        key=key_to_msg(frame.key), stamp=time_to_msg(frame.stamp_ns), view=pinhole_to_msg(frame.view)
+        key=key_to_msg(frame.key),
+        stamp=time_to_msg(frame.stamp_ns),
+        view=pinhole_to_msg(frame.view),
+        inferred=frame.inferred,
     )
     fill(message.depth_m, frame.depth_m)
     fill(message.sigma_m, frame.sigma_m)
@@ -103,7 +106,7 @@ def depth_frame_to_msg(frame: DepthFrame) -> msg.DepthFrame:
 def depth_frame_from_msg(message: msg.DepthFrame) -> DepthFrame:
     view = pinhole_from_msg(message.view)
     images = _image(message.depth_m, view), _image(message.sigma_m, view), _image(message.rgb, view, 3)
-    return DepthFrame(key_from_msg(message.key), stamp_ns(message.stamp), view, *images)
+    return DepthFrame(key_from_msg(message.key), stamp_ns(message.stamp), view, *images, message.inferred)
 
 
 def map_update_to_msg(update: MapUpdate) -> msg.MapUpdate:

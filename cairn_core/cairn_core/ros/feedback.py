@@ -40,7 +40,7 @@ class Feedback:
             self._fusion.ask(key=key_to_msg(self._wanted[0]))
 
     def _on_depth_frame(self, message: msg.DepthFrame) -> None:
-        if message.key.scan == self._scan and message.key.keyframe > self._newest:
+        if not message.inferred and message.key.scan == self._scan and message.key.keyframe > self._newest:
             self._newest = message.key.keyframe
             self._learn(depth_frame_from_msg(message))
 

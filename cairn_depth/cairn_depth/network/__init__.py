@@ -1,0 +1,1 @@
+"""The depth network: finding its weights and running them."""
