@@ -9,7 +9,7 @@ launch:
   - arg: {name: odometry_in, default: odometry_in, description: "Outside poses, to map from instead of the IMU."}
   - arg: {name: calibration, default: "", description: "Calibration files, with commas between them."}
   - arg: {name: config, default: "", description: "A settings file."}
-  - arg: {name: model, default: "", description: "The depth network. There is none yet, so only `none`."}
+  - arg: {name: model, default: "", description: "The depth network, if not the settings' own; or `none`."}
   - arg: {name: map_frame, default: map, description: "The frame of the cloud and the path."}
   - arg: {name: odom_frame, default: odom, description: "The frame of the odometry."}
   - arg: {name: body_frame, default: cairn_body, description: "The frame that Cairn gives the IMU."}

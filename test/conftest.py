@@ -1,10 +1,17 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# No test, nor any process that one starts, reaches the hub or sees the weights that this machine has cached.
+_CACHE = tempfile.TemporaryDirectory(prefix="cairn-test-cache-")
+os.environ.update(
+    HF_HUB_OFFLINE="1", HF_HOME=_CACHE.name, HF_HUB_CACHE=_CACHE.name, XDG_CACHE_HOME=_CACHE.name
+)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from cairn_core.errors import InputError
 from cairn_core.settings import setting
 
 
 @dataclass(frozen=True)
 class DepthSettings:
-    model: str = setting("none", "The depth network. This version has none and measures by stereo alone.")
+    model: str = setting(
+        "onnx-community/depth-anything-v2-small",
+        "The depth network: a hub repository, an ONNX file or a folder; `none` for stereo alone.",
+    )
     max_pixels: int = setting(
         420_000,
         "Larger photos are shrunk to this many pixels for matching; CPU time and surfels grow with it.",
@@ -24,10 +26,3 @@ class DepthSettings:
         "Parallax sought for the farther neighbours; more is more precise, but sees less of each recess.",
         (2.0, 30.0),
     )
-
-    def __post_init__(self) -> None:
-        if self.model != "none":
-            raise InputError(
-                f"depth.model cannot be {self.model!r}: this version measures depth by stereo only. "
-                "Leave it out, or set it to none."
-            )

@@ -1,0 +1,81 @@
+"""Running a depth model in ONNX Runtime."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+
+from cairn_core.errors import InputError
+from cairn_depth.network.graph import CPU, Signature
+from cairn_depth.network.prediction import Prediction, Predictor
+
+_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+_SPREAD = np.array([0.229, 0.224, 0.225], np.float32) * 255
+_NEAREST_M = 0.05
+_FAR_M = 12.0
+_OUTDOOR_SHARE = 0.1  # of a picture, beyond _FAR_M: more than a doorway or a window takes up
+
+
+class Network:
+    """One model, on one thread."""
+
+    def __init__(self, path: Path, signature: Signature):
+        self.signature, self._path = signature, path
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1  # the caller's: no pool, no spinning
+        options.log_severity_level = 4  # errors are raised as well
+        present = signature.provider in onnxruntime.get_available_providers()
+        try:
+            self._session = onnxruntime.InferenceSession(
+                path, options, [signature.provider if present else CPU], enable_fallback=False
+            )
+        except Exception as error:  # ONNX Runtime's have no closer base
+            raise self._refusal(error) from error
+
+    def predict(self, rgb: np.ndarray) -> Prediction:
+        signature = self.signature
+        picture = network_input(rgb, signature.size_px(rgb.shape[1], rgb.shape[0])).astype(signature.dtype)
+        try:
+            (output,) = self._session.run([signature.output], {signature.input: picture})
+        except Exception as error:
+            raise self._refusal(error) from error
+        if (output := np.squeeze(output)).ndim != 2:
+            raise InputError(
+                f"{self._path} gives {list(output.shape)} values, not a map. Name a depth model."
+            )
+        output = np.nan_to_num(output.astype(np.float32), nan=0.0, posinf=0.0, neginf=0.0)
+        if signature.kind != "metric":
+            return Prediction(output, metric=False)
+        return Prediction(np.where(output > 0, 1 / np.maximum(output, _NEAREST_M), 0), metric=True)
+
+    def _refusal(self, error: Exception) -> InputError:
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        return InputError(
+            f"ONNX Runtime cannot run {self._path}: {cause}. Export it again, as docs/network.md shows."
+        )
+
+
+class IndoorsOrOut:
+    """Two metric models. The first picture chooses for good, since a change would shift the scale."""
+
+    def __init__(self, indoor: Predictor, outdoor: Predictor):
+        self._models = [indoor, outdoor]
+
+    def predict(self, rgb: np.ndarray) -> Prediction:
+        prediction = self._models[-1].predict(rgb)  # the outdoor one judges: the other's range ends at 20 m
+        if len(self._models) == 1:
+            return prediction
+        if np.mean(prediction.inverse_depth < 1 / _FAR_M) > _OUTDOOR_SHARE:
+            del self._models[0]
+            return prediction
+        del self._models[1]
+        return self.predict(rgb)
+
+
+def network_input(rgb: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
+    """(1, 3, height, width), normalised as in training."""
+    # Upstream's cubic filter would alias brickwork at this fraction of its 518 px.
+    shrinks = size_px[0] < rgb.shape[1] and size_px[1] < rgb.shape[0]
+    small = cv2.resize(rgb, size_px, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
+    return np.ascontiguousarray(((small - _MEAN) / _SPREAD).transpose(2, 0, 1)[None])
