@@ -39,6 +39,16 @@ class Flight:
         self.fusion.integrate(frame)
         return frame
 
+    def guess(self, wall_m, keyframe=None, grey=200):
+        """Fuse an inferred frame of half the size, by default for a new keyframe that measured nothing."""
+        key = self.look(wall_m=0.0, noise=0).key if keyframe is None else Key(1, 0, keyframe)
+        depth_m, rgb = np.full((30, 40), wall_m, np.float32), np.full((30, 40, 3), grey, np.uint8)
+        frame = DepthFrame(
+            key, 0, Pinhole(40, 30, 50.0, 50.0, 19.5, 14.5), depth_m, 0.07 * depth_m, rgb, True
+        )
+        self.fusion.integrate(frame)
+        return frame
+
     def shown(self, segment=0):
         return gather(self.fusion.submaps(), self.poses, segment)
 
@@ -206,3 +216,45 @@ def test_segments_that_the_table_joins_become_one_map():
     assert flight.fusion.model_view(frame.key).depth_m.shape == frame.depth_m.shape
     flight.look(x_m=2.0, segment=0)
     assert flight.held() < apart + 0.1 * PIXELS
+
+
+def test_guesses_show_at_once_and_average_into_one_sheet_that_vouches_for_nothing():
+    flight = Flight()
+    frame = flight.guess(5.4)
+    first = flight.shown()
+    assert len(first) == len(flight.fusion.cloud()) == PIXELS / 4
+    assert first["inferred"].all()
+    assert flight.fusion.take_update().samples == 0
+    assert not flight.fusion.model_view(frame.key, VIEW).depth_m.any()
+    flight.fusion.integrate(frame)
+    assert not flight.fusion.changed
+
+    for wall_m in (4.6, 9.0, 5.3, 2.9, 4.7):
+        flight.guess(wall_m)
+        assert flight.held() == PIXELS / 4
+    np.testing.assert_allclose(flight.shown()["position_m"][:, 2], WALL_M, atol=0.1)
+
+
+def test_a_guess_waits_for_its_pose():
+    flight = Flight()
+    flight.guess(WALL_M, keyframe=0)
+    assert not flight.held()
+    flight.look(wall_m=0.0, noise=0)
+    assert flight.held() == PIXELS / 4
+
+
+@pytest.mark.parametrize("guess_m", [3.0, 5.0, 8.0])
+def test_guesses_fill_only_the_hole_and_leave_measurements_as_they_were(guess_m):
+    plain, helped = Flight(), Flight()
+    for keyframe in range(4):
+        helped.guess(guess_m, keyframe)
+        for flight in (plain, helped):
+            flight.look(box_m=np.nan)
+    helped.guess(guess_m)
+    surfels = helped.shown()
+    guesses = surfels[surfels["inferred"] == 1]
+    assert surfels[surfels["inferred"] == 0].tobytes() == plain.shown().tobytes()
+    assert 64 <= len(guesses) <= 100
+    assert np.abs(guesses["position_m"][:, :2] / guess_m).max() < 0.1
+    helped.look()
+    assert not helped.shown()["inferred"].any()

@@ -16,9 +16,12 @@ _BYTES = np.dtype((np.void, SURFEL.itemsize))
 
 
 def fit_to_show(surfels: np.ndarray) -> np.ndarray:
-    """A mask of those that several views vouch for, few contradict, and whose sigma is of some use."""
+    """A mask of those that several views vouch for, few contradict, and whose sigma is of some use.
+
+    Inferred surfels always are: a hover has no second view.
+    """
     vouched = np.minimum(surfels["views"], MAX_CREDIT) // 2 > surfels["misses"]
-    return vouched & (surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"])
+    return vouched & (surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"]) | (surfels["inferred"] > 0)
 
 
 def select(surfels: np.ndarray, which: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from cairn_render.raster import NEAR_M, turned
 UNSEEN, DOUBTED, MATCHED, DROPPED = range(4)
 
 _SAME_FACE = 0.6  # the cosine between normals; a lower bound melts a window's reveal into its wall
-_COARSE = 1.6  # a surfel this many times as wide as its sample gives way to it
+COARSE = 1.6  # a surfel this many times as wide as its sample gives way to it
 _PEER_RADII_PX = (0.45, 2.4)  # outside these, surfel and frame show the surface in different detail
 _BEST_GAIN = 0.45  # frames share photos and poses, so no number of them beats one by more than this
 _CROWDED = 0.55  # in radii; of two surfels closer than this, the later is not needed
@@ -36,17 +36,12 @@ def associate(
     `nearest_m` is the least depth round each pixel. `claims` (H, W, 3) keeps, from one call to the next,
     where the surfel lies that matched each pixel. Samples that replace a coarse surfel inherit a view.
     """
-    height, width = samples.shape
-    fx, fy, cx, cy = lens
     verdicts = np.zeros(len(surfels), np.uint8)
     for i in range(len(surfels)):
         surfel = surfels[i]
-        x, y, z = turned(pose, surfel.position_m)
-        x, y, z = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
-        u, v = fx * x / z + cx + 0.5, fy * y / z + cy + 0.5
-        if not (z > NEAR_M and 0 <= u < width and 0 <= v < height):
+        x, y, z, row, column = pixel_of(surfel, pose, lens, samples.shape)
+        if row < 0:
             continue
-        row, column = np.uint64(v), np.uint64(u)
         sample = samples[row, column]
         if sample.views == 0:
             continue
@@ -54,7 +49,7 @@ def associate(
         # To the sample's plane along the surfel's own ray, which is up to half a pixel off the sample's.
         q, m, (nx, ny, nz) = sample.position_m, sample.normal, turned(pose, surfel.normal)
         stretch = (m[0] * q[0] + m[1] * q[1] + m[2] * q[2]) / (m[0] * x + m[1] * y + m[2] * z) - 1
-        range_m, radius_px = math.sqrt(x * x + y * y + z * z), fx * surfel.radius_m / z
+        range_m, radius_px = math.sqrt(x * x + y * y + z * z), lens[0] * surfel.radius_m / z
         gate_m = gate_sigmas * math.sqrt(surfel.sigma_m**2 + sample.sigma_m**2) + drift * range_m
         gap_m, facing = stretch * range_m, m[0] * nx + m[1] * ny + m[2] * nz
         peers = _PEER_RADII_PX[0] < radius_px < _PEER_RADII_PX[1]
@@ -67,23 +62,43 @@ def associate(
             if (seen_through or doubled or stray) and radius_px > _PEER_RADII_PX[0]:
                 surfel.misses += 1
                 verdicts[i] = DROPPED if surfel.misses > min(surfel.views, MAX_CREDIT) else DOUBTED
-        elif surfel.radius_m > _COARSE * sample.radius_m and sample.sigma_m < 2 * surfel.sigma_m:
-            _bequeath(samples, int(v), int(u), int(min(radius_px, 16.0)), z, gate_m)
+        elif surfel.radius_m > COARSE * sample.radius_m and sample.sigma_m < 2 * surfel.sigma_m:
+            _bequeath(samples, row, column, int(min(radius_px, 16.0)), z, gate_m)
+            verdicts[i] = DROPPED
+        elif not claim(
+            claims[row, column], x + stretch * x, y + stretch * y, z + stretch * z, surfel.radius_m
+        ):
             verdicts[i] = DROPPED
         else:
-            on_x, on_y, on_z = x + stretch * x, y + stretch * y, z + stretch * z
-            apart = (claims[row, column, 0] - on_x) ** 2 + (claims[row, column, 1] - on_y) ** 2
-            if apart + (claims[row, column, 2] - on_z) ** 2 < (_CROWDED * surfel.radius_m) ** 2:
-                verdicts[i] = DROPPED
-                continue
-            claims[row, column, 0], claims[row, column, 1], claims[row, column, 2] = on_x, on_y, on_z
-            _merge(surfel, sample, pose, stretch * x, stretch * y, stretch * z)
+            merge(surfel, sample, pose, stretch * x, stretch * y, stretch * z)
             verdicts[i] = MATCHED
     return verdicts
 
 
 @kernel
-def _merge(surfel: Any, sample: Any, pose: np.ndarray, dx: float, dy: float, dz: float) -> None:
+def pixel_of(
+    surfel: Any, pose: np.ndarray, lens: tuple[float, float, float, float], shape: tuple[int, ...]
+) -> tuple[float, float, float, int, int]:
+    """Its place in the camera's frame, then its row and column; the row is -1 outside the image."""
+    x, y, z = turned(pose, surfel.position_m)
+    x, y, z = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
+    u, v = lens[0] * x / z + lens[2] + 0.5, lens[1] * y / z + lens[3] + 0.5
+    if z > NEAR_M and 0 <= u < shape[1] and 0 <= v < shape[0]:
+        return x, y, z, int(v), int(u)
+    return x, y, z, -1, -1
+
+
+@kernel
+def claim(claimed: np.ndarray, x: float, y: float, z: float, radius_m: float) -> bool:
+    """Take a pixel for the surfel at (x, y, z), unless another has taken it for the same place."""
+    if (claimed[0] - x) ** 2 + (claimed[1] - y) ** 2 + (claimed[2] - z) ** 2 < (_CROWDED * radius_m) ** 2:
+        return False
+    claimed[0], claimed[1], claimed[2] = x, y, z
+    return True
+
+
+@kernel
+def merge(surfel: Any, sample: Any, pose: np.ndarray, dx: float, dy: float, dz: float) -> None:
     """Average by inverse variance. (dx, dy, dz) leads from surfel to sample, in the camera's frame."""
     ours, theirs = surfel.sigma_m**2, sample.sigma_m**2
     share, n, m = ours / (ours + theirs), surfel.normal, sample.normal

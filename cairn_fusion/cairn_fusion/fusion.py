@@ -1,44 +1,43 @@
 """The fusion stage: depth frames in, a surfel map that hangs from keyframes out."""
 
-from dataclasses import dataclass
+from collections import deque
 
 import cv2
 import numpy as np
 
 from cairn_core.camera import Pinhole
-from cairn_core.geometry import Pose, invert
-from cairn_core.records import NO_VIEW, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
-from cairn_core.surfels import bounds, boxes_in_view, fit_to_show, gather, join, moved, select
-from cairn_fusion.association import DROPPED, MATCHED, associate
+from cairn_core.records import NO_VIEW, SURFEL, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
+from cairn_core.surfels import fit_to_show, gather, join, select
+from cairn_fusion.association import DOUBTED, DROPPED, MATCHED, associate
+from cairn_fusion.guesses import facing, judge_guesses
+from cairn_fusion.layer import Layer
 from cairn_fusion.samples import samples_of
 from cairn_fusion.settings import FusionSettings
 from cairn_render.raster import Canvas, lens_of
 
-_SUBMAP_REACH = 0.3  # how far from its keyframe a submap takes new surfels, as a share of their depth
-
-
-@dataclass
-class _Patch:
-    """A submap while it can still change."""
-
-    key: Key
-    surfels: np.ndarray
-    box: np.ndarray
+_MAX_WAITING = 16  # inferred frames; losing one is harmless
+_NO_SAMPLES = np.empty((0, 0), SURFEL)
 
 
 class Fusion:
     def __init__(self, settings: FusionSettings):
         self._settings = settings
+        self._waiting: deque[DepthFrame] = deque(maxlen=_MAX_WAITING)
         self._start(KeyframePoses.empty())
 
     def _start(self, poses: KeyframePoses) -> None:
         self.revision = 0
         self.samples = 0
         self._poses = poses
-        self._newest = Key(poses.scan, 0, -1)
-        self._patches: dict[int, _Patch] = {}  # by keyframe, oldest first
-        self._touched: set[int] = set()
-        self._view = NO_VIEW  # of the last depth frame
+        self._newest = self._reported = Key(poses.scan, 0, -1)
+        self._measured, self._inferred = Layer(), Layer()  # apart, so that no guess can touch a measurement
+        self._guessed: set[int] = set()  # the keyframes whose inferred frame has been fused
+        self._view = NO_VIEW  # of the last measured frame
+
+    @property
+    def changed(self) -> bool:
+        """Whether `take_update` has news."""
+        return bool(self._measured.touched or self._inferred.touched) or self._newest != self._reported
 
     def set_poses(self, poses: KeyframePoses) -> None:
         """Poses of another scan start a new map."""
@@ -46,105 +45,118 @@ class Fusion:
             self._start(poses)
         elif poses.revision >= self._poses.revision:
             self._poses = poses
+        for _ in range(len(self._waiting)):
+            self.integrate(self._waiting.popleft())
 
     def integrate(self, frame: DepthFrame) -> None:
-        """Fuse the frame at its keyframe's latest pose, which the poses must already list."""
-        if frame.key.scan != self._poses.scan or frame.key.keyframe <= self._newest.keyframe:
-            return
-        self._newest = frame.key
-        if not frame.depth_m.any():
-            return
-        self._view, samples = frame.view, samples_of(frame)
-        explained, agreeing = self._update_in_view(frame, samples)
-        measured = samples["views"] > 0
-        self._add(frame.key, select(samples, measured & ~explained), agreeing)
-        self.samples += int(measured.sum())
+        """Fuse the frame at its keyframe's latest pose. Only an inferred one may come before that pose."""
+        key = frame.key
+        if frame.inferred:
+            if key.scan != self._poses.scan or key.keyframe >= len(self._poses):
+                self._waiting.append(frame)
+            elif key.keyframe not in self._guessed and frame.depth_m.any():
+                self._guessed.add(key.keyframe)
+                self._fuse_inferred(frame)
+        elif key.scan == self._poses.scan and key.keyframe > self._newest.keyframe:
+            self._newest = key
+            if frame.depth_m.any():
+                self._fuse_measured(frame)
 
     def take_update(self) -> MapUpdate:
         """All that changed since the last call."""
-        touched, self._touched = sorted(self._touched), set()
+        touched, held = sorted(self._measured.touched | self._inferred.touched), self._keys()
+        self._measured.touched, self._inferred.touched, self._reported = set(), set(), self._newest
         self.revision += 1
-        changed = [_frozen(self._patches[keyframe]) for keyframe in touched if keyframe in self._patches]
-        removed = [keyframe for keyframe in touched if keyframe not in self._patches]
+        changed = [self._submap(held[patch]) for patch in touched if patch in held]
+        removed = [patch for patch in touched if patch not in held]
         return MapUpdate(self._newest, self.revision, changed, removed, self.samples)
 
     def submaps(self) -> list[Submap]:
-        return [_frozen(patch) for patch in self._patches.values()]
+        return [self._submap(key) for _, key in sorted(self._keys().items())]
 
     def cloud(self) -> np.ndarray:
         """The segment being flown, in `map`, thinned to the budget."""
-        if not self._patches:
+        if not self._keys():
             return join([])
-        segment, patches = int(self._poses.segments[self._newest.keyframe]), self._beside(self._newest)
-        count = sum(len(patch.surfels) for patch in patches)
+        newest = max([self._newest.keyframe, *self._guessed])
+        parts = [
+            (layer.keys[patch], layer.surfels[patch])
+            for layer in (self._measured, self._inferred)
+            for patch in layer.beside(newest, self._poses)
+        ]
+        count = sum(len(surfels) for _, surfels in parts)
         share = self._settings.cloud_points / max(count, self._settings.cloud_points)
-        thinned = (Submap(p.key, select(p.surfels, _spread(len(p.surfels), share))) for p in patches)
-        return gather(thinned, self._poses, segment)
+        thinned = (Submap(key, select(surfels, _spread(len(surfels), share))) for key, surfels in parts)
+        return gather(thinned, self._poses, int(self._poses.segments[newest]))
 
     def model_view(self, key: Key, view: Pinhole | None = None) -> ModelView:
-        """By default in the view of the last depth frame; 0 x 0 if there has been none."""
+        """Measured surfels only. By default in the view of the last measured frame, or else 0 x 0."""
         view = view or self._view
-        canvas = Canvas(view)
-        for patch, camera_from_patch in self._in_view(key, view):
-            canvas.draw(patch.surfels, camera_from_patch, fit_to_show(patch.surfels))
+        canvas = self._draw_measured(key, view)
         return ModelView(key, view, canvas.depth_m(), canvas.sigma_m(), canvas.normal())
 
-    def _update_in_view(self, frame: DepthFrame, samples: np.ndarray) -> tuple[np.ndarray, list[_Patch]]:
-        """Returns the pixels that the map explains, and the submaps that agree with the frame."""
+    def _fuse_measured(self, frame: DepthFrame) -> None:
+        self._view, samples = frame.view, samples_of(frame)
+        explained, agreeing = self._update_in_view(frame, samples)
+        measured = samples["views"] > 0
+        self._measured.add(frame.key, select(samples, measured & ~explained), agreeing, self._poses)
+        self.samples += int(measured.sum())
+        self._judge_guesses(frame, np.where(measured, frame.depth_m, np.float32(0)), _NO_SAMPLES)
+
+    def _fuse_inferred(self, frame: DepthFrame) -> None:
+        samples, measured_m = samples_of(frame), self._draw_measured(frame.key, frame.view).depth_m()
+        explained, hosts = self._judge_guesses(frame, measured_m, samples)
+        wanted = (samples["views"] > 0) & (measured_m == 0) & ~explained
+        self._inferred.add(frame.key, select(samples, wanted), hosts, self._poses)
+
+    def _update_in_view(self, frame: DepthFrame, samples: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        """Returns the pixels that the map explains, and the patches that agree with the frame."""
         canvas, agreeing = Canvas(frame.view), []
         claims = np.zeros((*samples.shape, 3), np.float32)
         depth_m = np.where(samples["views"] > 0, frame.depth_m, np.float32(np.inf))
         nearest_m = cv2.erode(depth_m, np.ones((3, 3), np.uint8))
         gate = float(self._settings.gate_sigmas), self._settings.drift_percent / 100
-        for patch, pose in self._in_view(frame.key, frame.view):
-            verdicts = associate(patch.surfels, pose, samples, nearest_m, lens_of(frame.view), *gate, claims)
+        for patch, pose in self._measured.in_view(frame.key.keyframe, frame.view, self._poses):
+            surfels = self._measured.surfels[patch]
+            verdicts = associate(surfels, pose, samples, nearest_m, lens_of(frame.view), *gate, claims)
             if not (judged := np.count_nonzero(verdicts)):
                 continue
             matched = verdicts == MATCHED
-            canvas.draw(patch.surfels, pose, matched)
-            patch.surfels = select(patch.surfels, verdicts != DROPPED)
-            self._touched.add(patch.key.keyframe)
-            if not len(patch.surfels):
-                del self._patches[patch.key.keyframe]
-            elif 2 * np.count_nonzero(matched) > judged:
+            canvas.draw(surfels, pose, matched)
+            self._measured.put(patch, select(surfels, verdicts != DROPPED))
+            if 2 * np.count_nonzero(matched) > judged:
                 agreeing.append(patch)
         return canvas.index >= 0, agreeing
 
-    def _add(self, key: Key, surfels: np.ndarray, agreeing: list[_Patch]) -> None:
-        """Hang new surfels from a nearby submap that agrees, so that revisits add no submaps."""
-        if not len(surfels):
-            return
-        host_from_camera = invert(self._camera_from(key, agreeing))
-        distances_m = np.linalg.norm(host_from_camera[:, :3, 3], axis=1)
-        if agreeing and distances_m.min() < _SUBMAP_REACH * np.median(surfels["position_m"][:, 2]):
-            host, surfels = (
-                agreeing[distances_m.argmin()],
-                moved(host_from_camera[distances_m.argmin()], surfels),
-            )
-            host.surfels = join([host.surfels, surfels])
-            host.box = bounds(host.surfels)
-        else:
-            host = self._patches[key.keyframe] = _Patch(key, surfels, bounds(surfels))
-        self._touched.add(host.key.keyframe)
+    def _judge_guesses(
+        self, frame: DepthFrame, measured_m: np.ndarray, samples: np.ndarray
+    ) -> tuple[np.ndarray, list[int]]:
+        """Returns the pixels that keep a guess, and the patches that hold those."""
+        canvas, hosts = Canvas(frame.view), []
+        claims = np.zeros((*samples.shape, 3), np.float32)
+        for patch, pose in self._inferred.in_view(frame.key.keyframe, frame.view, self._poses):
+            guesses = self._inferred.surfels[patch]
+            verdicts = judge_guesses(guesses, pose, lens_of(frame.view), measured_m, samples, claims)
+            if verdicts.any():
+                self._inferred.put(patch, select(guesses, verdicts != DROPPED))
+            if (kept := (verdicts == MATCHED) | (verdicts == DOUBTED)).any():
+                canvas.draw(guesses, pose, kept)
+                hosts.append(patch)
+        return canvas.index >= 0, hosts
 
-    def _in_view(self, key: Key, view: Pinhole) -> list[tuple[_Patch, Pose]]:
-        patches = self._beside(key)
-        boxes = np.array([patch.box for patch in patches]).reshape(-1, 2, 3)
-        poses = self._camera_from(key, patches)
-        return [(patches[i], poses[i]) for i in np.flatnonzero(boxes_in_view(boxes, poses, view))]
+    def _draw_measured(self, key: Key, view: Pinhole) -> Canvas:
+        canvas = Canvas(view)
+        for patch, pose in self._measured.in_view(key.keyframe, view, self._poses):
+            surfels = self._measured.surfels[patch]
+            canvas.draw(surfels, pose, fit_to_show(surfels) & facing(surfels, pose))
+        return canvas
 
-    def _beside(self, key: Key) -> list[_Patch]:
-        """Those in the keyframe's segment, as the table has it now."""
-        together = self._poses.segments == self._poses.segments[key.keyframe]
-        return [patch for keyframe, patch in self._patches.items() if together[keyframe]]
+    def _keys(self) -> dict[int, Key]:
+        return self._measured.keys | self._inferred.keys
 
-    def _camera_from(self, key: Key, patches: list[_Patch]) -> Pose:
-        table = self._poses.map_from_camera
-        return invert(table[key.keyframe]) @ table[[patch.key.keyframe for patch in patches]]
-
-
-def _frozen(patch: _Patch) -> Submap:
-    return Submap(patch.key, join([patch.surfels]))
+    def _submap(self, key: Key) -> Submap:
+        layers = self._measured.surfels, self._inferred.surfels
+        return Submap(key, join(layer[key.keyframe] for layer in layers if key.keyframe in layer))
 
 
 def _spread(count: int, share: float) -> np.ndarray:

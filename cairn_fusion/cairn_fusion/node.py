@@ -8,6 +8,7 @@ from cairn_msgs import msg
 from cairn_msgs.srv import GetModelView, GetSubmaps, RepeatDepth
 from sensor_msgs.msg import PointCloud2
 
+from cairn_core.decoding import stamp_ns
 from cairn_core.errors import CairnError
 from cairn_core.ply import write_surfels
 from cairn_core.records import MapUpdate
@@ -51,7 +52,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
         self.last: MapUpdate | None = None
         self.unstored: MapUpdate | None = None
-        self.map_changed = self.cloud_changed = False
+        self.cloud_changed = False
 
     def follow_poses(self) -> None:
         self.fusion.set_poses(self.poses)
@@ -59,14 +60,18 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.fuse()
 
     def on_depth_frame(self, message: msg.DepthFrame) -> None:
-        self.backlog.add(message)
+        if message.inferred:
+            self.fusion.integrate(depth_frame_from_msg(message))
+            self.stamp_ns, self.cloud_changed = max(self.stamp_ns, stamp_ns(message.stamp)), True
+        else:
+            self.backlog.add(message)
         self.fuse()
 
     def fuse(self) -> None:
         while not self.stopping and (message := self.backlog.take(self.poses)):
             frame = depth_frame_from_msg(message)
             self.fusion.integrate(frame)
-            self.stamp_ns, self.map_changed, self.cloud_changed = frame.stamp_ns, True, True
+            self.stamp_ns, self.cloud_changed = max(self.stamp_ns, frame.stamp_ns), True
             if frame.depth_m.size and self.model_views.get_subscription_count():
                 self.model_views.publish(model_view_to_msg(self.fusion.model_view(frame.key, frame.view)))
         if self.poses.closed and self.backlog.next == len(self.poses):
@@ -85,8 +90,8 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.missed = self.backlog.missing
 
     def send_update(self) -> None:
-        if self.map_changed:
-            self.last, self.map_changed = self.fusion.take_update(), False
+        if self.fusion.changed:
+            self.last = self.fusion.take_update()
             self.unstored = merged(self.unstored, self.last) if self.unstored else self.last
             self.updates.publish(map_update_to_msg(self.last))
 

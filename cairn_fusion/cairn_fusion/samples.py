@@ -20,6 +20,7 @@ def samples_of(frame: DepthFrame) -> np.ndarray:
     depth_m = np.where(usable, frame.depth_m, np.float32(0))
     samples = np.zeros(depth_m.shape, SURFEL)
     _fill(samples, depth_m, frame.sigma_m.copy(), frame.rgb.copy(), lens_of(frame.view))
+    samples["inferred"] = frame.inferred
     return samples
 
 
