@@ -27,14 +27,23 @@ def design_facade(plan: FlightPlan) -> list[Block]:
     storeys, bays = max(1, round((height - _ROOF) / _STOREY)), 2 * ((width - _BAY) // (2 * _BAY)) + 1
     floors = np.linspace(0, height - _ROOF, storeys + 1).astype(int).tolist()
     piers = np.linspace(30, width - 30, bays + 1).astype(int).tolist()
+    if plan.scenery.blank_third:
+        piers = np.linspace(30, width - 30, 3 * max(1, (width - 60) // (3 * _BAY)) + 1).astype(int).tolist()
     if plan.identical_bays:
         piers = list(range(30 + (width - 60) % IDENTICAL_BAY // 2, width - 29, IDENTICAL_BAY))
+    doorless = plan.identical_bays or plan.scenery.blank_third or plan.close
 
     mason = _Mason(plan.random("facade"), depth_cm(plan))
     mason.grounds(width, round(plan.distance_m * 100))
     mason.shell(width, floors)
-    mason.bays(piers, floors, None if plan.identical_bays else bays // 2, plan.identical_bays)
+    mason.bays(piers, floors, None if doorless else bays // 2, plan.identical_bays)
     mason.roofline(width, piers, floors[-1])
+    if plan.scenery.blank_third:
+        third = (plan.seed + 1) % 3
+        left, right = (piers[(len(piers) - 1) * k // 3] for k in (third, third + 1))
+        mason.blank((left + 32 if third else 0, right - 32 if third < 2 else width), width, height)
+    if plan.scenery.ironwork:
+        mason.ironwork(piers, floors)
     if not plan.route.corner:
         return mason.blocks
     side = _Mason(plan.random("side"), 0)
@@ -44,6 +53,16 @@ def design_facade(plan: FlightPlan) -> list[Block]:
         for (x0, y0, z0, x1, y1, z1), kind in side.blocks
     ]
     return mason.blocks + turned
+
+
+def design_obstacle(plan: FlightPlan) -> list[Block]:
+    """A scaffold tower in a printed sheet, before the wall's left half."""
+    mason, gap = _Mason(plan.random("obstacle"), 0), round(plan.scenery.obstacle_gap_m * 100)
+    x, top = round(plan.wall_width_m * 27), round(plan.wall_height_m * 70)
+    mason.put(Material.PRINT, _around(x, 100), (80, top), (gap, gap + 60))
+    for side, out in itertools.product((x - 95, x + 95), (gap + 5, gap + 55)):
+        mason.put(Material.IRON, _around(side, 4), (0, 80), _around(out, 4))
+    return mason.blocks
 
 
 def depth_cm(plan: FlightPlan) -> int:
@@ -168,6 +187,28 @@ class _Mason:
         for x in piers:
             self.put(Material.STONE, _around(x, 26), (eaves + 36, top - 8), (-34, 12))
             self.put(Material.STONE, _around(x, 32), (top - 8, top), (-40, 18))
+
+    def blank(self, x: Span, width: int, height: int) -> None:
+        """Strips that stretch, with whatever overhangs the wall's end there, and plasters it."""
+        overhang = (x[0] or -30, x[1] if x[1] < width else width + 30)
+        self.put(Material.AIR, overhang, (0, height), (-50, 60))
+        self.put(Material.SMOOTH, x, (0, height - 12), (-50, 0))
+
+    def ironwork(self, piers: list[int], floors: list[int]) -> None:
+        """A drainpipe before each pier, and in the outer bays a row of columns that carries a railing."""
+        for index, x in enumerate(piers):
+            half = (4, 6)[index % 2]
+            self.put(Material.IRON, _around(x, half), (0, floors[-1]), _around(52, half))
+        deck = floors[1]
+        for left, right in (piers[:2], piers[-2:]):
+            for x, thick in zip(
+                np.linspace(left + 40, right - 65, 3).astype(int).tolist(), (25, 10, 16), strict=True
+            ):
+                self.put(Material.IRON, (x, x + thick), (0, deck), (100, 100 + thick))
+            for z in ((deck, deck + 14), (deck + 105, deck + 110)):
+                self.put(Material.IRON, (left + 40, right - 40), z, (100, 100 + z[1] - z[0]))
+            for x in np.linspace(left + 40, right - 45, 7).astype(int).tolist():
+                self.put(Material.IRON, (x, x + 5), (deck + 14, deck + 105), (100, 105))
 
 
 def _around(middle: int, half: int) -> Span:

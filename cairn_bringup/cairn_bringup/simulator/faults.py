@@ -1,6 +1,7 @@
 """What can go wrong with a flight, in groups. Each group's defaults are a good rig on a good day."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from cairn_bringup.simulator.checks import Checked, Spans, within
 
@@ -39,6 +40,29 @@ class Route(Checked):
     calm_s: Spans = ()  # no gusts: a steady glide, or during a stop a dead-still hover
     corner: bool = False  # after the rows, round the right-hand corner and along a side wall
     returns: bool = False  # at the end, back to where the first row began
+    pattern: Literal["rows", "columns", "head_on"] = "rows"  # the plan's `rows` counts columns too
+    passes: int = within(1, 1)  # each retraces the last one, at a slightly different height and distance
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pattern not in ("rows", "columns", "head_on"):
+            self.refuse("pattern", "Give rows, columns or head_on.")
+
+
+@dataclass(frozen=True)
+class Scenery(Checked):
+    blank_third: bool = False  # smooth plaster from the ground to the roof line, and no door
+    plaster: bool = False  # lightly textured, in place of brick and ashlar
+    ironwork: bool = False  # columns, drainpipes and a railing, 5 to 25 cm thick, that stand off the wall
+    reflectance: float = within(0.0, 0.0, 1.0)  # of the panes; double glazing has about 0.15
+    light: Literal["sunny", "harsh", "overcast"] = "sunny"  # harsh shadows are nearly black
+    obstacle_until_s: float = within(0.0, 0.0)  # a sheeted scaffold tower stands before the wall until then
+    obstacle_gap_m: float = within(1.5, 0.5, 3.0)  # between the two
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.light not in ("sunny", "harsh", "overcast"):
+            self.refuse("light", "Give sunny, harsh or overcast.")
 
 
 @dataclass(frozen=True)
@@ -49,6 +73,7 @@ class Imaging(Checked):
     gain_steps: tuple[tuple[float, float], ...] = within((), 0.0)  # a time, and the brightness from then on
     flicker: float = within(0.0, 0.0, 1.0)  # the share by which the brightness swings at 100 Hz
     people_s: tuple[float, ...] = within((), 0.0)  # when somebody crosses the middle of the view
+    airframe: bool = False  # legs and propellers in view
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from cairn_bringup.simulator.airframe import Airframe
 from cairn_bringup.simulator.camera import Sensor, frame_times_s, gain
 from cairn_bringup.simulator.people import People
 from cairn_bringup.simulator.plan import FlightPlan
@@ -33,10 +34,14 @@ class Film:
             Shutter(simulation),
             People(simulation),
         )
+        self._simulation = simulation
+        self._airframe = Airframe(simulation) if self._plan.imaging.airframe else None
         self._times_s = frame_times_s(self._plan, simulation.motion.duration_s)
         self.cameras = simulation.world_from_camera(self._times_s)
         steps = np.abs(np.diff(self.cameras, axis=0)).max(axis=(1, 2))
-        self._still_since = np.maximum.accumulate(np.arange(len(self)) * np.append(True, steps > _STILL))
+        self._obstructed = self._times_s < self._plan.scenery.obstacle_until_s
+        changed = np.append(True, (steps > _STILL) | np.diff(self._obstructed))
+        self._still_since = np.maximum.accumulate(np.arange(len(self)) * changed)
         self._drawn = lru_cache(maxsize=1)(self._draw)
         self._developed = lru_cache(maxsize=_CYCLE_FRAMES)(self._develop)
 
@@ -61,13 +66,18 @@ class Film:
         return self._drawn(self._still_since[frame])
 
     def _draw(self, frame: int) -> tuple[View, Pose]:
-        return self._render(self.cameras[frame]), self.cameras[frame]
+        camera = self.cameras[frame]
+        if self._obstructed[frame]:
+            return self._simulation.render(camera, obstructed=True), camera
+        return self._render(camera), camera
 
     def _develop(self, frame: int, brightness: float, peopled: bool = False) -> bytes:
         time_s = self._times_s[frame]
         rgb = self._shutter.take(self.view(frame)[0], time_s)
         if peopled:
             rgb = self._people.draw(rgb, time_s)
+        if self._airframe:
+            rgb = self._airframe.draw(rgb, time_s)
         return encode(self._plan, self._sensor.expose(rgb, time_s, brightness))
 
 

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
+from cairn_bringup.simulator.airframe import Airframe
 from cairn_bringup.simulator.bag import Bag
 from cairn_bringup.simulator.film import Film, Render
 from cairn_bringup.simulator.imu import sample_times_s
@@ -21,7 +23,7 @@ _SEEN_EVERY_S = 0.5
 
 
 def write_flight(folder: Path, plan: FlightPlan, render: Render | None = None) -> None:
-    """Write `bag/`, `truth.tum`, `truth_mesh.ply` and `truth_seen.ply`. The plan decides every byte."""
+    """Write `bag/`, and the files named `truth*` beside it. The plan decides every byte."""
     simulation = Simulation(plan)
     log = Log(simulation)
     if (folder / "bag").exists():
@@ -32,6 +34,10 @@ def write_flight(folder: Path, plan: FlightPlan, render: Render | None = None) -
     write_path(folder / "truth.tum", simulation)
     write_mesh(folder / "truth_mesh.ply", simulation.surface)
     write_ply(folder / "truth_seen.ply", seen_m)
+    if plan.imaging.airframe:
+        cv2.imwrite(
+            str(folder / "truth_mask.png"), np.where(Airframe(simulation).covered, 0, 255).astype(np.uint8)
+        )
 
 
 def write_path(path: Path, simulation: Simulation) -> None:

@@ -11,6 +11,11 @@ from cairn_core.jit import kernel
 _SUN = np.array([1.15, 1.02, 0.80], np.float32)
 _SKY = np.array([0.25, 0.31, 0.43], np.float32)
 _BOUNCE = np.array([0.10, 0.09, 0.08], np.float32)
+_TERMS = {
+    "sunny": (_SUN, 2 * _SKY, _BOUNCE),
+    "harsh": (1.5 * _SUN, 0.06 * _SKY, 0.06 * _BOUNCE),
+    "overcast": (0 * _SUN, np.full(3, 2.6, np.float32), 2 * _BOUNCE),
+}
 _SKY_RAYS = 48
 _SKY_STEP = 8  # texels between samples; the sky's shadows are soft
 _SUN_STEP = 2
@@ -24,7 +29,7 @@ class Light:
         self._sun = _directions(np.array([azimuth]), np.sin([elevation]))
         turns = np.arange(_SKY_RAYS) + 0.5  # a Fibonacci spiral spreads them evenly
         self._sky = _directions(turns * np.pi * (3 - np.sqrt(5)), turns / _SKY_RAYS)
-        self._solids_m = surface.solids_m
+        self._solids_m, self._terms = surface.solids_m, np.column_stack(_TERMS[plan.scenery.light])
 
     def gain(
         self, bounds_m: np.ndarray, normal: np.ndarray, spans: list[int], size: np.ndarray
@@ -35,8 +40,7 @@ class Light:
             columns, rows = -(-size // step)
             light = gather_light(lifted_m, normal, across, along, columns, rows, rays, self._solids_m)
             lights.append(cv2.resize(light, size.tolist()))
-        terms = np.column_stack([_SUN, 2 * _SKY, _BOUNCE])
-        return cv2.pow(cv2.transform(cv2.merge(lights), terms), 1 / _GAMMA)
+        return cv2.pow(cv2.transform(cv2.merge(lights), self._terms), 1 / _GAMMA)
 
 
 def _directions(azimuth: np.ndarray, up: np.ndarray) -> np.ndarray:

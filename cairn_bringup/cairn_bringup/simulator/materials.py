@@ -31,6 +31,9 @@ class Material(IntEnum):
     FLOWERS = auto()
     PAVING = auto()
     GRASS = auto()
+    SMOOTH = auto()  # plaster with nothing to match
+    IRON = auto()
+    PRINT = auto()
 
 
 class Sheet(NamedTuple):
@@ -47,7 +50,7 @@ def make_sheets(plan: FlightPlan) -> dict[Material, Sheet]:
     weathered += _noise(rng, wall, 9, 110) * 0.025  # streaks of rain
     grain = _mottle(rng, _SMALL, {1: 0.03, 4: 0.04, 20: 0.04})
     slats = np.where(np.arange(_SMALL[0]) % 8 < 2, 0.62, 1.05).astype(np.float32)[:, None]
-    return {
+    sheets = {
         Material.BRICK: Sheet(_tint(_bond(rng, wall, (8, 23), brick, (190, 178, 160), 0.13), weathered)),
         Material.ASHLAR: Sheet(_tint(_bond(rng, wall, (36, 78), stone, (128, 118, 102), 0.05), weathered)),
         Material.STONE: Sheet(_tint(_plain(wall, stone), weathered * 1.04)),
@@ -62,7 +65,25 @@ def make_sheets(plan: FlightPlan) -> dict[Material, Sheet]:
         Material.FLOWERS: Sheet(_flowers(rng)),
         Material.PAVING: Sheet(_paving(rng, court), 0.02),
         Material.GRASS: Sheet(_tint(_plain(_SMALL, (104, 128, 70)), grain**2), 0.25),
+        Material.SMOOTH: Sheet(_plain(_SMALL, (214, 206, 190))),
+        Material.IRON: Sheet(_tint(_plain(_SMALL, (84, 92, 98)), grain**2)),
+        Material.PRINT: Sheet(_tint(_print(rng), grain)),
     }
+    if plan.scenery.plaster:
+        faint = _mottle(rng, wall, {1: 0.012, 3: 0.01, 9: 0.008, 30: 0.008, 140: 0.015})
+        sheets[Material.BRICK] = sheets[Material.ASHLAR] = Sheet(_tint(_plain(wall, (216, 190, 150)), faint))
+    if plan.scenery.reflectance:
+        sheets[Material.GLASS] = Sheet(_plain(_SMALL, (26, 30, 34)))  # a dark room
+    if plan.close:
+        sheets = {material: _finer(rng, sheet) for material, sheet in sheets.items()} | {
+            material: sheets[material] for material in (Material.SMOOTH, Material.GRASS)
+        }
+    return sheets
+
+
+def _finer(rng: np.random.Generator, sheet: Sheet) -> Sheet:
+    rgb = cv2.resize(sheet.rgb, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    return Sheet(_tint(rgb, _mottle(rng, rgb.shape[:2], {1: 0.02})), sheet.texel_m / 2)
 
 
 def _noise(rng: np.random.Generator, shape: Shape, across: int, along: int) -> np.ndarray:
@@ -103,6 +124,13 @@ def _bond(
 def _paving(rng: np.random.Generator, shape: Shape) -> np.ndarray:
     slabs = _bond(rng, shape, (20, 30), (170, 164, 154), (112, 108, 100), 0.06)
     return _tint(slabs, _mottle(rng, shape, {1: 0.04, 4: 0.03, 60: 0.04}))
+
+
+def _print(rng: np.random.Generator) -> np.ndarray:
+    rgb = _plain(_SMALL, (40, 92, 170))
+    for size, colour in ((40, (226, 226, 220)), (14, (232, 184, 40)), (6, (30, 34, 60))):
+        rgb[_noise(rng, _SMALL, size, size) > 0.7] = colour
+    return rgb
 
 
 def _flowers(rng: np.random.Generator) -> np.ndarray:

@@ -26,6 +26,7 @@ class Motion:
     def __init__(self, plan: FlightPlan):
         course, self._route = plot_course(plan), plan.route
         self.duration_s, self._flights_s = course.duration_s, course.flights_s
+        self.passes_s = course.passes_s
         low_hz, high_hz, self._hand_rad = np.repeat(_HAND_TONES, 3, axis=0).T
         self._hand_hz = plan.random("hand").uniform(low_hz, high_hz, (3, len(low_hz)))
 

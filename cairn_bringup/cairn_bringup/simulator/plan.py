@@ -16,9 +16,11 @@ from cairn_bringup.simulator.faults import (
     Miscalibration,
     Outages,
     Route,
+    Scenery,
 )
 
 EPOCH_NS = 1_800_000_000 * 10**9
+_CLOSE_M = 3.0
 _UNSEEN = (
     "start_s",
     "time_offset_s",
@@ -39,7 +41,7 @@ class FlightPlan(Checked):
     wall_width_m: float = within(16.0, 8.0)
     wall_height_m: float = within(11.0, 4.5)
     identical_bays: bool = False  # in shape and texture, and with no door
-    distance_m: float = within(7.5, 3.0)  # from the wall's main plane; the least clears the portico's steps
+    distance_m: float = within(7.5, 2.0)  # from the wall's main plane
     rows: int = within(2, 0)  # with none, the drone stays on the ground
     speed_m_s: float = within(1.3, 0.1)
     rest_s: float = within(2.0, 0.0)  # on the ground, before take-off
@@ -50,6 +52,7 @@ class FlightPlan(Checked):
     vibration_m_s2: float = within(0.6, 0.0)  # RMS of the rotors' tones on each accelerometer axis
     raw_images: bool = False  # rgb8 instead of JPEG
     storage: Literal["mcap", "sqlite3"] = "mcap"
+    scenery: Scenery = field(default_factory=Scenery)
     route: Route = field(default_factory=Route)
     imaging: Imaging = field(default_factory=Imaging)
     clock_drift: ClockDrift = field(default_factory=ClockDrift)
@@ -58,6 +61,11 @@ class FlightPlan(Checked):
     gnss: Gnss | None = field(default_factory=Gnss)
     barometer: Barometer | None = field(default_factory=Barometer)
     outages: Outages = field(default_factory=Outages)
+
+    @property
+    def close(self) -> bool:
+        """Too close for a portico to fit, and for texels of a centimetre to look sharp."""
+        return self.distance_m < _CLOSE_M
 
     def filmed(self) -> "FlightPlan":
         """Without the faults that leave its pictures alone. Plans for which this is equal can share them."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cairn_bringup.simulator.materials import Material
 from cairn_bringup.simulator.shading import SKY, shade
 from cairn_bringup.simulator.surface import Surface
 from cairn_bringup.simulator.textures import Textures
@@ -27,12 +28,20 @@ class View(NamedTuple):
     rgb: np.ndarray  # (H, W, 3) uint8, free of noise
     depth_m: np.ndarray  # (H, W) float32, along z at each pixel's centre; 0 for the sky
     faces: np.ndarray  # (H, W) int32, the face at that centre, or SKY
+    glazing: np.ndarray  # (H, W) float32, the share of the pixel that panes fill; 0 unless they mirror
+
+    @property
+    def sky(self) -> np.ndarray:
+        return np.asarray(self.faces == SKY)
 
 
 class Raycaster:
-    def __init__(self, surface: Surface, textures: Textures, rays: np.ndarray, density_px: np.ndarray):
+    def __init__(
+        self, surface: Surface, textures: Textures, rays: np.ndarray, density_px: np.ndarray, mirrors: bool
+    ):
         """Where each pixel meets the camera's plane z = 1, and the pixels for a unit of that plane there."""
         self._surface, self._textures = surface, textures
+        self._mirrors = mirrors & np.append(surface.materials == Material.GLASS, False)  # the last is SKY's
         self._quads_m = surface.quads_m()
         self._height, self._width = rays.shape[:2]
         self._rays = np.ascontiguousarray(_tiled(rays), np.float32)
@@ -46,13 +55,27 @@ class Raycaster:
         rotation, eye_m = world_from_camera[:3, :3], world_from_camera[:3, 3]
         bounds_m = self._surface.bounds_m - eye_m
         shape = (self._rays.shape[0] * _TILE, self._rays.shape[1] * _TILE)
-        view = View(np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32), np.empty(shape, np.int32))
+        view = View(
+            np.empty((*shape, 3), np.uint8),
+            np.empty(shape, np.float32),
+            np.empty(shape, np.int32),
+            np.zeros(shape, np.float32),
+        )
         facing = np.flatnonzero(np.einsum("ij,ij->i", bounds_m[:, 0], self._surface.normals) < 0)
         extents = _extents((self._quads_m[facing] - eye_m).reshape(-1, 3) @ rotation)
         ahead = ~np.isnan(extents[:, 0])
         offsets = (self._offsets.reshape(-1, 3) @ rotation.T).reshape(self._offsets.shape)
         lens = (self._rays, self._tiles, rotation.astype(np.float32), offsets.astype(np.float32))
-        _draw(*lens, self._pixel_rad, facing[ahead], extents[ahead], bounds_m, self._textures, *view)
+        _draw(
+            *lens,
+            self._pixel_rad,
+            facing[ahead],
+            extents[ahead],
+            bounds_m,
+            self._textures,
+            self._mirrors,
+            *view,
+        )
         return View(*(np.ascontiguousarray(image[: self._height, : self._width]) for image in view))
 
 
@@ -89,14 +112,17 @@ def _draw(
     extents: np.ndarray,
     bounds: np.ndarray,
     textures: Textures,
+    mirrors: np.ndarray,
     rgb: np.ndarray,
     depth_m: np.ndarray,
     faces: np.ndarray,
+    glazing: np.ndarray,
 ) -> None:
     directions = np.empty((3, _SAMPLES * _PIXELS), np.float32)
     nearness, hits = np.empty(_SAMPLES * _PIXELS, np.float32), np.empty(_SAMPLES * _PIXELS, np.int32)
     band, shares = np.empty(len(extents), np.int64), np.empty(_SAMPLES * _PIXELS, np.int32)
     colours, axes = np.empty((_PIXELS, 3), np.uint8), textures.axes
+    mirroring = mirrors.any()
     for row in range(len(tiles)):
         count = _select_band(tiles[row], extents, band)
         for column in range(tiles.shape[1]):
@@ -118,6 +144,8 @@ def _draw(
                     rgb[v, u, channel] = colours[pixel, channel]
                 faces[v, u] = hits[pixel]
                 depth_m[v, u] = 0.0 if hits[pixel] == SKY else 1 / nearness[pixel]
+                for sample in range(_SAMPLES * mirroring):
+                    glazing[v, u] += mirrors[hits[sample * _PIXELS + pixel]] / _SAMPLES
 
 
 @kernel

@@ -12,6 +12,9 @@ from cairn_core.errors import InputError
 EASE_S = 0.4  # sigma of the blur that rounds the route's corners
 LEAD_S = 1.2  # from the first movement to the route's first corner: the reach of that blur and the spline
 _MARGIN_M = 2.5  # between a row's end and the wall's
+_COLUMN_MARGIN_M = 1.5
+_APPROACH = 3.0  # where a head-on flight begins, in multiples of the distance at which it ends
+_PASS_SPREAD = 0.05  # of the distance: how far a later pass may lie from the first, in and out or up and down
 _LEGS_M = 0.25
 _FACING_RAD = np.pi / 2
 
@@ -21,13 +24,17 @@ class Course(NamedTuple):
     places: np.ndarray  # (N, 4) x, y, z and yaw, joined by straight lines
     flights_s: list[tuple[float, float]]  # from each take-off to its landing
     delays_s: list[tuple[float, float]]  # when each stop begins, and how long it takes in all
+    passes_s: list[tuple[float, float]]  # when each pass begins and ends
     duration_s: float
 
 
 def plot_course(plan: FlightPlan) -> Course:
-    places = _corners(plan)
+    passes = _passes(plan)
+    places = _corners(plan, passes)
     legs_s = np.linalg.norm(np.diff(places[:, :3], axis=0), axis=1) / plan.speed_m_s
     times_s = plan.rest_s + LEAD_S + np.cumsum([0.0, *legs_s])
+    lasts = np.cumsum([len(corners) for corners in passes], dtype=int)
+    passes_s = times_s[np.column_stack([np.append(0, lasts)[:-1] + 1, lasts])]
     switches_s, delays_s, free_s = [plan.rest_s], [], times_s[0]
     for stop in sorted(plan.route.stops, key=lambda stop: stop.at_s):
         if not free_s <= stop.at_s < times_s[-1]:
@@ -42,22 +49,49 @@ def plot_course(plan: FlightPlan) -> Course:
         places = np.concatenate([places[~later], detour, places[later] + detour[-1] - here])
         if stop.landed:
             switches_s += [stop.at_s + after_s[1] + LEAD_S, stop.at_s + after_s[2] - LEAD_S]
+        passes_s[passes_s > stop.at_s] += after_s[-1]
         delays_s.append((stop.at_s, after_s[-1]))
         free_s = stop.at_s + after_s[-1]
     if not plan.rows:
-        return Course(times_s, places, [], [], plan.rest_s)
+        return Course(times_s, places, [], [], [], plan.rest_s)
     flights_s = list(zip(switches_s[::2], [*switches_s[1::2], np.inf], strict=True))
-    return Course(times_s, places, flights_s, delays_s, float(times_s[-1] + EASE_S))
+    return Course(
+        times_s, places, flights_s, delays_s, list(map(tuple, passes_s.tolist())), float(times_s[-1] + EASE_S)
+    )
 
 
-def _corners(plan: FlightPlan) -> np.ndarray:
-    ends_m = [_MARGIN_M, plan.wall_width_m - _MARGIN_M]
-    corners = [(ends_m[0], -plan.distance_m, _LEGS_M, _FACING_RAD)]
-    for row in range(plan.rows):
-        height_m = plan.wall_height_m * (row + 0.5) / plan.rows
-        corners += [(x_m, -plan.distance_m, height_m, _FACING_RAD) for x_m in ends_m]
-        ends_m.reverse()
+def _pattern(plan: FlightPlan) -> np.ndarray:
+    """(N, 3) corners of the first pass."""
+    width_m, height_m, y_m = plan.wall_width_m, plan.wall_height_m, -plan.distance_m
+    if plan.route.pattern == "head_on":
+        return np.array([(width_m / 2, share * y_m, height_m / 2) for share in (_APPROACH, 1.0)])
+    corners = []
+    for line in range(plan.rows):
+        if plan.route.pattern == "rows":
+            ends = [
+                (x_m, y_m, height_m * (line + 0.5) / plan.rows) for x_m in (_MARGIN_M, width_m - _MARGIN_M)
+            ]
+        else:
+            x_m = width_m * (line + 0.5) / plan.rows
+            ends = [(x_m, y_m, z_m) for z_m in (_COLUMN_MARGIN_M, height_m - _COLUMN_MARGIN_M)]
+        corners += ends[:: (-1) ** line]
+    return np.array(corners)
+
+
+def _passes(plan: FlightPlan) -> list[np.ndarray]:
+    passes = [_pattern(plan)] if plan.rows else []
+    for index in range(1, plan.route.passes if plan.rows else 0):
+        shift_m = plan.random("pass", index).uniform(-1, 1, 3) * [0, 1, 1] * _PASS_SPREAD * plan.distance_m
+        passes.append(np.maximum(passes[0][:: (-1) ** index] + shift_m, [-np.inf, -np.inf, 2 * _LEGS_M]))
+    return passes
+
+
+def _corners(plan: FlightPlan, passes: list[np.ndarray]) -> np.ndarray:
+    x_m, y_m = passes[0][0, :2] if passes else (_MARGIN_M, -plan.distance_m)
+    corners = [(x_m, y_m, _LEGS_M, _FACING_RAD)]
+    corners += [(*corner, _FACING_RAD) for flown in passes for corner in flown]
     if plan.rows and plan.route.corner:
+        height_m = corners[-1][2]
         turns = np.linspace(0.0, np.pi / 2, 25)
         arc_m = plan.distance_m * np.column_stack([np.sin(turns), -np.cos(turns)]) + [plan.wall_width_m, 0.0]
         side = [(x, y, height_m, _FACING_RAD + turn) for (x, y), turn in zip(arc_m, turns, strict=True)]

@@ -8,8 +8,9 @@ SKY = -1
 # A colour is one integer with 16 bits each for red, blue and green, so that one product scales all three.
 _LANES = 0x00FF_00FF_00FF
 _HALF = 0x0080_0080_0080
-_HORIZON = 208 | 238 << 16 | 222 << 32
-_ZENITH = 96 | 216 << 16 | 148 << 32
+# At the horizon and the zenith.
+BLUE_SKY = (208 | 238 << 16 | 222 << 32, 96 | 216 << 16 | 148 << 32)
+WHITE_SKY = (232 | 236 << 16 | 234 << 32, 246 | 249 << 16 | 247 << 32)
 
 
 @kernel
@@ -23,7 +24,7 @@ def shade(
     rgb: np.ndarray,
 ) -> None:
     """Colour a tile. Each face is sampled at the pixel's centre, and weighted by its share of the rays."""
-    texels, levels, texel_m, axes = textures
+    texels, levels, texel_m, axes, sky = textures
     pixels = len(rgb)
     samples = len(hits) // pixels
     for pixel in range(pixels):
@@ -34,7 +35,7 @@ def shade(
             if not share:
                 continue
             if face == SKY:
-                total += share * _sky(directions[0, pixel], directions[1, pixel], directions[2, pixel])
+                total += share * _sky(sky, directions[0, pixel], directions[1, pixel], directions[2, pixel])
                 continue
             a, b, c = np.uint64(axes[face, 0]), np.uint64(axes[face, 1]), np.uint64(axes[face, 2])
             slant = 1 / max(abs(directions[c, pixel]), 1e-6)
@@ -52,9 +53,9 @@ def shade(
 
 
 @kernel
-def _sky(x: float, y: float, z: float) -> int:
+def _sky(sky: tuple, x: float, y: float, z: float) -> int:
     rise = max(z, 0.0) / np.sqrt(x * x + y * y + z * z)
-    return _mix(_HORIZON, _ZENITH, rise * (2 - rise))
+    return _mix(sky[0], sky[1], rise * (2 - rise))
 
 
 @kernel

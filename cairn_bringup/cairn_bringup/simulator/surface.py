@@ -1,6 +1,6 @@
 """The outside of a pile of boxes, as rectangles: what is drawn, and what is true."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,14 @@ class Surface:
     def distance_m(self, points_m: np.ndarray) -> np.ndarray:
         """From each of (N, 3) points to the nearest face."""
         return _distances(np.array(points_m.T, float, order="C"), self.bounds_m)
+
+    def made_of(self, material: Material) -> "Surface":
+        chosen = self.materials == material
+        return Surface(self.bounds_m[chosen], self.normals[chosen], self.materials[chosen], self.solids_m)
+
+    def beside(self, other: "Surface") -> "Surface":
+        """Both, with this one's faces numbered as before."""
+        return Surface(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
 
     def quads_m(self) -> np.ndarray:
         """(N, 4, 3) corners, anticlockwise from outside."""

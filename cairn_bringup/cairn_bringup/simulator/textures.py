@@ -9,6 +9,7 @@ from cairn_bringup.simulator.facade import IDENTICAL_BAY
 from cairn_bringup.simulator.lighting import Light
 from cairn_bringup.simulator.materials import Sheet, make_sheets
 from cairn_bringup.simulator.plan import FlightPlan
+from cairn_bringup.simulator.shading import BLUE_SKY, WHITE_SKY
 from cairn_bringup.simulator.surface import Surface
 
 _LEVELS = 8
@@ -20,6 +21,7 @@ class Textures(NamedTuple):
     levels: np.ndarray  # (N, levels, 3) int64: first texel, width and height
     texel_m: np.ndarray  # (N,) at the finest level
     axes: np.ndarray  # (N, 3) int64: of the columns, the rows and the normal
+    sky: tuple[int, int]
 
 
 def bake_textures(plan: FlightPlan, surface: Surface) -> Textures:
@@ -42,7 +44,9 @@ def bake_textures(plan: FlightPlan, surface: Surface) -> Textures:
             levels.append((first, width, height))
             first += width * height
             image = cv2.resize(image, ((width + 1) // 2, (height + 1) // 2), interpolation=cv2.INTER_AREA)
-    return Textures(np.concatenate(images).view("<i4"), np.reshape(levels, (-1, _LEVELS, 3)), texel_m, axes)
+    texels = np.concatenate(images).view("<i4")
+    sky = WHITE_SKY if plan.scenery.light == "overcast" else BLUE_SKY
+    return Textures(texels, np.reshape(levels, (-1, _LEVELS, 3)), texel_m, axes, sky)
 
 
 def _one_bay(sheet: Sheet) -> Sheet:

@@ -6,12 +6,11 @@ import numpy as np
 
 from cairn_bringup.simulator.materials import Material
 from cairn_bringup.simulator.raycast import View
-from cairn_bringup.simulator.shading import SKY
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.simulator.surface import Surface
 from cairn_core.geometry import Pose, transform_points
 
-_MASONRY = [Material.BRICK, Material.ASHLAR, Material.STONE, Material.GRANITE]
+_MASONRY = [Material.BRICK, Material.ASHLAR, Material.STONE, Material.GRANITE, Material.SMOOTH, Material.IRON]
 _CELL_M = 0.05
 _MIN_VIEWS = 2
 _MIN_COSINE = np.cos(np.radians(75))
@@ -24,12 +23,12 @@ class SeenMasonry:
     def __init__(self, simulation: Simulation):
         self._surface = simulation.surface
         self._rays = np.insert(simulation.rays[_THINNED], 2, 1.0, axis=2)
-        self._is_masonry = np.isin(self._surface.materials, _MASONRY)
+        self._masonry = np.flatnonzero(np.isin(self._surface.materials, _MASONRY))
         self._points_m: list[np.ndarray] = []
 
     def add(self, view: View, world_from_camera: Pose) -> None:
         faces = view.faces[_THINNED]
-        wanted = (faces != SKY) & self._is_masonry[faces]
+        wanted = np.isin(faces, self._masonry)
         points_m = transform_points(
             world_from_camera, self._rays[wanted] * view.depth_m[_THINNED][wanted, None]
         )
