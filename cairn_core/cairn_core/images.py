@@ -7,10 +7,12 @@ from cairn_core.errors import InputError
 from cairn_core.measurements import Frame
 
 _JPEG_QUALITY = 95  # stereo matches on the photo, so its artefacts must stay below the sensor's noise
-_PHOTO_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
+_JPEG_SIGNATURE = b"\xff\xd8\xff"
+_PHOTO_SIGNATURES = (_JPEG_SIGNATURE, b"\x89PNG")
 # A calibration describes the sensor's rows, whichever way up EXIF says that they should be shown.
 _GREY = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION
 _BGR = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+_REDUCTIONS = {2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}  # they add to _BGR too
 
 # Interleaved layouts: channels, and the conversions to grey and to BGR, where one is needed.
 _LAYOUTS: dict[str, tuple[int, int | None, int | None]] = {
@@ -47,6 +49,21 @@ _PLANAR = {
 def decode_photo(photo: bytes) -> np.ndarray:
     """(H, W, 3) uint8 RGB."""
     return cv2.cvtColor(_decompress(photo, _BGR), cv2.COLOR_BGR2RGB)
+
+
+def decode_resized(photo: bytes, size: tuple[int, int], wanted: tuple[int, int], colour: bool) -> np.ndarray:
+    """Grey or RGB, of a photo of `size`. JPEG's decoder does what it can of the shrinking, for less work."""
+    fits = [
+        flag
+        for factor, flag in _REDUCTIONS.items()
+        if all(
+            side % factor == 0 and side >= factor * least for side, least in zip(size, wanted, strict=True)
+        )
+    ]
+    reduction = fits[-1] if fits and photo.startswith(_JPEG_SIGNATURE) else 0
+    image = _decompress(photo, (_BGR if colour else _GREY) | reduction)
+    image = cv2.resize(image, wanted, interpolation=cv2.INTER_AREA)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if colour else image
 
 
 def compressed_frame(stamp_ns: int, data: bytes, encoding: str = "") -> Frame:

@@ -74,6 +74,7 @@ class Keyframe:
     camera: Camera
     photo: bytes  # JPEG or PNG, distorted, colour or grey
     observations: np.ndarray  # OBSERVATION; may be empty
+    mask: bytes = b""  # where the airframe is in view, as far as is known by now; see masks.py
 
 
 @dataclass(frozen=True)

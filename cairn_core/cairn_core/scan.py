@@ -4,11 +4,13 @@ Tracking and fusion write to it from their own processes. Each method is one tra
 at every moment. A Scan belongs to the thread that opened it.
 """
 
+import base64
 import dataclasses
 import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -138,13 +140,11 @@ class Scan:
         )
 
     def rig(self) -> Rig:
-        note = self.note("rig")
-        lens = note["camera"]
-        camera = Camera(
-            Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"]
-        )
-        noise = ImuNoise(**note["imu_noise"])
-        return Rig(camera, pose_from_row(note["body_from_camera"]), noise, note["time_offset_s"])
+        return _parsed_rig(self._value("SELECT json FROM notes WHERE name = 'rig'"))
+
+    def mask(self) -> bytes:
+        """The newest keyframe's. It serves the earlier ones too, taken before the airframe was found."""
+        return base64.b64decode(self.note("mask", ""))
 
     def append(self, keyframes: Sequence[tuple[Keyframe, Leg]], poses: KeyframePoses, progress: dict) -> None:
         """Tracking's step: new keyframes, the poses that moved, and the note `tracking`."""
@@ -173,6 +173,8 @@ class Scan:
                     "INSERT INTO legs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                     (index, *tables, leg.time_offset_s, int(leg.at_rest)),
                 )
+            if keyframes and (mask := keyframes[-1][0].mask) != self.mask():
+                self._put_note("mask", base64.b64encode(mask).decode())
             self._put_poses("landed", poses, np.flatnonzero(moved))
             self._put_note("tracking", progress)
             self._put_note("final", None)  # whatever was finished no longer covers the flight
@@ -210,8 +212,8 @@ class Scan:
     def keyframe(self, index: int) -> Keyframe:
         query = "SELECT scan, segment, stamp_ns, observations, photo FROM keyframes WHERE keyframe = ?"
         scan, segment, stamp_ns, observations, photo = self._db.execute(query, (int(index),)).fetchone()
-        key = Key(scan, segment, int(index))
-        return Keyframe(key, stamp_ns, self.rig().camera, photo, np.frombuffer(observations, OBSERVATION))
+        key, table = Key(scan, segment, int(index)), np.frombuffer(observations, OBSERVATION)
+        return Keyframe(key, stamp_ns, self.rig().camera, photo, table, self.mask())
 
     def depth(self, kind: DepthKind, keyframe: int) -> bytes | None:
         return self._value("SELECT packed FROM depths WHERE kind = ? AND keyframe = ?", kind, int(keyframe))
@@ -259,6 +261,15 @@ class Scan:
     def _put_submaps(self, edition: Edition, submaps: Iterable[Submap]) -> None:
         values = ((edition, s.key.keyframe, s.key.scan, s.key.segment, s.surfels.tobytes()) for s in submaps)
         self._db.executemany("REPLACE INTO submaps VALUES (?, ?, ?, ?, ?)", values)
+
+
+@lru_cache(maxsize=1)
+def _parsed_rig(text: str) -> Rig:
+    note = json.loads(text)
+    lens = note["camera"]
+    camera = Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"])
+    noise = ImuNoise(**note["imu_noise"])
+    return Rig(camera, pose_from_row(note["body_from_camera"]), noise, note["time_offset_s"])
 
 
 def _turned(rotation: np.ndarray, motion: np.ndarray) -> np.ndarray:

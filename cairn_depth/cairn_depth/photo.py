@@ -1,12 +1,16 @@
 """A keyframe's photo, made ready for matching."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
 import cv2
 import numpy as np
 
-from cairn_core.camera import Pinhole
-from cairn_core.decoding import decode_photo
+from cairn_core import masks
+from cairn_core.blur import smear_px
+from cairn_core.camera import Camera, Pinhole
+from cairn_core.images import decode_resized
 from cairn_core.records import Keyframe
 
 COARSEST = 3  # each level of the pyramid halves the one before
@@ -19,35 +23,86 @@ _RIDGE = 0.05
 
 @dataclass(frozen=True)
 class Photo:
-    """Free of distortion. In `grey`, 0 marks where the lens saw nothing."""
+    """Free of distortion. In `grey` and `rgb`, 0 marks where the lens saw nothing, or the airframe."""
 
     views: list[Pinhole]  # by level
     grey: list[np.ndarray]  # by level, uint8
-    rgb: np.ndarray  # at DEPTH_LEVEL
+    develop: Callable[[], np.ndarray]
+    blur_px: float = 0.0  # by the camera's motion, at level 0
+
+    @cached_property
+    def rgb(self) -> np.ndarray:
+        """At DEPTH_LEVEL. Most photos serve only as neighbours, and are never asked for it."""
+        return self.develop()
 
 
 def prepare(keyframe: Keyframe, max_pixels: int) -> Photo:
-    lens, rgb = keyframe.camera.pinhole, decode_photo(keyframe.photo)
+    lens, tracks = keyframe.camera.pinhole, keyframe.observations
     shrink, block = min(1.0, (max_pixels / (lens.width * lens.height)) ** 0.5), 2**COARSEST
     width, height = (max(int(side * shrink) // block, 4) * block for side in (lens.width, lens.height))
     views = [lens.resized(width >> level, height >> level) for level in range(COARSEST + 1)]
-    rgb = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_AREA)
-    sources = _unrolled(replace(keyframe.camera, pinhole=views[0]).sources(views[0]), keyframe)
-    rgb = cv2.remap(np.maximum(rgb, 1), sources[0], sources[1], cv2.INTER_LINEAR)
-    grey = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)]
+    sources, scale = _sources(keyframe, views[0]), (width / lens.width, height / lens.height)
+    if _is_skewed(keyframe):
+        seen = _seen(sources, keyframe.mask)
+    else:
+        seen = _usually_seen(replace(keyframe.camera, pinhole=views[0], readout_s=0.0), keyframe.mask)
+    grey = decode_resized(keyframe.photo, (lens.width, lens.height), (width, height), colour=False)
+    levels = [
+        cv2.bitwise_and(cv2.max(level, np.ones_like(level)), clear)
+        for level, clear in zip(_pyramid(cv2.remap(grey, *sources, cv2.INTER_LINEAR)), seen, strict=True)
+    ]
+    blur_px = smear_px(grey, tracks["pixel"] * scale, tracks["flow_px_s"] * scale)
+    return Photo(
+        views, levels, partial(_coloured, levels[DEPTH_LEVEL], keyframe, views[DEPTH_LEVEL]), blur_px
+    )
+
+
+def _coloured(grey: np.ndarray, keyframe: Keyframe, view: Pinhole) -> np.ndarray:
+    """Only the hues come from this small copy: `grey` was undistorted at full size, and is sharper."""
+    lens = keyframe.camera.pinhole
+    rgb = decode_resized(keyframe.photo, (lens.width, lens.height), (view.width, view.height), colour=True)
+    rgb = cv2.remap(rgb, *_sources(keyframe, view), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    mixed = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)
+    mixed[..., 0] = grey
+    return cv2.copyTo(cv2.cvtColor(mixed, cv2.COLOR_YCrCb2RGB), grey)
+
+
+def _pyramid(grey: np.ndarray) -> list[np.ndarray]:
+    levels = [grey]
     for level in range(COARSEST):
         # Coarse levels must not alias, or their bricks would match at the wrong depth.
-        grey.append(halve(cv2.GaussianBlur(grey[-1], (3, 3), 0) if level else grey[-1]))
-    return Photo(views, grey, halve(rgb))
+        levels.append(halve(cv2.GaussianBlur(levels[-1], (3, 3), 0) if level else levels[-1]))
+    return levels
+
+
+def _seen(sources: Iterable[np.ndarray], mask: bytes) -> list[np.ndarray]:
+    """By level, 255 where a pixel draws on nothing unseen, else 0: one that did would be a dark fringe."""
+    columns, rows = sources
+    clear = cv2.remap(masks.clear(mask, rows.shape[::-1]), columns, rows, cv2.INTER_LINEAR)
+    return [cv2.threshold(level, 253, 255, cv2.THRESH_BINARY)[1] for level in _pyramid(clear)]
+
+
+@lru_cache(maxsize=2)
+def _usually_seen(camera: Camera, mask: bytes) -> list[np.ndarray]:
+    return _seen(camera.sources(camera.pinhole), mask)
+
+
+def _is_skewed(keyframe: Keyframe) -> bool:
+    moved_px = keyframe.observations["flow_px_s"] * keyframe.camera.readout_s
+    return len(moved_px) >= _MIN_TRACKS and bool(np.median(np.hypot(*moved_px.T)) >= _UNSEEN_PX)
+
+
+def _sources(keyframe: Keyframe, view: Pinhole) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and rows that the view's pixels fall on, in the photo at the view's size."""
+    sources = replace(keyframe.camera, pinhole=view).sources(view)
+    columns, rows = _unrolled(sources, keyframe) if _is_skewed(keyframe) else sources
+    return columns, rows
 
 
 def _unrolled(sources: np.ndarray, keyframe: Keyframe) -> np.ndarray:
     """Undo a rolling shutter: each row has moved on by the flow, a smooth field fitted to the tracks."""
     seen, lens = keyframe.observations, keyframe.camera.pinhole
-    moved_px = seen["flow_px_s"] * keyframe.camera.readout_s
-    if len(seen) < _MIN_TRACKS or np.median(np.hypot(*moved_px.T)) < _UNSEEN_PX:
-        return sources
-    size = np.array(sources.shape[:0:-1])
+    moved_px, size = seen["flow_px_s"] * keyframe.camera.readout_s, np.array(sources.shape[:0:-1])
     terms = _terms(seen["pixel"] / (lens.width, lens.height) - 0.5)
     usual = np.median(moved_px, axis=0)  # the ridge holds the field to it where there are no tracks
     field = np.linalg.solve(terms.T @ terms + _RIDGE * np.eye(terms.shape[1]), terms.T @ (moved_px - usual))

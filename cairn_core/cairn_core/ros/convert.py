@@ -60,6 +60,7 @@ def keyframe_to_msg(keyframe: Keyframe) -> msg.Keyframe:
         readout_s=keyframe.camera.readout_s,
     )
     message.photo.frombytes(keyframe.photo)
+    message.mask.frombytes(keyframe.mask)
     fill(message.observations, keyframe.observations)
     return message
 
@@ -72,8 +73,8 @@ def keyframe_from_msg(message: msg.Keyframe) -> Keyframe:
         message.readout_s,
     )
     observations = np.frombuffer(message.observations, OBSERVATION)
-    key = key_from_msg(message.key)
-    return Keyframe(key, stamp_ns(message.stamp), camera, message.photo.tobytes(), observations)
+    key, photo, mask = key_from_msg(message.key), message.photo.tobytes(), message.mask.tobytes()
+    return Keyframe(key, stamp_ns(message.stamp), camera, photo, observations, mask)
 
 
 def poses_to_msg(poses: KeyframePoses) -> msg.KeyframePoses:
