@@ -4,11 +4,10 @@ import argparse
 import dataclasses
 import multiprocessing
 import os
-import runpy
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -30,7 +29,7 @@ from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan import FILE_NAME
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.warm_up import warm_up
-from reference import HELP, print_heading, print_row, score_run, yardstick_ms
+from reference import HELP, print_heading, print_row, score_run, trajectory_scorer, yardstick_ms
 from scenarios import MAPPED, Store, scenarios
 
 LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)
@@ -109,7 +108,7 @@ def track(recording: Recording, tools: Path, truth: Path, surface: bool = False)
             fly(recording, Tracker(recording.rig, config.tracking), out, config, meter, surface)
             report = finish(out, meter, surface)
             final, live = (
-                _scorer(tools)(true, np.loadtxt(out / name, ndmin=2))[1]
+                trajectory_scorer(tools)(true, np.loadtxt(out / name, ndmin=2))[1]
                 for name in (run_folder.TRAJECTORY, run_folder.LIVE_TRAJECTORY)
             )
         except (NothingMappedError, SystemExit):  # the scorer exits when there are too few poses
@@ -206,12 +205,6 @@ def _print_runs(name: str, runs: Sequence[Figures], columns: Sequence[str], *mor
         worst, form = min if column == "f_score" else max, FORMATS[column]
         cells.append(f"{np.median(values):{form}} / {worst(values):{form}}" if values else "")
     print_row([name, f"{runs.count({})} of {len(runs)}", *cells, *more])
-
-
-@cache
-def _scorer(tools: Path) -> Callable:
-    """In this process, since starting Python would cost a quarter of a run."""
-    return runpy.run_path(str(tools / "score.py"))["score_trajectory"]
 
 
 def workers(count: int | None) -> ProcessPoolExecutor:

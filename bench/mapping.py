@@ -1,0 +1,173 @@
+"""Map recordings and simulated scenes without the network, score them, and print Markdown tables."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import census
+from cairn_bringup.run_folder import LANDED
+from cairn_bringup.simulator.flight import DEMO, FlightPlan
+from cairn_bringup.simulator.scenes import SCENES
+from reference import HELP, print_heading, print_row, score_run
+from runs import Figures, apart, cpu_of_passes_s, run_cairn, stored_flight
+
+RECORDINGS = ("facade_brick", "facade_brick-true", "facade_brick-live", "euroc_mh05", "herz_jesu-true")
+FLIGHTS = SCENES | {
+    "demo": DEMO,
+    "mid-air": replace(DEMO, seed=13, start_s=7.0, time_offset_s=0.018, vibration_m_s2=2.0),
+    "1080p": replace(DEMO, seed=14, image_size=(1920, 1080)),
+    "long": replace(DEMO, seed=15, wall_width_m=45.0, wall_height_m=24.0, rows=8),
+}
+TOLERANCES_M = {"near": 0.02, "far": 0.15, "farthest": 0.25}  # the others have 5 cm
+# Each table's columns and their decimals. A case has a row where it has the first column.
+TABLES = {
+    "Trajectory": {"tracked": 3, "ate_m": 3, "scale_error": 4},
+    "Surface": {"f_score": 3, "tolerance_m": 2, "precision": 3, "recall": 3, "relief_recall": 3},
+    "Fine detail, and the map as landed": {"f_at_2cm": 3, "f_landed": 3, "f_landed_below": 3},
+    "Landmarks": {"landmarks_covered": 3, "landmarks_clean": 3},
+    "Stray surfels": dict.fromkeys(("surfels", "in_sky", "behind_wall", "before_wall", "on_airframe"), 0),
+    "Thin things": {"ironwork_recall": 3},
+    "The last pass against the first": {
+        f"{edition}_{what}": 2 for edition in ("landed", "final") for what in ("kept", "shown", "cpu")
+    },
+    "Surfels on the obstacle": {"after_first": 0, "after_second": 0, "finished": 0},
+    "Cost": {"flight_s": 0}
+    | dict.fromkeys(("cpu_s", "wall_s", "tracking_s", "depth_s", "fusion_s", "finishing_s"), 1)
+    | {"mapping_yardsticks": 0, "finishing_share": 2, "peak_mb": 0, "yardstick_ms": 2},
+}
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    tools: Path
+    work: Path
+    settings: Sequence[str]
+    true_poses: bool  # for the simulated flights
+
+    def recording(self, name: str) -> Figures:
+        source, _, way = name.partition("-")
+        truth, out = self.data / source, self._fresh(name)
+        if way == "live":
+            arguments = ["launch", "replay", f"bag:={truth / 'bag'}", f"out:={out}"]
+        else:
+            arguments = self._map(truth, out, way == "true")
+        figures = run_cairn(arguments, out, self.tools) | score_run(self.tools, truth, out)
+        if "f_score" in figures:
+            figures["tolerance_m"] = 0.05
+            figures["f_at_2cm"] = score_run(self.tools, truth, out, 0.02)["f_score"]
+            figures["f_landed"] = score_run(self.tools, truth, out / LANDED)["f_score"]
+            figures["f_landed_below"] = figures["f_score"] - figures["f_landed"]
+        return figures
+
+    def simulated(self, name: str, seed: int) -> Figures:
+        plan = replace(FLIGHTS[name], seed=FLIGHTS[name].seed + seed)
+        measure = {"passes": self._passes, "obstacle": self._obstacle}.get(name, self._scene)
+        return measure(plan, self._fresh(f"{name}-{seed}"), TOLERANCES_M.get(name, 0.05))
+
+    def _scene(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
+        costs = run_cairn(self._map(self._flight(plan), out, self.true_poses), out, self.tools)
+        return costs | self._judge(plan, out, tolerance_m)
+
+    def _passes(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
+        cpu_s = apart(cpu_of_passes_s, self._map(self._flight(plan), out, self.true_poses), out, plan)
+        figures, (_, first) = self._judge(plan, out, tolerance_m), self._first_pass(plan, out)
+        for edition, passes_s in cpu_s.items():
+            kept, shown = np.divide(*(apart(census.kept_and_shown, run, edition) for run in (out, first)))
+            ratios = {"kept": kept, "shown": shown, "cpu": passes_s[-1] / passes_s[0]}
+            figures |= {f"{edition}_{what}": ratio for what, ratio in ratios.items()}
+        return figures
+
+    def _obstacle(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
+        figures, flight = self._scene(plan, out, tolerance_m), self._flight(plan)
+        short, first = self._first_pass(plan, out)
+        maps = {
+            "after_first": (short, first / LANDED),
+            "after_second": (flight, out / LANDED),
+            "finished": (flight, out),
+        }
+        return figures | {when: apart(census.on_obstacle, self.tools, *maps[when], plan) for when in maps}
+
+    def _first_pass(self, plan: FlightPlan, beside: Path) -> tuple[Path, Path]:
+        """The folders of a flight that ends there, and of its run."""
+        flight = self._flight(replace(plan, route=replace(plan.route, passes=1)))
+        out = self._fresh(f"{beside.name}-first")
+        run_cairn(self._map(flight, out, self.true_poses), out, self.tools)
+        return flight, out
+
+    def _judge(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
+        flight = self._flight(plan)
+        scores = score_run(self.tools, flight, out, tolerance_m) | {"tolerance_m": tolerance_m}
+        return scores | apart(census.strays, self.tools, flight, out, plan, tolerance_m)
+
+    def _map(self, folder: Path, out: Path, true_poses: bool) -> list[str]:
+        source = folder / "bag" if (folder / "bag").exists() else folder
+        poses = [f"--poses={folder / 'truth.tum'}"] if true_poses else []
+        return ["map", str(source), f"--out={out}", *poses, *(f"--set={one}" for one in self.settings)]
+
+    def _flight(self, plan: FlightPlan) -> Path:
+        return stored_flight(self.work / "flights", plan)
+
+    def _fresh(self, name: str) -> Path:
+        shutil.rmtree(out := self.work / "runs" / name, ignore_errors=True)
+        return out
+
+
+def print_tables(results: dict[str, list[Figures]]) -> None:
+    for title, columns in TABLES.items():
+        rows = {
+            name: runs for name, runs in results.items() if any(next(iter(columns)) in run for run in runs)
+        }
+        if rows:
+            print(f"\n{title}\n")
+            print_heading(["case", *columns])
+        for name, runs in rows.items():
+            values = ([run[column] for run in runs if column in run] for column in columns)
+            print_row([name, *map(_cell, values, columns.values())])
+
+
+def _cell(values: Sequence[float], decimals: int) -> str:
+    if not values:
+        return ""
+    median, least, most = (f"{value:.{decimals}f}" for value in np.percentile(values, (50, 0, 100)))
+    return median if least == most else f"{median} ({least} to {most})"
+
+
+def main() -> None:
+    names = [*RECORDINGS, *FLIGHTS]
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(names)}.")
+    add = parser.add_argument
+    add("reference", type=Path, help=HELP)
+    add("--only", nargs="+", choices=names, default=names, metavar="CASE")
+    add("--seeds", type=int, default=1, help="flights of each simulated case")
+    add("--true-poses", action="store_true", help="for the simulated cases, in place of Cairn's own")
+    add("--set", action="append", default=[], metavar="stage.name=value", help="for each `cairn map`")
+    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
+    given = parser.parse_args()
+    if given.seeds < 1:
+        parser.error("--seeds must be 1 or more")
+    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", OPENBLAS_NUM_THREADS="1", TQDM_DISABLE="1")
+    results: dict[str, list[Figures]] = {name: [] for name in given.only}
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = given.reference / "data", given.reference / "tools", given.keep or Path(scratch)
+        bench = Bench(*folders, ["depth.model=none", *given.set], given.true_poses)
+        for name, runs in results.items():
+            for seed in range(given.seeds if name in FLIGHTS else 1):
+                print(f"{name}, seed {seed}", file=sys.stderr)
+                try:
+                    runs.append(bench.simulated(name, seed) if name in FLIGHTS else bench.recording(name))
+                except subprocess.CalledProcessError as error:
+                    print(f"FAILED, and left out of the tables: {name}, seed {seed}. {error}")
+    print_tables(results)
+
+
+if __name__ == "__main__":
+    main()
