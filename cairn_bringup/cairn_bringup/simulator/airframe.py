@@ -28,8 +28,9 @@ class Airframe:
         self._rgb, solid = np.full((height, width, 3), _BLADE, np.uint8), self._blank()
         for *ends, thickness, colour in _STRUTS:
             for places in (np.array(ends), np.array(ends) * [-1, 1] + [1, 0]):
+                start, end = self._pixels(places).tolist()
                 for image, ink in ((self._rgb, colour), (solid, (255,))):
-                    cv2.line(image, *self._pixels(places).tolist(), ink, max(1, round(thickness * width)))
+                    cv2.line(image, start, end, ink, max(1, round(thickness * width)))
         self._rgb, self._solid = self._defocus(self._rgb), self._defocus(solid).astype(np.float32) / 255
 
     @property

@@ -89,7 +89,7 @@ def _passes(plan: FlightPlan) -> list[np.ndarray]:
 def _corners(plan: FlightPlan, passes: list[np.ndarray]) -> np.ndarray:
     x_m, y_m = passes[0][0, :2] if passes else (_MARGIN_M, -plan.distance_m)
     corners = [(x_m, y_m, _LEGS_M, _FACING_RAD)]
-    corners += [(*corner, _FACING_RAD) for flown in passes for corner in flown]
+    corners += [(x, y, z, _FACING_RAD) for flown in passes for x, y, z in flown]
     if plan.rows and plan.route.corner:
         height_m = corners[-1][2]
         turns = np.linspace(0.0, np.pi / 2, 25)
