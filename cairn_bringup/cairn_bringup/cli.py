@@ -23,9 +23,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"cairn: {error}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
-        print(
-            "\ncairn: Interrupted. If a scan.db was begun, `cairn finish DIR` finishes it.", file=sys.stderr
+        advice = (
+            "" if given.command == "model" else " If a scan.db was begun, `cairn finish DIR` finishes it."
         )
+        print(f"\ncairn: Interrupted.{advice}", file=sys.stderr)
         return 130
 
 
@@ -38,6 +39,11 @@ def _run(given: argparse.Namespace) -> int:
         from cairn_bringup.demo import prepare_demo
 
         return _run(_parser().parse_args(prepare_demo(given.out, given.live, given.overwrite)))
+    if given.command == "model":
+        from cairn_bringup.model_command import prepare_model
+
+        prepare_model(given)
+        return 0
 
     from cairn_bringup import commands
 
@@ -77,13 +83,15 @@ def _parser() -> argparse.ArgumentParser:
     render.add_argument("--size", type=_size, metavar="WxH", help="in pixels")
     render.add_argument("--keyframe", type=int, metavar="N", help="from that keyframe, not from the front")
 
+    _add_model_arguments(command("model", "fetch, size and quantise the depth network, ahead of a flight"))
+
     launch = command("launch", "start a launch file where `ros2 launch` is not installed")
     launch.add_argument("name", metavar="NAME", help="drone or replay")
     launch.add_argument(
         "arguments",
         nargs="*",
         metavar="arg:=value",
-        help="out, image, imu, calibration, rviz; for replay also bag and rate. See docs/ros.md",
+        help="out, image, imu, calibration, model, rviz; for replay also bag and rate. See docs/ros.md",
     )
     return parser
 
@@ -98,6 +106,28 @@ def _add_recording_arguments(parser: argparse.ArgumentParser, surface: bool) -> 
     add("--set", action="append", default=[], metavar="stage.name=value", help="one setting; may be repeated")
     add("--overwrite", action="store_true", help="replace the scan that DIR holds")
     parser.set_defaults(surface=surface)
+
+
+def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "model",
+        nargs="?",
+        metavar="MODEL",
+        help="a hub repository, ONNX file or folder; default: Cairn's own",
+    )
+    add("--out", type=Path, metavar="FILE.onnx", help="default: the cache, where flights find it unasked")
+    add("--pictures", type=Path, metavar="INPUT", help="a recording or pictures, to try and calibrate it on")
+    add("--calibration", type=Path, action="append", default=[], metavar="FILE", help="that recording's")
+    add("--patches", type=_patches, metavar="N", help="the input's area, in squares of 14 px; default: 324")
+    add("--kind", choices=["relative", "metric"], help="what it gives, if it is taken for the other")
+    add("--keep", action="store_true", help="do nothing if it has been prepared before")
+
+
+def _patches(text: str) -> int:
+    if not re.fullmatch("[0-9]{2,4}", text) or not 16 <= int(text) <= 4096:
+        raise argparse.ArgumentTypeError("give a whole number from 16 to 4096")
+    return int(text)
 
 
 def _size(text: str) -> tuple[int, int]:

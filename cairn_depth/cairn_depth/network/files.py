@@ -42,7 +42,7 @@ def local_weights(model: str, names: tuple[str, ...]) -> list[Weights]:
         )
     if not path.is_dir():
         return [_labelled(path)]
-    files = sorted(file for depth in range(3) for file in path.glob("*/" * depth + "[!.]*.onnx"))
+    files = sorted(file for depth in range(3) for file in path.glob("[!.]*/" * depth + "[!.]*.onnx"))
     found = [_labelled(file) for file in files if not _is_outranked(file, names)]
     if len(found) == 1:
         return found

@@ -25,8 +25,16 @@ def fetch(
     answer_s: float,
     wait_s: float = math.inf,
     stop: threading.Event | None = None,
+    shown: bool = False,
 ) -> Path:
-    """The first of these files that the repository has. The hub has `answer_s` to answer at all."""
+    """The first of these files that the repository has. The hub has `answer_s` to answer at all.
+
+    A download that outlasts `wait_s` goes on unseen while the process lives, and so may serve the next run.
+    """
+    from huggingface_hub.utils import disable_progress_bars
+
+    if not shown:
+        disable_progress_bars()
     download, began_s = _Download(repository, names), time.monotonic()
     download.start()
     while download.is_alive():
@@ -73,6 +81,7 @@ class _Download(threading.Thread):
         try:
             self._client.get_hf_file_metadata(self._client.hf_hub_url(self._repository, name))
         except EntryNotFoundError:
+            self.answered = True
             return False
         self.answered = True
         return True

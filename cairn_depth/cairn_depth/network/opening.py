@@ -13,6 +13,7 @@ from cairn_depth.network.files import (
     prepared_path,
 )
 from cairn_depth.network.prediction import Predictor
+from cairn_depth.settings import DepthSettings
 
 _ANSWER_S = 3.0
 
@@ -33,7 +34,7 @@ def check_model(model: str) -> None:
             read_signature(weights)
 
 
-def open_network(model: str, wait_s: float = 120.0, stop: threading.Event | None = None) -> Predictor:
+def open_network(model: str, wait_s: float = 20.0, stop: threading.Event | None = None) -> Predictor:
     """The network in a hub repository, an ONNX file or a folder; as `cairn model` prepared it, if it did.
 
     Cached weights cost no request. Others are downloaded, for up to `wait_s` or until `stop` is set; a hub
@@ -48,8 +49,6 @@ def open_network(model: str, wait_s: float = 120.0, stop: threading.Event | None
             path = hub.cached(model, FLIGHT_NAMES) or hub.fetch(model, FLIGHT_NAMES, _ANSWER_S, wait_s, stop)
         return _opened([Weights(path, model)])
     except (hub.HubError, InputError) as error:
-        from cairn_depth.settings import DepthSettings
-
         cause = error if isinstance(error, hub.HubError) else f"{path} cannot be run"
         command = "cairn model" if model == DepthSettings.model else f"cairn model {model}"
         raise NoWeightsError(

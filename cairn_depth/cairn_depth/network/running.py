@@ -12,30 +12,30 @@ from cairn_depth.network.prediction import Prediction, Predictor
 
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _SPREAD = np.array([0.229, 0.224, 0.225], np.float32) * 255
+_USUAL_ASPECT = (4, 3)
+_REMOTE = "AzureExecutionProvider"
 _NEAREST_M = 0.05
 _FAR_M = 12.0
 _OUTDOOR_SHARE = 0.1  # of a picture, beyond _FAR_M: more than a doorway or a window takes up
 
 
 class Network:
-    """One model, on one thread."""
+    """One model, on the caller's thread."""
 
     def __init__(self, path: Path, signature: Signature):
         self.signature, self._path = signature, path
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1  # the caller's: no pool, no spinning
-        options.log_severity_level = 4  # errors are raised as well
-        present = signature.provider in onnxruntime.get_available_providers()
-        try:
-            self._session = onnxruntime.InferenceSession(
-                path, options, [signature.provider if present else CPU], enable_fallback=False
-            )
-        except Exception as error:  # ONNX Runtime's have no closer base
-            raise self._refusal(error) from error
+        self._load(signature.size_px(*_USUAL_ASPECT))
+
+    @property
+    def provider(self) -> str:
+        """The one in use: the CPU's, where the signature's is absent or does not start."""
+        return self._session.get_providers()[0]
 
     def predict(self, rgb: np.ndarray) -> Prediction:
         signature = self.signature
-        picture = network_input(rgb, signature.size_px(rgb.shape[1], rgb.shape[0])).astype(signature.dtype)
+        if (size_px := signature.size_px(rgb.shape[1], rgb.shape[0])) != self._size_px:
+            self._load(size_px)
+        picture: np.ndarray = network_input(rgb, size_px).astype(signature.dtype)
         try:
             (output,) = self._session.run([signature.output], {signature.input: picture})
         except Exception as error:
@@ -48,6 +48,23 @@ class Network:
         if signature.kind != "metric":
             return Prediction(output, metric=False)
         return Prediction(np.where(output > 0, 1 / np.maximum(output, _NEAREST_M), 0), metric=True)
+
+    def _load(self, size_px: tuple[int, int]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1  # no pool, so nothing spins
+        options.log_severity_level = 4  # errors are raised as well
+        # At a known size the position embedding is resampled once, here, and not in every pass.
+        for axis, length in zip(self.signature.shape, (1, 3, size_px[1], size_px[0]), strict=True):
+            if axis and isinstance(axis, str):
+                options.add_free_dimension_override_by_name(axis, length)
+        provider = self.signature.provider if self.signature.provider in local_providers() else CPU
+        try:
+            self._session = onnxruntime.InferenceSession(
+                self._path, options, [provider], enable_fallback=False
+            )
+        except Exception as error:  # ONNX Runtime's have no closer base
+            raise self._refusal(error) from error
+        self._size_px = size_px
 
     def _refusal(self, error: Exception) -> InputError:
         cause = " ".join(str(error).split())[:300].rstrip(".")
@@ -71,6 +88,11 @@ class IndoorsOrOut:
             return prediction
         del self._models[1]
         return self.predict(rgb)
+
+
+def local_providers() -> list[str]:
+    """The execution providers of this ONNX Runtime that compute on this machine, the CPU's first."""
+    return [CPU, *(name for name in onnxruntime.get_available_providers() if name not in (CPU, _REMOTE))]
 
 
 def network_input(rgb: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
