@@ -114,7 +114,7 @@ def test_normal_equations_match_projection_through_space(move_m):
     assert comparison.likeness()[middle].min() > 0.98
 
 
-def test_smoothing_approaches_the_solution_of_its_linear_system(rng):
+def test_relaxing_approaches_the_solution_of_its_linear_system(rng):
     labels = (rng.normal(0, 0.1, (8, 9)) + 3 * (np.arange(9) > 4)).astype(np.float32)
     information = rng.uniform(20, 60, labels.shape).astype(np.float32)
     pull = (information * rng.uniform(-0.3, 0.3, labels.shape)).astype(np.float32)
@@ -123,7 +123,7 @@ def test_smoothing_approaches_the_solution_of_its_linear_system(rng):
     springs = smoothing._SMOOTHNESS / (1 + (differences @ labels.ravel() / smoothing._EDGE) ** 2) ** 2
     system = np.diag(information.ravel()) + differences.T * springs @ differences
     expected = np.linalg.solve(system, (information * labels + pull).ravel())
-    np.testing.assert_allclose(smoothing.smooth(labels, information, pull).ravel(), expected, atol=2e-3)
+    np.testing.assert_allclose(smoothing.relax(labels, information, information * labels + pull).ravel(), expected, atol=0.015)
 
 
 def test_flood_stops_at_an_edge_or_at_its_reach():

@@ -8,8 +8,9 @@ from cairn_depth.matching import exposure_gain
 from cairn_depth.parallax import Neighbour, warp_of
 from cairn_depth.photo import Photo, halve
 
-_NOISE = 1.0  # grey levels squared: no match is taken to be better than this
+_NOISE = 3.0  # grey levels squared: no match is taken to be better than this
 _ROUNDING = 0.3  # the same for correlation, so that two flat patches are not alike
+_BIAS_CELLS = 19  # over which the light may differ between two photos
 _MAX_SLIP_PX = 1.5  # in one round; the linear model holds no further
 
 
@@ -18,8 +19,8 @@ class Reference:
 
     def __init__(self, photo: Photo):
         self.view, self.grey = photo.views[0], photo.grey[0].astype(np.float32)
-        self.slope_x = cv2.Sobel(self.grey, cv2.CV_32F, 1, 0, scale=1 / 8)
-        self.slope_y = cv2.Sobel(self.grey, cv2.CV_32F, 0, 1, scale=1 / 8)
+        self.slope_x = cv2.Sobel(self.grey, cv2.CV_32F, 1, 0, ksize=1, scale=0.5)
+        self.slope_y = cv2.Sobel(self.grey, cv2.CV_32F, 0, 1, ksize=1, scale=0.5)
         self.brightness = _around(halve(self.grey), 3)
         self.contrast = _around(halve(self.grey * self.grey), 3) - self.brightness**2
         self.scratch = np.empty((3, *self.grey.shape), np.float32)
@@ -45,9 +46,9 @@ class Comparison:
         cv2.remap(self._grey, map_x, map_y, cv2.INTER_LINEAR, warped)
         gain = np.float32(exposure_gain(ours.grey, warped))
         _linearise(ours.grey, ours.slope_x, ours.slope_y, warped, gain, labels, self._epipole, sums)
-        self._mean, bias = _around(sums[0], 3), _around(sums[0], 5)
+        self._mean, bias = _around(sums[0], 3), _bias(sums[0], sums[1])
         self._misfit = _around(sums[1], 3) - self._mean**2
-        _weigh(sums, bias, self._misfit, information, pull)
+        _weigh(sums, bias, self._mean, self._misfit, information, pull)
         self.slip_px += self._slip(gain * warped[::6, ::6], bias[::3, ::3], self._misfit[::3, ::3])
 
     def likeness(self) -> np.ndarray:
@@ -64,10 +65,17 @@ class Comparison:
         y, x = 6 * np.indices(grey.shape, np.float32)
         along = slope_x * (towards_x - x * zoom) + slope_y * (towards_y - y * zoom)
         terms = np.stack([slope_x, slope_y, along, grey + bias - warped]).reshape(4, -1)
-        normal = (terms[:3] / (np.abs(misfit.ravel()) + 4 * _NOISE) @ terms.T).astype(float)
+        normal = (terms[:3] / (np.abs(misfit.ravel()) + _NOISE) @ terms.T).astype(float)
         # Damping only the shift leaves all that lies along the epipolar lines to the depth.
         damping = np.diag([1, 1, 0]) * 0.02 * (normal[0, 0] + normal[1, 1]) + 1e-6 * np.eye(3)
         return np.linalg.solve(normal[:, :3] + damping, normal[:, 3])[:2].clip(-_MAX_SLIP_PX, _MAX_SLIP_PX)
+
+
+def _bias(residuals: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The local offset in brightness. A plain mean would carry an occlusion's residuals far round it."""
+    weights, side = 1 / (squares[::2, ::2] + np.float32(_NOISE)), (_BIAS_CELLS // 2,) * 2
+    bias = cv2.blur(weights * residuals[::2, ::2], side) / cv2.blur(weights, side)
+    return cv2.resize(bias, residuals.shape[::-1])
 
 
 def _around(cells: np.ndarray, side: int) -> np.ndarray:
@@ -133,6 +141,7 @@ def _linearise(
 def _weigh(
     sums: np.ndarray,
     bias: np.ndarray,
+    mean: np.ndarray,
     misfit: np.ndarray,
     information: np.ndarray,
     pull: np.ndarray,
@@ -140,7 +149,8 @@ def _weigh(
     """Add one neighbour's normal equations. It counts for little where it fits badly, as when occluded."""
     for y in range(bias.shape[0]):
         for x in range(bias.shape[1]):
-            noise = max(misfit[y, x], np.float32(0)) + np.float32(_NOISE)
+            offset = mean[y, x] - bias[y, x]
+            noise = max(misfit[y, x], np.float32(0)) + offset * offset + np.float32(_NOISE)
             weight = np.float32(4) / noise
             information[y, x] += weight * sums[3, y, x]
             pull[y, x] -= weight * (sums[4, y, x] - bias[y, x] * sums[2, y, x])
