@@ -69,17 +69,14 @@ def test_map_writes_the_run_folder_and_says_where(mapped):
 
 
 def test_the_report_counts_what_was_written_and_its_cpu_time_adds_up(mapped):
-    out, _, cpu_s = mapped
+    out, said, cpu_s = mapped
     report = json.loads((out / "report.json").read_text())
     assert report["surfels"] == len(open3d.io.read_point_cloud(str(out / "surfels.ply")).points)
     assert report["samples"] > report["surfels"]
     assert report["frames"] - len(read_poses(out / "trajectory.tum")[0]) in (0, 1)
-    assert (report["frames_dropped"], report["loops"], report["segments"], report["warnings"]) == (
-        0,
-        0,
-        1,
-        [],
-    )
+    assert (report["frames_dropped"], report["loops"], report["segments"]) == (0, 0, 1)
+    (warning,) = report["warnings"]  # no test has the network's weights
+    assert said.count("stereo alone") == 1 and "cairn model" in warning
     assert report["duration_s"] == pytest.approx(Simulation(SHORT).motion.duration_s, abs=0.3)
     assert sum(report["cpu_s"].values()) == pytest.approx(cpu_s, rel=0.1)
 
@@ -118,7 +115,7 @@ def test_a_scan_is_replaced_only_when_asked_and_a_rerun_gives_identical_files(ru
     cairn("map", run / "missing", "--out", run, "--overwrite", code=2)
     assert contents(run) == before
     (run / "surfels.ply").write_text("spoilt")
-    cairn("map", flight / "bag", "--out", run, "--overwrite", "--set", "depth.model=none")
+    cairn("map", flight / "bag", "--out", run, "--overwrite")
     assert contents(run) == before
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cairn_bringup.config import Config
+from cairn_bringup.mapper import Mapper
 from cairn_bringup.meter import Meter
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.run_folder import clear
@@ -15,69 +16,75 @@ from cairn_core.errors import NothingMappedError
 from cairn_core.measurements import Frame
 from cairn_core.records import DepthFrame, ModelView
 from cairn_core.scan import Scan
-from cairn_depth.depth import Depth
-from cairn_fusion.fusion import Fusion
+from cairn_depth.network.opening import NoWeightsError, open_network
+from cairn_depth.network.prediction import Predictor
 from cairn_tracking.tracker import Step, Tracker
-
-_STORE_EVERY = 25  # keyframes, so that an interrupted run has a landed map too
 
 
 def fly(
-    recording: Recording, tracker: Tracker, out: Path, config: Config, meter: Meter, mapping: bool
+    recording: Recording,
+    tracker: Tracker,
+    out: Path,
+    config: Config,
+    meter: Meter,
+    mapping: bool,
+    network: Predictor | None = None,
 ) -> None:
-    """Write `out`/scan.db. Whatever was in `out` stays until there is a keyframe to replace it with."""
+    """Write `out`/scan.db. Whatever was in `out` stays until there is a keyframe to replace it with.
+
+    A `network` takes the place of the one that the settings name.
+    """
+    network, warnings = _open(config.depth.model) if mapping and not network else (network, [])
+    meter.charge("startup")
     batches = _track(recording, tracker, meter)
-    first = next(batches, None)
+    first = next((batch for batch in batches if batch[1]), None)
     if first is None:
         raise NothingMappedError(f"Nothing was mapped. {tracker.advice}")
-    depth, fusion = Depth(config.depth), Fusion(config.fusion)
     with _new_scan(out, recording, config) as scan:
-        for steps in chain([first], batches):
+        scan.set_note("network", {"warnings": warnings})
+        mapper = Mapper(scan, config, meter, network) if mapping else None
+        for now_s, steps in chain([first], batches):
             while steps:  # what flows back to tracking may move the poses again
-                news: list[DepthFrame | ModelView] = []
+                news: list[DepthFrame] = []
                 for step in steps:
                     assert step.poses is not None
                     progress = tracker.progress(recording.frames_dropped, recording.warnings)
                     scan.append(step.keyframes, step.poses, progress)
                     meter.charge("tracking")
-                    news += _map(step, depth, fusion, scan, meter) if mapping else []
+                    keyframes = [keyframe for keyframe, _ in step.keyframes]
+                    news += mapper.add(keyframes, step.poses, now_s) if mapper else []
                 steps = _run_jobs(tracker, news, meter)
-                if mapping and not steps:
-                    views = [fusion.model_view(key) for key in tracker.take_wanted_views()]
-                    meter.charge("fusion")
-                    steps = _run_jobs(tracker, views, meter)
+                if mapper and not steps:
+                    steps = _run_jobs(tracker, mapper.model_views(tracker.take_wanted_views()), meter)
+            for frame in mapper.wait(now_s) if mapper else []:
+                tracker.learn(frame)
+        if mapper:
+            mapper.close()
 
 
-def _track(recording: Recording, tracker: Tracker, meter: Meter) -> Iterator[list[Step]]:
-    """The steps that have keyframes or poses, in the batches that the tracker gives."""
+def _open(model: str) -> tuple[Predictor | None, list[str]]:
+    try:
+        return None if model == "none" else open_network(model), []
+    except NoWeightsError as error:
+        return None, [str(error)]
+
+
+def _track(recording: Recording, tracker: Tracker, meter: Meter) -> Iterator[tuple[float, list[Step]]]:
+    """The time of each frame, and of each batch of steps that have keyframes or poses, with those steps."""
+    now_s = 0.0
     with tqdm(total=recording.frame_count, desc="Flying", unit=" frames", disable=None) as bar:
         for measurement in recording.measurements():
             meter.charge("reading")
             steps = [step for step in tracker.feed(measurement) if step.poses]
             meter.charge("tracking")
-            if steps:
-                yield steps
+            # The time is that of the frame before: this one may yet become a keyframe, and end a lull.
+            if steps or isinstance(measurement, Frame):
+                yield now_s, steps
             if isinstance(measurement, Frame):
+                now_s = measurement.stamp_ns * 1e-9
                 bar.update()
     if steps := tracker.close():
-        yield steps
-
-
-def _map(step: Step, depth: Depth, fusion: Fusion, scan: Scan, meter: Meter) -> list[DepthFrame]:
-    assert step.poses is not None
-    depth.set_poses(step.poses)
-    frames = [frame for keyframe, _ in step.keyframes for frame in depth.add(keyframe)]
-    frames += depth.flush() if step.poses.closed else []
-    for keyframe, packed in depth.take_surveys():
-        scan.put_depth("survey", keyframe, packed)
-    meter.charge("depth")
-    fusion.set_poses(step.poses)
-    for frame in frames:
-        fusion.integrate(frame)
-    if step.poses.closed or any(frame.key.keyframe % _STORE_EVERY == 0 for frame in frames):
-        scan.update_map(fusion.take_update())
-    meter.charge("fusion")
-    return frames
+        yield now_s, steps
 
 
 def _run_jobs(tracker: Tracker, news: Sequence[DepthFrame | ModelView], meter: Meter) -> list[Step]:

@@ -38,6 +38,7 @@ _STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion", "map_update": "re
 _COUNTS = ("imu_received", "odometry_received", "images_seen", "pending")  # in tracking's diagnostics
 _CLOCK_STEP_NS = 20_000_000
 _STILL_REPORTS = 4  # of tracking's, with nothing new: the rest of what was sent is lost
+_NETWORK_S = 10.0  # its last pass is not worth a longer wait
 
 
 @dataclasses.dataclass(frozen=True)
@@ -160,6 +161,7 @@ class ReplayNode(CairnNode):
                 print(f"{name:<10}{got} of {of} samples reached tracking", flush=True)
         with Scan(folder) as scan:
             self.await_(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
+            self.await_network(scan)
             lost = [f"Only {imu_received} of {imu_sent} IMU samples reached tracking."] * (
                 imu_received < imu_sent
             )
@@ -167,6 +169,10 @@ class ReplayNode(CairnNode):
             scan.set_note(
                 "tracking", progress | {"warnings": self.topics.warnings + lost + progress["warnings"]}
             )
+
+    def await_network(self, scan: Scan) -> None:
+        end_s, count = time.monotonic() + _NETWORK_S, scan.keyframe_count()
+        self.await_(lambda: scan.note("network", {}).get("settled") == count or time.monotonic() > end_s)
 
     def await_tracking(self, wanted: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
         """Its _COUNTS, once they are those wanted or stand still, and its advice."""

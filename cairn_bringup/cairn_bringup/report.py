@@ -26,6 +26,7 @@ _NOTABLE_OFFSET_S = 0.03
 def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, meter: Meter) -> dict:
     """`posed` frames have a pose; `counts` are those of the surface."""
     tracking, main = scan.note("tracking"), final.poses.segments == final.poses.main_segment()
+    network = scan.note("network", {})
     # After a live flight the nodes' own time is in the scan.
     cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
     legs = [
@@ -37,6 +38,8 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, met
         "keyframes": len(final.poses),
         "surfels": counts["surfels"],
         "samples": counts["samples"],
+        "network_passes": network.get("passes", 0),
+        "inferred_frames": counts.get("inferred_frames", 0),
         "loops": tracking["loops"],
         "ties": final.ties,
         "segments": len(np.unique(final.poses.segments)),
@@ -53,6 +56,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, met
             *tracking["warnings"],
             *_rig_warnings(scan, final),
             *_map_warnings(scan, final, posed, counts),
+            *network.get("warnings", []),
         ],
         "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
     }

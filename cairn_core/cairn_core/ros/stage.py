@@ -2,7 +2,9 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic
 
 from cairn_msgs import msg
@@ -27,6 +29,7 @@ class StageNode(CairnNode, Generic[Settings]):
         self.writer: ScanWriter | None = None
         self._warm_up = warm_up
         self._cpu_before_s = 0.0
+        self._cpu_apart_s: dict[str, float] = defaultdict(float)
 
     def start(self) -> None:
         """Make the topics and services. Kernels are ready by now, so no message waits for the compiler."""
@@ -52,10 +55,24 @@ class StageNode(CairnNode, Generic[Settings]):
             self.note_cpu()
             self.writer.close()
             self.writer, self._cpu_before_s = None, time.process_time()
+            self._cpu_apart_s.clear()
+
+    @contextmanager
+    def charging(self, part: str) -> Iterator[None]:
+        """What the calling thread spends within this is that part's CPU time, and not the stage's."""
+        began_s = time.thread_time()
+        try:
+            yield
+        finally:
+            spent_s = time.thread_time() - began_s
+            self._cpu_apart_s[part] += spent_s
 
     def note_cpu(self) -> None:
         if self.writer:
-            self.writer.write(Scan.set_note, f"cpu_s.{self.stage}", time.process_time() - self._cpu_before_s)
+            parts_s = dict(self._cpu_apart_s)
+            parts_s[self.stage] = time.process_time() - self._cpu_before_s - sum(parts_s.values())
+            for part, spent_s in parts_s.items():
+                self.writer.write(Scan.set_note, f"cpu_s.{part}", spent_s)
 
 
 class FollowerNode(StageNode[Settings]):

@@ -1,0 +1,91 @@
+"""What the depth and fusion nodes do live, in one process and in recording time."""
+
+from collections.abc import Sequence
+
+from cairn_bringup.config import Config
+from cairn_bringup.meter import Meter
+from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, ModelView
+from cairn_core.scan import Scan
+from cairn_depth.depth import Depth
+from cairn_depth.lull import Lull
+from cairn_depth.network.prediction import Predictor
+from cairn_depth.prior.guess import pack
+from cairn_depth.prior.prior import Prior
+from cairn_fusion.fusion import Fusion
+
+_STORE_EVERY = 25  # keyframes, so that an interrupted run has a landed map too
+
+
+class Mapper:
+    def __init__(self, scan: Scan, config: Config, meter: Meter, network: Predictor | None):
+        self._scan, self._meter, self._network = scan, meter, network
+        self._depth, self._prior, self._fusion = (
+            Depth(config.depth),
+            Prior(config.depth),
+            Fusion(config.fusion),
+        )
+        self._lull, self._closed = Lull(), False
+
+    def add(self, keyframes: Sequence[Keyframe], poses: KeyframePoses, now_s: float) -> list[DepthFrame]:
+        """Returns the measured frames, as `wait` does."""
+        self._depth.set_poses(poses)
+        frames, self._closed = [], poses.closed
+        for keyframe in keyframes:
+            self._lull.note_keyframe(now_s)
+            self._prior.add(keyframe, poses)
+            frames += self._depth.add(keyframe)
+        frames += self._depth.flush() if poses.closed else []
+        self._meter.charge("depth")
+        self._fusion.set_poses(poses)
+        return self._fuse(frames)
+
+    def wait(self, now_s: float) -> list[DepthFrame]:
+        """Time has passed. Passes take none, so the network's nominal period alone paces it."""
+        frames = self._fuse(self._depth.flush()) if self._lull.has_come(now_s) else []
+        if self._network:
+            self._predict(self._network, now_s)
+            self._infer()
+        return frames
+
+    def model_views(self, keys: Sequence[Key]) -> list[ModelView]:
+        views = [self._fusion.model_view(key) for key in keys]
+        self._meter.charge("fusion")
+        return views
+
+    def close(self) -> None:
+        self._store()
+        if self._network:
+            self._scan.set_note("network", self._prior.progress())
+
+    def _fuse(self, frames: list[DepthFrame]) -> list[DepthFrame]:
+        for keyframe, packed in self._depth.take_surveys():
+            self._scan.put_depth("survey", keyframe, packed)
+        self._meter.charge("depth")
+        for frame in frames:
+            self._prior.follow_stereo(frame)
+            self._fusion.integrate(frame)
+        if any(frame.key.keyframe % _STORE_EVERY == 0 for frame in frames):
+            self._store()
+        self._meter.charge("fusion")
+        return frames
+
+    def _predict(self, network: Predictor, now_s: float) -> None:
+        if job := self._prior.take_job(network, now_s, self._closed):
+            self._prior.accept(guess := job(), now_s)
+            if guess:
+                self._scan.put_depth("prediction", guess.keyframe.key.keyframe, pack(guess.prediction))
+            self._meter.charge("network")
+
+    def _infer(self) -> None:
+        while wanted := self._prior.wanted_view():
+            model = self._fusion.model_view(*wanted)
+            self._meter.charge("fusion")
+            frame = self._prior.learn(model)
+            self._meter.charge("network")
+            if frame:
+                self._fusion.integrate(frame)
+                self._meter.charge("fusion")
+
+    def _store(self) -> None:
+        self._scan.update_map(self._fusion.take_update())
+        self._meter.charge("fusion")
