@@ -15,19 +15,15 @@ from tiny_models import write_tiny_model
 
 DEFAULT = DepthSettings.model
 FLY = f"""
-import sys, threading, numpy
+import sys, numpy
 from cairn_depth.network.opening import NoWeightsError, open_network
-stop = threading.Event()
-if "stopped" in sys.argv:
-    threading.Thread(target=lambda: (sys.stdin.read(), stop.set())).start()
 try:
-    network = open_network({DEFAULT!r}, float(sys.argv[1]), stop)
+    network = open_network({DEFAULT!r}, float(sys.argv[1]))
     print(network.predict(numpy.zeros((48, 48, 3), "u1")).inverse_depth.shape)
 except NoWeightsError as error:
     print(error)
 """
 CAIRN = Path(sys.executable).with_name("cairn")
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture
@@ -85,11 +81,6 @@ def test_a_stalled_download_holds_nothing_up_and_spoils_nothing(hub, tmp_path):
     hub.fault, hub.environment["HF_HUB_DOWNLOAD_TIMEOUT"] = "stalls", "100000"
     assert "took more than 0.5 s" in fly(hub, wait_s=0.5)
 
-    hub.stalled.clear()
-    flight = subprocess.Popen([sys.executable, "-c", FLY, "600", "stopped"], env=hub.environment, **PIPES)
-    assert hub.stalled.wait(60)
-    assert "was stopped" in flight.communicate(timeout=60)[0]
-
     hub.fault = None
     assert fly(hub) == "(28, 28)"
     assert not list(tmp_path.rglob("*.incomplete"))
@@ -101,7 +92,8 @@ def test_ctrl_c_ends_cairn_model_in_the_middle_of_a_download(hub):
         [CAIRN, "model"],
         env=hub.environment,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits SIG_IGN
-        **PIPES,
+        stderr=subprocess.PIPE,
+        text=True,
     )
     assert hub.stalled.wait(60)
     command.send_signal(signal.SIGINT)

@@ -16,6 +16,7 @@ from cairn_core.errors import InputError
 from cairn_core.scan import Scan, check_free
 from cairn_core.surfels import gather
 from cairn_depth import warm_up as depth_kernels
+from cairn_depth.network.opening import check_model
 from cairn_export.pictures import front_view, keyframe_view
 from cairn_fusion import warm_up as fusion_kernels
 from cairn_tracking import warm_up as tracking_kernels
@@ -27,6 +28,8 @@ cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they
 def map_recording(given: Namespace) -> None:
     meter, config = Meter(), load_config(given.config, given.set)
     check_free(given.out, "--out", given.overwrite)
+    if given.surface:
+        check_model(config.depth.model)
     recording = open_recording(given.input, given.calibration, given.poses, config.reading)
     for kernels in (
         (tracking_kernels, depth_kernels, fusion_kernels) if given.surface else (tracking_kernels,)

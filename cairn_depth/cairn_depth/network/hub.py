@@ -24,7 +24,6 @@ def fetch(
     names: Sequence[str],
     answer_s: float,
     wait_s: float = math.inf,
-    stop: threading.Event | None = None,
     shown: bool = False,
 ) -> Path:
     """The first of these files that the repository has. The hub has `answer_s` to answer at all.
@@ -39,8 +38,6 @@ def fetch(
     download.start()
     while download.is_alive():
         waited_s = time.monotonic() - began_s
-        if stop and stop.is_set():
-            raise HubError("the download was stopped")
         if waited_s > answer_s and not download.answered:
             raise HubError(f"the hub did not answer within {answer_s:g} s")
         if waited_s > wait_s:

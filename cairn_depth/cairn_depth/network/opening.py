@@ -1,7 +1,5 @@
 """From the setting `depth.model` to a network that is ready to run. Cheap to import."""
 
-import threading
-
 from cairn_core.errors import CairnError, InputError
 from cairn_depth.network import hub
 from cairn_depth.network.files import (
@@ -34,19 +32,19 @@ def check_model(model: str) -> None:
             read_signature(weights)
 
 
-def open_network(model: str, wait_s: float = 20.0, stop: threading.Event | None = None) -> Predictor:
+def open_network(model: str, wait_s: float = 20.0) -> Predictor:
     """The network in a hub repository, an ONNX file or a folder; as `cairn model` prepared it, if it did.
 
-    Cached weights cost no request. Others are downloaded, for up to `wait_s` or until `stop` is set; a hub
-    that does not answer is given 3 s. Raises NoWeightsError if they do not come, and InputError for a file or
-    folder that cannot be used. `predict` raises InputError too, should a model load and then fail to run.
+    Cached weights cost no request. Others are downloaded, for up to `wait_s`; a hub that does not answer is
+    given 3 s. Raises NoWeightsError if they do not come, and InputError for a file or folder that cannot be
+    used. `predict` raises InputError too, should a model load and then fail to run.
     """
     if not is_repository(model):
         return _opened(_local(model))
     try:
         path = prepared_path(model)
         if not path.is_file():
-            path = hub.cached(model, FLIGHT_NAMES) or hub.fetch(model, FLIGHT_NAMES, _ANSWER_S, wait_s, stop)
+            path = hub.cached(model, FLIGHT_NAMES) or hub.fetch(model, FLIGHT_NAMES, _ANSWER_S, wait_s)
         return _opened([Weights(path, model)])
     except (hub.HubError, InputError) as error:
         cause = error if isinstance(error, hub.HubError) else f"{path} cannot be run"
