@@ -1,7 +1,5 @@
 """A stand-in for the depth network: a simulated flight's true depth, bent as a network bends it."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
@@ -10,7 +8,10 @@ from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, stamp_ns
+from cairn_core.scan import Scan
+from cairn_core.surfels import gather
+from cairn_core.tum import read_poses, write_poses
 from cairn_depth.network.prediction import Prediction
 from cairn_tracking.tracker import Tracker
 
@@ -62,13 +63,24 @@ class BentTruth(Tracker):
         return steps
 
 
-def map_flight(flight, simulation, out, true_poses=True, model=None, **faults):
+def map_flight(bag, poses, simulation, out, model=None, **faults):
     """As `cairn map` does, with the bent truth or else with `model`. Returns the report."""
-    config, meter = load_config(), Meter()
-    config = replace(config, depth=replace(config.depth, model=model or "none"))
-    recording = open_recording(
-        flight / "bag", [], flight / "truth.tum" if true_poses else None, config.reading
-    )
-    tracker = BentTruth(simulation, recording.rig, config.tracking, true_poses, **faults)
+    config, meter = load_config(None, [f"depth.model={model or 'none'}"]), Meter()
+    recording = open_recording(bag, [], poses, config.reading)
+    tracker = BentTruth(simulation, recording.rig, config.tracking, poses is not None, **faults)
     fly(recording, tracker, out, config, meter, True, None if model else tracker)
     return finish(out, meter)
+
+
+def poses_between(flight, first_s, last_s, path):
+    """Frames without a pose are left out, so this file cuts the flight short."""
+    stamps_ns, poses = read_poses(flight / "truth.tum")
+    within = (stamps_ns >= stamp_ns(first_s)) & (stamps_ns <= stamp_ns(last_s))
+    write_poses(path, stamps_ns[within], poses[within])
+    return path
+
+
+def surfels_of(out, edition):
+    with Scan(out) as scan:
+        poses = scan.poses(edition)
+        return gather(scan.submaps(edition), poses, poses.main_segment())

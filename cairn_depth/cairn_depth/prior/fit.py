@@ -10,12 +10,15 @@ import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_depth.network.prediction import Prediction
-from cairn_depth.prior.kriging import NETWORK_ERROR, Solution, Texture, solve, textures
+from cairn_depth.prior.kriging import NETWORK_ERROR, Evidence, Solution, Texture, solve, textures
 from cairn_depth.prior.reference import Samples
 
 _MIN_SAMPLES = 12
-_MIN_CORRELATION = 0.6  # between the predicted and the measured relief, both without their smooth part
-_MIN_SCALE_SIGMAS = 5.0
+# How well the prediction must explain the measured relief.
+_CERTAIN = Evidence(sigmas=8.0, correlation=0.75)
+_CLEAR = Evidence(sigmas=5.0, correlation=0.6)  # nonsense gets this far once in a while
+_FAINT = Evidence(sigmas=2.0, correlation=0.4)
+_TRUSTED = 0.4  # the credit that two confirmed frames earn
 _MAX_ERROR = 0.2  # the median that scale and shift alone may leave
 _MAX_HELD_ROUGHNESS = 0.01
 _FLAT = 0.01  # relief below this share of the depth cannot show a scale
@@ -69,8 +72,8 @@ class Fitter:
     """Remembers how the network has done, for the frames that cannot tell by themselves."""
 
     def __init__(self) -> None:
-        self.confirmed = self.refuted = 0  # frames
-        self._credit = 0.0  # a running mean of those verdicts, from -1 to 1
+        self.believed = self.refuted = 0  # frames
+        self._credit = 0.0  # a running mean of the verdicts, from -1 to 1
         self._running: Fit | None = None
         self._jump = 1.0  # by which a fit departs from the running one, as a share of the depth
         self._usual = 0.0  # the median prediction of the last confirmed frame
@@ -85,8 +88,12 @@ class Fitter:
         if len(samples.sigma) < _MIN_SAMPLES:
             return self._fallback(prediction)
         free = _fitted(samples, textures(view))
-        if _explains_relief(free) and _error(free, samples) < _MAX_ERROR:
+        if _explains_relief(free, samples, _CLEAR):
+            believed = self._credit > 0 or _explains_relief(free, samples, _CERTAIN)
             self._confirm(free, prediction, samples)
+            self.believed += believed
+            return free if believed else None
+        if self._credit > _TRUSTED and _explains_relief(free, samples, _FAINT):
             return free
         if _shows_relief(samples):
             self.refuted, self._credit = self.refuted + 1, _smoothed(self._credit, -1.0)
@@ -94,7 +101,7 @@ class Fitter:
         return self._held(prediction, samples, view)
 
     def _confirm(self, fit: Fit, prediction: Prediction, samples: Samples) -> None:
-        self.confirmed, self._credit = self.confirmed + 1, _smoothed(self._credit, 1.0)
+        self._credit = _smoothed(self._credit, 1.0)
         self._usual, running = float(np.median(prediction.inverse_depth)), self._running or fit
         if self._running:
             self._jump = _smoothed(self._jump, min(_error(running, samples, fit), 1.0))
@@ -141,10 +148,9 @@ def _sigma(samples: Samples) -> np.ndarray:
     return np.hypot(samples.sigma, _FAR_SIGMA * farther)
 
 
-def _explains_relief(fit: Fit) -> bool:
+def _explains_relief(fit: Fit, samples: Samples, least: Evidence) -> bool:
     assert fit.solution
-    sigmas, correlation = fit.solution.evidence
-    return sigmas > _MIN_SCALE_SIGMAS and correlation > _MIN_CORRELATION
+    return bool(np.greater(fit.solution.evidence, least).all()) and _error(fit, samples) < _MAX_ERROR
 
 
 def _shows_relief(samples: Samples) -> bool:

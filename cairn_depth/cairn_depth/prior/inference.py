@@ -11,6 +11,7 @@ from cairn_depth.prior.reference import Reference, reference_for
 from cairn_depth.prior.sky import sky
 
 _HOLE_REACH_PX = 3  # a narrower gap is an occlusion's sliver, which the next view measures
+_BEHIND = 0.85  # in inverse depth: twice the error of scale and shift alone
 _STARVED = 0.4  # with less of its texture mapped than this, a view gave stereo no parallax
 _MAX_SIGMA = 0.15  # shares of the depth
 _MAX_SIGMA_BESIDE_STEREO = 0.005
@@ -28,7 +29,9 @@ def infer(guess: Guess, model: ModelView, fitter: Fitter) -> DepthFrame | None:
     fit = fitter.fit(prediction, reference.samples, picture.view)
     if fit is None:
         return None
-    measured = reference.inverse_depth > 0
+    rough = fit.scale * prediction.inverse_depth + fit.shift
+    # Through a hole in a blank wall, the map shows whatever was measured behind it.
+    measured = reference.inverse_depth > np.where(picture.blank, np.maximum(_BEHIND * rough, 0), 0)
     solid = picture.seen & ~sky(picture, measured)
     if not prediction.metric:
         solid &= prediction.inverse_depth > _NOTHING * prediction.inverse_depth.max()

@@ -56,7 +56,7 @@ class Prior:
 
     def progress(self) -> dict:
         """For the scan's note `network`."""
-        rejected = self._fitter.refuted >= 2 and not self._fitter.confirmed
+        rejected = self._fitter.refuted >= 2 and not self._fitter.believed
         return {"passes": self._passes, "warnings": [REJECTED] * rejected}
 
     def add(self, keyframe: Keyframe, poses: KeyframePoses) -> None:

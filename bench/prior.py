@@ -1,0 +1,147 @@
+"""What the depth prior adds to a map and what it costs it, as Markdown tables.
+
+The simulated cases use true depth, bent, in place of a network. `nonsense` maps facade_brick with `--model`.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import open3d
+from scipy.spatial import KDTree
+
+sys.path.append(str(Path(__file__).parents[1] / "test"))
+
+from bent_truth import map_flight, poses_between, surfels_of
+from cairn_bringup import run_folder
+from cairn_bringup.simulator.faults import Route, Stop
+from cairn_bringup.simulator.materials import Material
+from cairn_bringup.simulator.scenes import SCENES
+from cairn_bringup.simulator.simulation import Simulation
+from cairn_core.errors import NothingMappedError
+from cairn_core.geometry import transform_points
+from cairn_core.tum import read_poses
+from reference import HELP, print_heading, print_row, score_run
+from runs import run_cairn, stored_flight
+from scoring import fit_to_flight
+
+FIRST_SEED = 10  # the prior was tuned on lower ones
+EDITIONS = {"landed": run_folder.LANDED, "final": ""}
+STOP_S = (9.0, 15.0)
+STILL = replace(SCENES["plain"], rows=1, start_s=STOP_S[0])
+WITHOUT_PARALLAX = {
+    "hover": replace(STILL, route=Route(stops=(Stop(7.0, 10.0),))),
+    "turn": replace(STILL, route=Route(stops=(Stop(7.0, 10.0, turn_deg=70.0),))),
+    "head_on": SCENES["head_on"],
+}
+_STRAY_M = 0.3
+
+
+def blank_third(work: Path, seeds: range, own_poses: bool) -> None:
+    columns = ["recall off", "recall", "its precision", "lost at 5 cm", "lost at 15 cm", "in sky", "passes"]
+    print_heading(["scene", "seed", "map", *columns])
+    for seed in seeds:
+        # Every other seed is overcast, with a network that takes the sky for a wall.
+        name = ("blank", "overcast")[seed % 2]
+        plan, runs = replace(SCENES[name], seed=seed), (work / "off", work / f"{name}-{seed}")
+        flight, simulation = stored_flight(work / "flights", plan), Simulation(plan)
+        given = flight / "bag", None if own_poses else flight / "truth.tum", simulation
+        map_flight(*given, runs[0], "none")
+        report = map_flight(*given, runs[1], wall_like_sky=name == "overcast")
+        for edition in EDITIONS:
+            off, on = (_judge_blank(flight, simulation, run, edition, own_poses) for run in runs)
+            shares = [f"{share:.3f}" for share in (off[0], on[0], on[1])]
+            lost = [f"{off[column] - on[column]:.4f}" for column in (2, 3)]
+            print_row([name, str(seed), edition, *shares, *lost, f"{on[4]}", str(report["network_passes"])])
+
+
+def _judge_blank(flight: Path, simulation: Simulation, out: Path, edition: str, own_poses: bool) -> tuple:
+    """Recall and precision on the third, precision on the rest at 5 and 15 cm, and guesses in the sky."""
+    surfels, seen_m = surfels_of(out, edition), _seen_m(flight)
+    points_m = surfels["position_m"].astype(float)
+    if own_poses:
+        path = read_poses(out / EDITIONS[edition] / run_folder.TRAJECTORY)
+        points_m = transform_points(fit_to_flight(flight, *path)[0], points_m)
+    errors_m = simulation.surface.distance_m(points_m)
+    blank = simulation.surface.made_of(Material.SMOOTH).distance_m(points_m) <= np.minimum(errors_m, _STRAY_M)
+    in_sky = (
+        (surfels["inferred"] > 0) & (errors_m > _STRAY_M) & (points_m[:, 2] > simulation.plan.wall_height_m)
+    )
+    return (
+        np.mean(KDTree(points_m).query(seen_m[simulation.on_blank(seen_m)])[0] < 0.15),
+        np.mean(errors_m[blank] < 0.15),
+        np.mean(errors_m[~blank] < 0.05),
+        np.mean(errors_m[~blank] < 0.15),
+        in_sky.sum(),
+    )
+
+
+def without_parallax(work: Path, seed: int) -> None:
+    print_heading(["flight", "network", "measured", "inferred", "their median error, m", "recall at 50 cm"])
+    for name, plan in WITHOUT_PARALLAX.items():
+        plan = replace(plan, seed=seed)
+        flight, simulation = stored_flight(work / "flights", plan), Simulation(plan)
+        poses = (
+            flight / "truth.tum" if name == "head_on" else poses_between(flight, *STOP_S, work / "poses.tum")
+        )
+        for kind, options in {"off": {"model": "none"}, "relative": {}, "metric": {"metric": True}}.items():
+            try:
+                map_flight(flight / "bag", poses, simulation, out := work / f"{name}-{kind}", **options)
+            except NothingMappedError:
+                print_row([name, kind, "0", "0", "", "0.00"])
+                continue
+            surfels = surfels_of(out, "final")
+            points_m, inferred = surfels["position_m"].astype(float), surfels["inferred"] > 0
+            error = (
+                f"{np.median(simulation.surface.distance_m(points_m[inferred])):.2f}"
+                if inferred.any()
+                else ""
+            )
+            recall = np.mean(KDTree(points_m).query(_seen_m(flight))[0] < 0.5)
+            print_row([name, kind, str((~inferred).sum()), str(inferred.sum()), error, f"{recall:.2f}"])
+
+
+def nonsense(work: Path, reference: Path, model: str) -> None:
+    truth, tools, out = reference / "data/facade_brick", reference / "tools", work / "facade_brick"
+    print_heading(["model", "F-score", "inferred, landed", "inferred, final", "network, s"])
+    for name in ("none", model):
+        arguments = ["map", str(truth / "bag"), f"--out={out}", "--overwrite", f"--set=depth.model={name}"]
+        costs = run_cairn(arguments, out, tools)
+        inferred = [str(np.count_nonzero(surfels_of(out, edition)["inferred"])) for edition in EDITIONS]
+        f_score = score_run(tools, truth, out)["f_score"]
+        print_row([Path(name).name, f"{f_score:.4f}", *inferred, f"{costs['network_s']:.1f}"])
+
+
+def _seen_m(flight: Path) -> np.ndarray:
+    return np.asarray(open3d.io.read_point_cloud(str(flight / "truth_seen.ply")).points)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("case", choices=("blank", "still", "nonsense"))
+    add("--seeds", type=int, default=4, help="flights past a blank third")
+    add("--own-poses", action="store_true", help="for those, in place of the true ones")
+    add("--reference", type=Path, help=HELP)
+    add("--model", help="an untrained model, as bench/stand_in.py writes one")
+    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
+    given = parser.parse_args()
+    if given.case == "nonsense" and not (given.reference and given.model):
+        parser.error("nonsense needs --reference and --model")
+    os.environ["TQDM_DISABLE"] = "1"
+    with tempfile.TemporaryDirectory() as scratch:
+        work = given.keep or Path(scratch)
+        if given.case == "blank":
+            blank_third(work, range(FIRST_SEED, FIRST_SEED + given.seeds), given.own_poses)
+        elif given.case == "still":
+            without_parallax(work, FIRST_SEED)
+        else:
+            nonsense(work, given.reference, given.model)
+
+
+if __name__ == "__main__":
+    main()
