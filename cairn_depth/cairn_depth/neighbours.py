@@ -44,6 +44,11 @@ def closest(poses: np.ndarray) -> list[int]:
     return [int(i) for i in usable if distances_m[i] < 4 * distances_m[usable[0]]]
 
 
+def parallax_m(poses: np.ndarray) -> float:
+    """The one sideways move that would measure as precisely as all of these together."""
+    return float(np.linalg.norm(_centres(poses) * PARALLAX_BY_AXIS))
+
+
 def _centres(poses: np.ndarray) -> np.ndarray:
     return -np.einsum("nij,ni->nj", poses[:, :3, :3], poses[:, :3, 3])
 

@@ -12,14 +12,16 @@ from cairn_depth.search import search
 _MAX_SIGMA = 0.03  # as a share of the depth
 
 # The terms of sigma, in labels. They are set so that two in three true errors lie within it.
-_NOISE_GAIN = 0.3
-_FLOOR = 0.06
-_PER_RELIEF = 0.25
+_NOISE_GAIN = 0.06
+_FLOOR = 0.035
+_PER_RELIEF = 0.33
 _MAX_RELIEF = 3.0
 _PER_SLIP_PX = 0.5
 
 
-def measure(photo: Photo, neighbours: list[Neighbour], typical_m: float) -> tuple[np.ndarray, ...] | None:
+def measure(
+    photo: Photo, neighbours: list[Neighbour], typical_m: float
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Depth and sigma in metres at DEPTH_LEVEL, 0 where unknown; None if nothing matches."""
     estimate = search(photo, neighbours, typical_m)
     if estimate is None:

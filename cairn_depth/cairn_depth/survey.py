@@ -1,0 +1,61 @@
+"""What stereo found for one keyframe, and what it rested on. The scan keeps it, packed, for finishing."""
+
+import dataclasses
+import json
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cairn_core.camera import Camera, Pinhole
+from cairn_core.geometry import Pose, pose_from_row, row_from_pose
+
+SKIPPED = b""  # stored for a keyframe that was not worth measuring
+
+_LEAST_M = 0.05
+_DEPTH_STEPS = 7000  # in a factor of e: a millimetre at 7 m, and 16 bits reach to 580 m
+_LEAST_SIGMA = 1e-5  # as a share of the depth
+_SIGMA_STEPS = 8
+
+
+class Survey(NamedTuple):
+    camera: Camera
+    typical_m: float
+    neighbours: list[int]  # keyframes
+    from_reference: Pose  # one for each
+    depth_m: np.ndarray  # (H, W) float32; 0 where unknown
+    sigma_m: np.ndarray
+
+
+def pack(survey: Survey) -> bytes:
+    """A line of JSON, then a 16-bit PNG of the depth's logarithm above that of sigma's share of it."""
+    header = {
+        "camera": dataclasses.asdict(survey.camera),
+        "typical_m": survey.typical_m,
+        "neighbours": survey.neighbours,
+        "from_reference": row_from_pose(survey.from_reference).tolist(),
+    }
+    depth_m = np.maximum(survey.depth_m, np.float32(_LEAST_M))
+    shares = np.maximum(survey.sigma_m / depth_m, np.float32(_LEAST_SIGMA))
+    steps = np.vstack(
+        [_DEPTH_STEPS * np.log(depth_m / _LEAST_M), _SIGMA_STEPS * np.log(shares / _LEAST_SIGMA)]
+    )
+    image = np.where(steps < 2**16 - 1, steps + 0.5, 0).astype(np.uint16)
+    return json.dumps(header).encode() + b"\n" + cv2.imencode(".png", image)[1].tobytes()
+
+
+def unpack(packed: bytes) -> Survey:
+    line, _, png = packed.partition(b"\n")
+    header, image = json.loads(line), cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)
+    assert image is not None
+    depths, shares = np.split(image.astype(np.float32), 2)
+    depth_m = np.exp(depths / _DEPTH_STEPS) * _LEAST_M * (depths > 0)
+    lens = header["camera"]
+    return Survey(
+        Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"]),
+        header["typical_m"],
+        header["neighbours"],
+        pose_from_row(np.array(header["from_reference"])),
+        depth_m,
+        np.exp(shares / _SIGMA_STEPS) * _LEAST_SIGMA * depth_m,
+    )
