@@ -57,7 +57,7 @@ class Bench:
         source, _, way = name.partition("-")
         truth, out = self.data / source, self._fresh(name)
         if way == "live":
-            arguments = ["launch", "replay", f"bag:={truth / 'bag'}", f"out:={out}"]
+            arguments = ["launch", "replay", f"bag:={truth / 'bag'}", f"out:={out}", "model:=none"]
         else:
             arguments = self._map(truth, out, way == "true")
         figures = run_cairn(arguments, out, self.tools) | score_run(self.tools, truth, out)
