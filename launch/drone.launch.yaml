@@ -8,6 +8,7 @@ launch:
   - arg: {name: gnss, default: gnss, description: "The GNSS receiver's topic, if there is one."}
   - arg: {name: odometry_in, default: odometry_in, description: "Outside poses, to map from instead of the IMU."}
   - arg: {name: calibration, default: "", description: "Calibration files, with commas between them."}
+  - arg: {name: mask, default: "", description: "A picture that is black on propellers and legs; `auto` or `none`."}
   - arg: {name: config, default: "", description: "A settings file."}
   - arg: {name: model, default: "", description: "The depth network, if not the settings' own; or `none`."}
   - arg: {name: map_frame, default: map, description: "The frame of the cloud and the path."}
@@ -42,6 +43,7 @@ launch:
         - &out {name: out, value: $(var out), type: str}
         - &config {name: config, value: $(var config), type: str}
         - {name: calibration, value: $(var calibration), type: str}
+        - {name: mask, value: $(var mask), type: str}
         - &map_frame {name: map_frame, value: $(var map_frame), type: str}
         - {name: odom_frame, value: $(var odom_frame), type: str}
         - {name: body_frame, value: $(var body_frame), type: str}

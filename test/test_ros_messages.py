@@ -38,7 +38,7 @@ LENS = Camera(VIEW, "equidistant", (0.1, -0.2, 0.3, 0.4))
 SUBMAPS = [Submap(KEY, table(records.SURFEL, 9)), Submap(Key(5, 0, 1), table(records.SURFEL, 0))]
 RECORDS = [
     ("keyframe", records.Keyframe(KEY, STAMP_NS, LENS, b"\xff\xd8\0photo", table(records.OBSERVATION, 4))),
-    ("keyframe", records.Keyframe(KEY, 0, Camera(VIEW), b"x", table(records.OBSERVATION, 0))),
+    ("keyframe", records.Keyframe(KEY, 0, Camera(VIEW), b"x", table(records.OBSERVATION, 0), b"\x89PNG\0")),
     ("poses", poses(3)),
     ("poses", poses(0)),
     ("depth_frame", records.DepthFrame(KEY, STAMP_NS, VIEW, image(), image(), image(3, kind=np.uint8))),

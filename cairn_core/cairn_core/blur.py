@@ -16,6 +16,7 @@ HARMFUL_PX = 5.0  # beyond it the error of stereo grows fast
 _WORSE = 2.0  # than the sharper keyframes nearby
 _LONGEST_EXPOSURE_S = 0.05
 _MIN_TRACKS = 6
+_STRIPED = 0.6  # the share of the change along lines that a shift of the next line explains
 _SHRINK = 3
 _SAMPLES = 96  # along a line, a pixel apart
 _BINS = slice(2, 32)  # the window leaks into lower frequencies, and JPEG eats the higher
@@ -34,26 +35,42 @@ def smear_px(grey: np.ndarray, pixels: np.ndarray, flow_px_s: np.ndarray) -> flo
     if len(pixels) < _MIN_TRACKS or (most_px := np.median(speeds_px_s) * _LONGEST_EXPOSURE_S) < HARMFUL_PX:
         return 0.0
     along = flow_px_s / (speeds_px_s[:, None] + 1e-6)
-    smear = _excess_px(grey, pixels, along)
-    if (
-        smear < HARMFUL_PX and most_px > _SHRINK * HARMFUL_PX
-    ):  # a long smear may leave only noise at full size
+    across = along[:, ::-1] * (1, -1)
+    smear = _excess_px(grey, pixels, along, across)
+    if smear < HARMFUL_PX and most_px > _SHRINK * HARMFUL_PX:  # a long smear may leave little but noise
         small = cv2.resize(grey, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
-        coarse = _excess_px(small, pixels / _SHRINK, along)
+        coarse = _excess_px(small, pixels / _SHRINK, along, across)
         smear = _SHRINK * coarse if coarse > HARMFUL_PX else smear
+    if smear > HARMFUL_PX and _are_boards(
+        *(_lines(grey, pixels + way, along) for way in (across / 2, -across / 2))
+    ):
+        return 0.0
     return float(min(smear, most_px))
 
 
-def _excess_px(grey: np.ndarray, pixels: np.ndarray, along: np.ndarray) -> float:
+def _excess_px(grey: np.ndarray, pixels: np.ndarray, along: np.ndarray, across: np.ndarray) -> float:
     """A soft lens, or a soft subject, shows across the flow as well."""
-    smear, softness = (_length_px(grey, pixels, way) for way in (along, along[:, ::-1] * (1, -1)))
-    return max(smear**2 - softness**2, 0.0) ** 0.5
+    smear = _length_px(_lines(grey, pixels, along))
+    return max(smear**2 - _length_px(_lines(grey, pixels, across)) ** 2, 0.0) ** 0.5 if smear else 0.0
 
 
-def _length_px(grey: np.ndarray, pixels: np.ndarray, directions: np.ndarray) -> float:
+def _are_boards(left: np.ndarray, right: np.ndarray) -> bool:
+    """Stripes at a slant to the flow look smeared along it. But there a line is the next one, shifted."""
+    ahead, aside = (
+        cv2.GaussianBlur(slopes, (25, 1), 4)[:, 12:-12]
+        for slopes in (np.gradient(left + right, axis=1), left - right)
+    )
+    explained = np.square((ahead * aside).sum(axis=1)) / (np.square(aside).sum(axis=1) + 1)
+    return bool(explained.sum() > _STRIPED * np.square(ahead).sum())
+
+
+def _lines(grey: np.ndarray, pixels: np.ndarray, directions: np.ndarray) -> np.ndarray:
     steps = np.arange(_SAMPLES + 1, dtype=np.float32) - _SAMPLES // 2
     x, y = pixels.T.astype(np.float32)[..., None] + directions.T.astype(np.float32)[..., None] * steps
-    lines = cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT).astype(np.float32)
+    return cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT).astype(np.float32)
+
+
+def _length_px(lines: np.ndarray) -> float:
     slopes = np.diff(lines) * np.hanning(_SAMPLES).astype(np.float32)
     spectrum = np.log(np.abs(np.fft.rfft(slopes)[:, _BINS]) ** 2 + 0.1).mean(axis=0)
     spectra, squares = _spectra()

@@ -76,14 +76,14 @@ class Logbook:
             self._follow_graph()
         return moved
 
-    def send(self, window: Window) -> list[tuple[Keyframe, Leg]]:
+    def send(self, window: Window, mask: bytes) -> list[tuple[Keyframe, Leg]]:
         """Number what was held, and bring the table up to date."""
         new, self._unsent, sent = self._unsent, [], []
         camera = replace(self._camera, readout_s=float(window.corrections[READOUT_S]))
         self._revise(window)
         for index, draft in enumerate(new, len(self.poses)):
             draft.index = index
-            sent.append(self._records(draft, index, camera))
+            sent.append(self._records(draft, index, camera, mask))
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
         self._tabulate()
@@ -111,9 +111,9 @@ class Logbook:
         segments = graph.nodes["segment"].copy()
         self.poses = KeyframePoses(self.scan, revision, segments, graph.map_from_camera, self._atlas.closed)
 
-    def _records(self, draft: Draft, index: int, camera: Camera) -> tuple[Keyframe, Leg]:
+    def _records(self, draft: Draft, index: int, camera: Camera, mask: bytes) -> tuple[Keyframe, Leg]:
         key = Key(self.scan, self.segment, index)
-        keyframe = Keyframe(key, draft.stamp_ns, camera, draft.photo, draft.observations)
+        keyframe = Keyframe(key, draft.stamp_ns, camera, draft.photo, draft.observations, mask)
         sensors, state = (draft.imu, draft.gnss, draft.pressure), draft.state.copy()
         state[VELOCITY] = self.map_from_odom[:3, :3] @ state[VELOCITY]
         return keyframe, Leg(draft.frame_table(), *sensors, state[MOTION], draft.offset_s, draft.at_rest)

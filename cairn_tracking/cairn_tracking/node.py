@@ -22,6 +22,7 @@ from cairn_core.ros.stage import StageNode
 from cairn_core.ros.worker import Worker
 from cairn_core.scan import FILE_NAME, Scan, check_free
 from cairn_core.scan_writer import ScanWriter, scan_folders
+from cairn_tracking.airframe import check_mask
 from cairn_tracking.corrections import corrected_mount
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
@@ -39,6 +40,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.folders = scan_folders(self.out)
         self.folder = next(self.folders)
         check_free(self.folder, "out:=")
+        check_mask(self.settings.mask)
         self.tracker: Tracker | None = None  # until the calibration is whole
         self.held: list[Step] = []  # of frames that were still waiting for their samples at a pause
         self.scan = 0

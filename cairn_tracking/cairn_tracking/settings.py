@@ -6,6 +6,10 @@ from cairn_core.settings import setting
 @dataclass(frozen=True)
 class TrackingSettings:
     corners: int = setting(150, "Corners followed at once; more cost time and add little.", (40, 1000))
+    mask: str = setting(
+        "auto",
+        "A picture that is black where propellers or legs are in view; `auto` finds them, `none` does not.",
+    )
     keyframe_parallax_deg: float = setting(
         2.5,
         "Parallax between keyframes. Time plays no part, so a hover does not flush the window.",

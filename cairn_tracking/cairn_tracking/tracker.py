@@ -19,6 +19,7 @@ from cairn_core.measurements import (
 )
 from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView, Odometry
 from cairn_core.rig import Rig
+from cairn_tracking.airframe import Airframe
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose
 from cairn_tracking.intake import Intake
 from cairn_tracking.logbook import Job, Logbook
@@ -27,8 +28,9 @@ from cairn_tracking.outside import Outside
 from cairn_tracking.plausibility import AIMED_AWAY, DISAGREE, REMEDY
 from cairn_tracking.rest import is_pushed
 from cairn_tracking.settings import TrackingSettings
+from cairn_tracking.smears import Smears
 from cairn_tracking.state import POSITION, VELOCITY, pose_of, rotation_of
-from cairn_tracking.tracks import Tracks
+from cairn_tracking.tracks import Tracks, shrink_factor
 from cairn_tracking.visual_inertial import VisualInertial
 from cairn_tracking.window import Window
 
@@ -39,6 +41,7 @@ _LONGEST_BRIDGE_NS = 40_000_000_000
 _MAX_BRIDGE_SIGMA_M = 30.0
 _MOVING_M_S = 0.2
 _MIN_SIDE_PX = 96
+_MISLEADING_SHARE = 0.2  # of the tracks, on the airframe: a start that had so many begins again
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,9 @@ class Tracker:
         self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
         self._intake = Intake(rig.time_offset_s, outside_poses)
         self._tracks = Tracks(rig.camera, settings.corners)
-        self._logbook = Logbook(rig)
+        self._airframe = Airframe(rig.camera, settings.mask)
+        self._tracks.avoid(self._airframe.mask)
+        self._smears, self._logbook = Smears(shrink_factor(rig.camera)), Logbook(rig)
         self._odometer = self._new_odometer(Window(rig))
         self._lost: VisualInertial | None = None  # the last segment's, still reckoning
         self._wanted_views: list[Key] = []
@@ -111,7 +116,13 @@ class Tracker:
             "imu_noise": None if self._outside_poses else self._odometer.window.vibration.measured,
             "loops": self._logbook.loops,
             "outside_poses": self._outside_poses,
-            "warnings": [*input_warnings, *self._warnings, *intake.warnings()],
+            "warnings": [
+                *input_warnings,
+                *self._warnings,
+                *self._airframe.warnings(),
+                *self._smears.warnings(),
+                *intake.warnings(),
+            ],
             "advice": self.advice,
         }
 
@@ -119,7 +130,12 @@ class Tracker:
         odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
         self._logbook.scan = self._logbook.scan if self._begun else frame.stamp_ns
         self._begun, previous_from_body = True, odometer.predict(self._intake.stamp_ns)
-        self._tracks.follow(frame.grey, frame.stamp_ns, mount.T @ previous_from_body.T @ mount)
+        camera_from_previous = mount.T @ previous_from_body.T @ mount
+        self._tracks.follow(frame.grey, frame.stamp_ns, camera_from_previous)
+        if self._airframe.watch(frame, camera_from_previous, self._tracks):
+            misled = self._tracks.avoid(self._airframe.mask) > _MISLEADING_SHARE
+            if misled and not odometer.metric:
+                return self._lose("the start followed the airframe")
         self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
         odometer.correct(self._tracks)
         self._coast()
@@ -191,12 +207,15 @@ class Tracker:
         self._note_aim()
         if self._tracks.bare and not odometer.confirmed:
             return []
-        odometer.add_keyframe(self._draft(), self._tracks)
+        draft = self._draft()
+        odometer.add_keyframe(draft, self._tracks)
         self._leg = []
         if odometer.metric:
+            assert self._intake.frame is not None
+            self._smears.add(self._intake.frame.grey, draft.observations)
             self._bridge()
             self._logbook.hold(odometer.window.drafts)
-        sent = self._logbook.send(odometer.window) if odometer.confirmed else []
+        sent = self._logbook.send(odometer.window, self._airframe.mask) if odometer.confirmed else []
         self._sent_ns = sent[-1][0].stamp_ns if sent else self._sent_ns
         self._forget_samples()
         self._wanted_views = [keyframe.key for keyframe, _ in sent[-1:] if odometer.lacks_anchors]

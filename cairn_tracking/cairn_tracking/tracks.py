@@ -1,10 +1,12 @@
 """The corners being followed, and what they say of the camera's motion."""
 
 import dataclasses
+import math
 
 import cv2
 import numpy as np
 
+from cairn_core import masks
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
@@ -15,7 +17,7 @@ _SPACING = 0.55  # between corners, as a share of that of an even grid
 _CORNER_PX = 5  # the detector's window at half size: about the flow's
 _MIN_TRACKS = 12
 _MIN_CONTRAST = 3.0  # grey levels; below it a corner is the sensor's noise
-_MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis
+MAX_RAY = 2.5  # on the plane z = 1: 68 degrees off the axis
 
 _TRACK = np.dtype(
     [
@@ -68,12 +70,22 @@ class Tracks:
         self._stamps_ns = (0, 0)  # of the last two frames, on the camera's clock
         self._next_id = self._count_at_keyframe = 0
         self._camera_from_keyframe = np.eye(3)
+        self._open: np.ndarray | None = None  # at half size: 255 where a patch touches no mask
         self.table = np.zeros(0, _TRACK)
         self.bare = False  # whether the last search found too few corners to go on
         self.turn_rate_rad_s = np.zeros(3)  # in the camera's frame
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def avoid(self, mask: bytes) -> float:
+        """No track starts or lives where its patch would touch the mask. Returns the share that it ends."""
+        lens = self._camera.pinhole
+        clear = masks.clear(mask, (math.ceil(lens.width / 2), math.ceil(lens.height / 2)))
+        self._open = cv2.erode(clear, np.ones((patches.RADIUS + 1,) * 2, np.uint8)) if mask else None
+        alive = self._are_open(self.table["pixel"])
+        self._keep(alive)
+        return np.count_nonzero(~alive) / max(len(alive), 1)
 
     def follow(self, grey: np.ndarray, stamp_ns: int, camera_from_previous: np.ndarray) -> None:
         """Into the next frame. Brickwork aliases, so each search starts where turn and drift predict."""
@@ -91,6 +103,10 @@ class Tracks:
             self.table["last_point"] = self.table["ray"][:, :2]
             alive = self._move_to(found)
             self.table["drift_s"] = (self.table["ray"] - turned[alive]) / step_s
+
+    def mean_step(self) -> np.ndarray:
+        """Since the frame before, on the plane z = 1."""
+        return (self.table["ray"][:, :2] - self.table["last_point"]).sum(axis=0) / max(len(self), 1)
 
     def seeming_turn(self) -> tuple[int, int, np.ndarray]:
         """The last two stamps, and the turn that best explains the flow between them; NaN if unseen."""
@@ -159,8 +175,16 @@ class Tracks:
         observations["depth_m"] = observations["sigma_m"] = np.nan
         return observations
 
-    def _move_to(self, pixels: np.ndarray) -> np.ndarray:
+    def _are_open(self, pixels: np.ndarray) -> np.ndarray:
+        """Whether each was found, and away from the mask."""
         alive = np.isfinite(pixels[:, 0])
+        if self._open is not None:
+            columns, rows = (pixels[alive] / 2).astype(int).clip(0, np.subtract(self._open.shape[::-1], 1)).T
+            alive[alive] = self._open[rows, columns] > 0
+        return alive
+
+    def _move_to(self, pixels: np.ndarray) -> np.ndarray:
+        alive = self._are_open(pixels)
         self._keep(alive)
         self.table["pixel"], self.table["ray"][:, :2] = pixels[alive], self._camera.unproject(pixels[alive])
         return alive
@@ -178,7 +202,7 @@ class Tracks:
             return
         pixels = self._find_corners()
         cut, rays = patches.cut(self._pyramid[0], pixels), self._camera.unproject(pixels)
-        good = (cut.std(axis=(1, 2)) > _MIN_CONTRAST) & (np.hypot(*rays.T) < _MAX_RAY)
+        good = (cut.std(axis=(1, 2)) > _MIN_CONTRAST) & (np.hypot(*rays.T) < MAX_RAY)
         new = np.zeros(np.count_nonzero(good), _TRACK)
         new["id"], self._next_id = self._next_id + np.arange(len(new)), self._next_id + len(new)
         new["slot"] = np.setdiff1d(np.arange(self._wanted), self.table["slot"])[: len(new)]
@@ -198,6 +222,8 @@ class Tracks:
         spacing_px = round(_SPACING * np.sqrt(half.size / self._wanted))
         free = np.zeros_like(half)
         free[margin:-margin, margin:-margin] = 1
+        if self._open is not None:
+            free &= self._open
         for centre in np.rint(self.table["pixel"] / 2).astype(int).tolist():
             cv2.circle(free, centre, spacing_px, 0, cv2.FILLED)
         corners = cv2.goodFeaturesToTrack(

@@ -12,6 +12,7 @@ from cairn_core.records import KeyframePoses
 from cairn_core.rig import ImuNoise
 from cairn_core.scan import Scan
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Linearised, Prior
+from cairn_tracking.airframe import clear_observations
 from cairn_tracking.bridges import bridge
 from cairn_tracking.corrections import LENS, corrected_mount
 from cairn_tracking.draft import Draft
@@ -86,7 +87,7 @@ def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
             scan.keyframe(index),
             make_state(landed.map_from_body[index], leg.motion, leg.time_offset_s),
         )
-        seen = keyframe.stamp_ns, leg.time_offset_s, b"", keyframe.observations
+        seen = keyframe.stamp_ns, leg.time_offset_s, b"", clear_observations(keyframe)
         draft = Draft(*seen, [], leg.imu, leg.gnss, leg.pressure, state, leg.at_rest)
         steps_ns = np.diff(leg.imu["stamp_ns"], prepend=before_ns)
         draft.linked = keyframe.key.segment == stretch or steps_ns.max() < _LONGEST_STEP_NS

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
+from cairn_core import masks
 from cairn_core.camera import Camera
 from cairn_tracking.tracks import shrink_factor
 
@@ -18,7 +19,9 @@ class Features(NamedTuple):
     points_m: np.ndarray  # (N, 3), in the camera's frame
 
 
-def describe(camera: Camera, grey: np.ndarray, anchors: np.ndarray, up: np.ndarray) -> Features:
+def describe(
+    camera: Camera, grey: np.ndarray, anchors: np.ndarray, up: np.ndarray, mask: bytes = b""
+) -> Features:
     """ORB's descriptor, but turned by gravity, not by the patch: an arch must not match a sill.
 
     ORB's own detector would spend every corner on window frames, which are what repeats.
@@ -29,7 +32,8 @@ def describe(camera: Camera, grey: np.ndarray, anchors: np.ndarray, up: np.ndarr
     descriptors: list[np.ndarray] = [np.empty((0, 32), np.uint8)]
     for scale, count in _LEVELS:
         small = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        corners = cv2.goodFeaturesToTrack(small, count, 0.002, 0.5 * np.sqrt(small.size / count))
+        clear = masks.clear(mask, small.shape[::-1]) if mask else None  # legs look the same from everywhere
+        corners = cv2.goodFeaturesToTrack(small, count, 0.002, 0.5 * np.sqrt(small.size / count), mask=clear)
         spots = [] if corners is None else corners.reshape(-1, 2).tolist()
         kept, bits = orb.compute(small, [cv2.KeyPoint(x, y, 2 * _BORDER_PX, angle_deg) for x, y in spots])
         if kept:

@@ -54,7 +54,7 @@ class Place:
     @cached_property
     def features(self) -> Features:
         """Most flights never need them."""
-        return describe(self.keyframe.camera, self.grey(), self.anchors, self.up)
+        return describe(self.keyframe.camera, self.grey(), self.anchors, self.up, self.keyframe.mask)
 
     def grey(self) -> np.ndarray:
         """At the size that corners are followed in."""

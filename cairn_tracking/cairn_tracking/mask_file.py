@@ -1,0 +1,78 @@
+"""The mask that a user painted. Black hides, as in OpenCV and COLMAP."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cairn_core.errors import InputError
+
+_MOST_HIDDEN = 0.65  # more is a mask drawn the other way round
+_MOST_GREY = 0.1  # of a drawing in two tones, for soft brushes and JPEG's ringing
+_BLACK = 6 / 255  # JPEG leaves this much of black paint
+_LEAST_PAINT = 0.001  # of the picture, in one piece
+_ASPECT_SLACK = 0.015
+_HOW = "Paint the propellers and legs pure black, on white or over one of the camera's frames."
+
+
+def read_mask(name: str) -> np.ndarray:
+    """(H, W) at the file's own size: whether each pixel is hidden."""
+    path = Path(name).expanduser()
+    try:
+        image = cv2.imdecode(np.frombuffer(path.read_bytes() or b"0", np.uint8), cv2.IMREAD_UNCHANGED)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the mask {path}: {error.strerror}. Give tracking.mask a picture, auto or none."
+        ) from error
+    except cv2.error:  # a header that claims an absurd size
+        image = None
+    if image is None:
+        raise InputError(f"The mask {path} is no picture that Cairn reads. Save it as PNG.")
+    colours = _flattened(image)
+    if _pieces(np.ptp(colours, axis=2) > 0.85).any():
+        raise InputError(f"The mask {path} is painted in colour, which may mean to hide or to keep. {_HOW}")
+    hidden = _black(colours.max(axis=2))
+    if not hidden.any():
+        raise InputError(f"The mask {path} has no black, so it hides nothing. {_HOW}")
+    if hidden.mean() > _MOST_HIDDEN:
+        raise InputError(
+            f"The mask {path} hides {hidden.mean():.0%} of the picture: black hides, and white keeps. "
+            f"Invert it if you meant the opposite. {_HOW}"
+        )
+    return hidden
+
+
+def fitted(hidden: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:
+    """At the camera's size."""
+    (height, width), aspect = hidden.shape, size[0] / size[1]
+    if abs(width / height / aspect - 1) > _ASPECT_SLACK:
+        raise InputError(
+            f"The mask {name} is {width} x {height} px, another shape than the camera's {size[0]} x "
+            f"{size[1]}. Paint it over a whole frame, neither cropped nor turned."
+        )
+    return cv2.resize(hidden.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.1
+
+
+def _flattened(image: np.ndarray) -> np.ndarray:
+    """(H, W, channels) from 0 to 1. Labels of 0 and 1 come out black and white, whatever their bit depth."""
+    layers = np.atleast_3d(image).astype(np.float32)
+    colours = layers[..., :3] / max(layers[..., :3].max(), 1e-6)
+    if layers.shape[2] < 4:
+        return colours
+    opaque = layers[..., 3:] > layers[..., 3].max() / 2
+    # What was erased is hidden, unless all that is left is black paint on a layer of its own.
+    white = np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1.0
+    on_a_layer = (layers[..., :3] * opaque).max() < 0.25 * white
+    return (~opaque).astype(np.float32) if on_a_layer and not opaque.all() else colours * opaque
+
+
+def _black(brightness: np.ndarray) -> np.ndarray:
+    if np.mean((brightness > 0.05) & (brightness < 0.9)) < _MOST_GREY:
+        return brightness < 0.75
+    return _pieces(brightness <= _BLACK)  # a frame, whose shadows have black specks too
+
+
+def _pieces(where: np.ndarray) -> np.ndarray:
+    """Those that are large enough to be paint."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(where.view(np.uint8))
+    return where & (stats[:, cv2.CC_STAT_AREA] > _LEAST_PAINT * where.size)[labels.astype(int)]
