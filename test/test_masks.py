@@ -66,6 +66,7 @@ REFUSED = {
     "all black": (lambda: drawing("L", "black"), "hides 100%"),
     "all white": (lambda: drawing(ink="white"), "no black"),
     "a bare frame": (frame, "no black"),
+    "a dark frame": (lambda: painted(frame().point(lambda tone: max(tone - 90, 0)), "black"), "shadows"),
     "red on a frame": (lambda: painted(frame(), "red"), "in colour"),
     "white on a layer": (lambda: drawing("RGBA", (0, 0, 0, 0), "white"), "Invert"),
     "another shape": (lambda: drawing(size=(640, 360)), "640 x 360 .* 640 x 480"),

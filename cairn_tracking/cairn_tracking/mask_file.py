@@ -11,6 +11,7 @@ _MOST_HIDDEN = 0.65  # more is a mask drawn the other way round
 _MOST_GREY = 0.1  # of a drawing in two tones, for soft brushes and JPEG's ringing
 _BLACK = 6 / 255  # JPEG leaves this much of black paint
 _LEAST_PAINT = 0.001  # of the picture, in one piece
+_MOST_FADING = 0.3  # of the outline: paint ends sharply, and a shadow fades
 _ASPECT_SLACK = 0.015
 _HOW = "Paint the propellers and legs pure black, on white or over one of the camera's frames."
 
@@ -31,13 +32,19 @@ def read_mask(name: str) -> np.ndarray:
     colours = _flattened(image)
     if _pieces(np.ptp(colours, axis=2) > 0.85).any():
         raise InputError(f"The mask {path} is painted in colour, which may mean to hide or to keep. {_HOW}")
-    hidden = _black(colours.max(axis=2))
+    hidden = _black(brightness := colours.max(axis=2))
     if not hidden.any():
         raise InputError(f"The mask {path} has no black, so it hides nothing. {_HOW}")
     if hidden.mean() > _MOST_HIDDEN:
         raise InputError(
             f"The mask {path} hides {hidden.mean():.0%} of the picture: black hides, and white keeps. "
             f"Invert it if you meant the opposite. {_HOW}"
+        )
+    rim = cv2.dilate(hidden.view(np.uint8), np.ones((5, 5), np.uint8)) > hidden
+    if np.mean(brightness[rim] < 3 * _BLACK) > _MOST_FADING:
+        raise InputError(
+            f"The mask {path} has black shadows, which cannot be told from paint. "
+            "Paint on a brighter frame, or save the paint alone, on white or on a transparent layer."
         )
     return hidden
 
