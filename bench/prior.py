@@ -31,11 +31,13 @@ from scoring import fit_to_flight
 
 FIRST_SEED = 10  # the prior was tuned on lower ones
 EDITIONS = {"landed": run_folder.LANDED, "final": ""}
-STOP_S = (9.0, 15.0)
+STOP_S = (10.4, 17.0)  # the drone drifts 4 cm in this time
+CALM = Route(calm_s=((0.0, 30.0),))
 STILL = replace(SCENES["plain"], rows=1, start_s=STOP_S[0])
 WITHOUT_PARALLAX = {
-    "hover": replace(STILL, route=Route(stops=(Stop(7.0, 10.0),))),
-    "turn": replace(STILL, route=Route(stops=(Stop(7.0, 10.0, turn_deg=70.0),))),
+    "hover": replace(STILL, route=replace(CALM, stops=(Stop(10.0, 8.0),))),
+    "turn": replace(STILL, route=replace(CALM, stops=(Stop(10.0, 8.0, turn_deg=70.0),))),
+    "hover in gusts": replace(STILL, route=Route(stops=(Stop(10.0, 8.0),))),
     "head_on": SCENES["head_on"],
 }
 _STRAY_M = 0.3

@@ -7,7 +7,7 @@ from cairn_depth.prior.picture import Picture, grown, spread
 
 _EDGE_LEVELS = 14  # of any colour, within 3 x 3 pixels
 _TINT_LEVELS = 10  # between red and blue
-_BRIGHT = 0.7  # as a share of the picture's highlights
+_BRIGHT = 0.65  # in blue, as a share of the picture's highlights
 _HORIZON_SINE = -0.035  # from a height, the skyline lies a little below the level
 _GROUNDED_SINE = -0.07
 _GROUNDED_SHARE = 0.05
@@ -20,11 +20,11 @@ def sky(picture: Picture, measured: np.ndarray) -> np.ndarray:
     An area of one colour is cleared by being warm, by reaching below the horizon, or, unless it is blue, by
     having `measured` pixels above it.
     """
-    rays, (red, green, blue) = picture.rays, cv2.split(picture.rgb.astype(np.int16))
+    rays, (red, _, blue) = picture.rays, cv2.split(picture.rgb.astype(np.int16))
     rise = rays @ picture.up.astype(np.float32) / np.sqrt(np.einsum("ijk,ijk->ij", rays, rays))
     is_blue, is_warm = blue - red > _TINT_LEVELS, red - blue > _TINT_LEVELS
-    bright = green > _BRIGHT * np.percentile(green[::4, ::4], 98)
-    suspect = (rise > _HORIZON_SINE) & ~is_warm & (is_blue | bright | picture.blank) & ~measured
+    bright = blue > _BRIGHT * np.percentile(picture.rgb[::4, ::4], 99)
+    suspect = (rise > _HORIZON_SINE) & ~is_warm & (bright | picture.blank) & ~measured
 
     turns = picture.quarter_turns
     roofed = np.rot90(np.logical_or.accumulate(np.rot90(measured, turns)), -turns) & ~is_blue
