@@ -23,15 +23,31 @@ class Flight:
         self.fusion, self.rng = Fusion(FusionSettings(**settings)), np.random.default_rng(0)
         self.poses = KeyframePoses(1, 0, np.empty(0, np.int32), np.empty((0, 4, 4)))
 
-    def look(self, x_m=0.0, z_m=0.0, wall_m=WALL_M, box_m=None, sigma_m=0.01, noise=1.0, grey=100, segment=0):
-        """Fuse a new keyframe's frame. A box at `box_m` fills the middle of the view."""
+    def look(
+        self,
+        x_m=0.0,
+        z_m=0.0,
+        wall_m=WALL_M,
+        box_m=None,
+        sigma_m=0.01,
+        noise=1.0,
+        grey=100,
+        segment=0,
+        hole=None,
+    ):
+        """Fuse a new keyframe's frame. A box at `box_m` fills the middle of the view.
+
+        With `hole`, the upper half has that grey and no depth, except on the box.
+        """
         table = np.vstack([self.poses.map_from_camera, [make_pose(np.eye(3), np.array([x_m, 0, z_m]))]])
         self.poses = KeyframePoses(1, len(table), np.append(self.poses.segments, segment), table)
         depth_m = np.full((VIEW.height, VIEW.width), wall_m - z_m)
-        if box_m:
-            depth_m[20:40, 30:50] = box_m - z_m
-        depth_m = (depth_m + self.rng.normal(0, noise * sigma_m, depth_m.shape)).astype(np.float32)
         rgb = np.full((*depth_m.shape, 3), grey, np.uint8)
+        if hole is not None:
+            depth_m[:30], rgb[:30] = np.nan, hole
+        if box_m:
+            depth_m[20:40, 30:50], rgb[20:40, 30:50] = box_m - z_m, 40
+        depth_m = (depth_m + self.rng.normal(0, noise * sigma_m, depth_m.shape)).astype(np.float32)
         frame = DepthFrame(
             Key(1, segment, len(table) - 1), 0, VIEW, depth_m, np.full_like(depth_m, sigma_m), rgb
         )
@@ -75,7 +91,7 @@ def test_samples_of_a_tilted_plane_match_geometry():
 
 
 def test_a_match_is_the_mean_by_inverse_variance_along_the_ray():
-    flight, depths_m, sigmas_m, greys = Flight(), np.array([5.0, 5.04]), np.array([0.02, 0.01]), [50, 200]
+    flight, depths_m, sigmas_m, greys = Flight(), np.array([5.0, 5.04]), np.array([0.02, 0.01]), [10, 250]
     for wall_m, sigma_m, grey in zip(depths_m, sigmas_m, greys, strict=True):
         first = samples_of(flight.look(wall_m=wall_m, sigma_m=sigma_m, noise=0, grey=grey)).ravel()
     surfels, weights = flight.shown(), sigmas_m**-2
@@ -106,11 +122,11 @@ def test_ten_passes_that_disagree_by_centimetres_leave_one_wall_that_stops_growi
             flight.look(x_m, wall_m=wall_m)
         counts.append((flight.held(), len(flight.fusion.submaps())))
     assert counts[-1][0] < 1.1 * counts[0][0]
-    assert counts[-1][1] == counts[0][1] > 1
+    assert counts[-1][1] == counts[1][1] <= counts[0][1] + 1
     assert flight.shown()["position_m"][:, 2].std() < 0.008
 
 
-@pytest.mark.parametrize("shift_m", [-0.1, 0.1, 1.0])
+@pytest.mark.parametrize("shift_m", [-0.4, -0.1, 0.1, 1.0])
 def test_a_wall_that_turns_out_to_be_elsewhere_is_replaced_not_doubled(shift_m):
     flight = Flight()
     for wall_m in [WALL_M] * 10 + [WALL_M + shift_m] * 8:
@@ -208,14 +224,13 @@ def test_segments_that_the_table_joins_become_one_map():
     flight = Flight()
     for segment, x_m in ((0, 0.0), (0, 0.0), (1, 2.0), (1, 2.0)):
         frame = flight.look(x_m=x_m, segment=segment)
-    apart = flight.held()
     flight.poses = dataclasses.replace(flight.poses, segments=np.zeros(4, np.int32))
     flight.fusion.set_poses(flight.poses)
-    assert len(flight.shown(0)) == len(flight.fusion.cloud()) > 1.9 * PIXELS
+    assert len(flight.shown(0)) == len(flight.fusion.cloud()) == pytest.approx(1.5 * PIXELS, rel=0.03)
     assert not len(flight.shown(1))
     assert flight.fusion.model_view(frame.key).depth_m.shape == frame.depth_m.shape
     flight.look(x_m=2.0, segment=0)
-    assert flight.held() < apart + 0.1 * PIXELS
+    assert flight.held() < 1.55 * PIXELS
 
 
 def test_guesses_show_at_once_and_average_into_one_sheet_that_vouches_for_nothing():
@@ -258,3 +273,66 @@ def test_guesses_fill_only_the_hole_and_leave_measurements_as_they_were(guess_m)
     assert np.abs(guesses["position_m"][:, :2] / guess_m).max() < 0.1
     helped.look()
     assert not helped.shown()["inferred"].any()
+
+
+@pytest.mark.parametrize(
+    ("hole", "left"), [(220, 0), (40, 200), (0, 200)], ids=["sky", "same grey", "masked"]
+)
+def test_what_stood_before_the_sky_goes_only_if_the_photo_shows_that_it_has(hole, left):
+    flight = Flight()
+    for box_m in [3.0] * 10 + [None] * 7:
+        flight.look(box_m=box_m, hole=hole, noise=0.1)
+    assert (flight.shown()["position_m"][:, 2] < 4).sum() == left
+
+
+@pytest.mark.parametrize(("views", "hole", "left"), [(10, 220, 1.0), (2, 0, 1.0), (2, 100, 0.5)])
+def test_frames_that_measure_nothing_there_remove_only_what_few_have_seen(views, hole, left):
+    flight = Flight()
+    for grey in [None] * views + [hole] * 10:
+        flight.look(hole=grey, noise=0.1)
+    assert flight.held() == len(flight.shown()) == left * PIXELS
+
+
+def test_a_change_of_exposure_leaves_no_seam():
+    flight = Flight()
+    for x_m, grey in [(0, 80), (0, 80), (2, 160), (2, 160)]:
+        flight.look(x_m, grey=grey)
+    greys = flight.shown()["rgb"]
+    assert 80 <= greys.min() <= greys.max() < 100
+
+
+@pytest.mark.parametrize("left_m", [0.0, 0.02, 0.3, -0.3])
+def test_a_loop_closure_merges_the_doubled_wall_in_steps_and_reports_it(left_m):
+    flight, copy = Flight(), {}
+    for drift_m in (0, 30):
+        for x_m in np.linspace(0, 6, 13):
+            flight.look(x_m + drift_m, noise=0.2)
+    doubled, table = len(flight.shown()), flight.poses.map_from_camera.copy()
+    table[13:, :3, 3] += -30.02, 0.01, left_m
+    copy |= {submap.key.keyframe: submap.surfels for submap in flight.fusion.take_update().changed}
+    flight.poses = dataclasses.replace(flight.poses, revision=99, map_from_camera=table)
+    flight.fusion.set_poses(flight.poses)
+    assert 0.6 * doubled < len(flight.shown()) < 0.9 * doubled
+
+    while flight.fusion.merge():
+        pass
+    assert len(flight.shown()) == pytest.approx(doubled / 2, rel=0.04)
+    assert np.ptp(np.percentile(flight.shown()["position_m"][:, 2], [3, 97])) < 0.03
+    update = flight.fusion.take_update()
+    copy |= {submap.key.keyframe: submap.surfels for submap in update.changed}
+    assert [held.tobytes() for keyframe, held in copy.items() if keyframe not in update.removed] == [
+        submap.surfels.tobytes() for submap in flight.fusion.submaps()
+    ]
+
+
+def test_moving_the_whole_map_merges_nothing():
+    flight = Flight()
+    for x_m in np.linspace(0, 6, 13):
+        flight.look(x_m)
+    flight.fusion.take_update()
+    turn = make_pose(np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]]), np.ones(3))
+    flight.fusion.set_poses(
+        dataclasses.replace(flight.poses, map_from_camera=turn @ flight.poses.map_from_camera)
+    )
+    assert not flight.fusion.merge()
+    assert not flight.fusion.changed

@@ -11,6 +11,7 @@ from cairn_core.records import SURFEL, KeyframePoses, Submap
 
 _MAX_SIGMA_RADII = 4.0  # a radius is about a pixel's footprint, so this bound serves every distance
 MAX_CREDIT = 6  # views beyond these buy no patience, so that what has gone away is soon forgotten
+MISS = 4  # what a frame that contradicts a surfel adds to its `misses`; one that just fails to see it adds 1
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 _BYTES = np.dtype((np.void, SURFEL.itemsize))
 
@@ -20,7 +21,9 @@ def fit_to_show(surfels: np.ndarray) -> np.ndarray:
 
     Inferred surfels always are: a hover has no second view.
     """
-    vouched = np.minimum(surfels["views"], MAX_CREDIT) // 2 > surfels["misses"]
+    vouched = (surfels["views"] > 1) & (
+        surfels["misses"] < MISS // 2 * np.minimum(surfels["views"], MAX_CREDIT)
+    )
     return vouched & (surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"]) | (surfels["inferred"] > 0)
 
 

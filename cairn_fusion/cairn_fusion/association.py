@@ -6,112 +6,168 @@ from typing import Any
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_core.surfels import MAX_CREDIT
-from cairn_render.raster import NEAR_M, turned
+from cairn_core.surfels import MAX_CREDIT, MISS
+from cairn_fusion.kernels import (
+    COARSE,
+    DISPLACED,
+    SAME_FACE,
+    Lens,
+    Vector,
+    absorb,
+    apart_squared,
+    claim,
+    dot,
+    pixel_of,
+    placed,
+    projected,
+    scaled,
+    stretch_to,
+)
+from cairn_render.raster import MIN_RADIUS_PX, turned
 
-# What a frame makes of a surfel.
-UNSEEN, DOUBTED, MATCHED, DROPPED = range(4)
-
-_SAME_FACE = 0.6  # the cosine between normals; a lower bound melts a window's reveal into its wall
-COARSE = 1.6  # a surfel this many times as wide as its sample gives way to it
 _PEER_RADII_PX = (0.45, 2.4)  # outside these, surfel and frame show the surface in different detail
-_BEST_GAIN = 0.45  # frames share photos and poses, so no number of them beats one by more than this
-_CROWDED = 0.55  # in radii; of two surfels closer than this, the later is not needed
 _SHADOW_GATES = 2.0  # a parallel surfel this close behind the surface is its double
+_SETTLED_REACH = 1.3  # in radii; with less, every pass would find new chinks to fill
+_PROVEN_VIEWS = 8  # from then on, a frame that measures nothing there says nothing against a surfel
+_MIN_COSINE = 0.3  # nor does one that sees it more aslant than this
+_OTHER_COLOUR = 24  # in any channel
+_CLEARANCE = 0.03  # as a share of its range, how far a surfel must stand out of a hole to be in its way
 
 
 @kernel
 def associate(
     surfels: np.ndarray,
     pose: np.ndarray,
+    lens: Lens,
     samples: np.ndarray,
-    nearest_m: np.ndarray,
-    lens: tuple[float, float, float, float],
-    gate_sigmas: float,
-    drift: float,
+    gate: tuple[float, float],
+    displaced: bool,
     claims: np.ndarray,
-) -> np.ndarray:
-    """Update the surfels in place and return a verdict on each. `pose` is camera_from_surfels.
+    explained: np.ndarray,
+) -> tuple[int, int]:
+    """Update the surfels in place, those that stay first. Returns how many stay, and how many were judged.
 
-    `nearest_m` is the least depth round each pixel. `claims` (H, W, 3) keeps, from one call to the next,
-    where the surfel lies that matched each pixel. Samples that replace a coarse surfel inherit a view.
+    `gate` is in sigmas and as a share of the range. From one call to the next, `claims` (H, W, 3) keeps where
+    the surfel lies that matched each pixel, and `explained` which samples have a surfel.
     """
-    verdicts = np.zeros(len(surfels), np.uint8)
+    kept = judged = 0
     for i in range(len(surfels)):
-        surfel = surfels[i]
-        x, y, z, row, column = pixel_of(surfel, pose, lens, samples.shape)
-        if row < 0:
-            continue
-        sample = samples[row, column]
-        if sample.views == 0:
-            continue
+        surfel, stays = surfels[i], True
+        point = placed(surfel, pose)
+        inside, row, column = pixel_of(point, lens, samples.shape)
+        if inside:
+            sample, normal = samples[row, column], turned(pose, surfel.normal)
+            range_m, radius_px = math.sqrt(dot(point, point)), lens[0] * surfel.radius_m / point[2]
+            stretch = stretch_to(sample, point)
+            gate_m = gate[0] * math.sqrt(surfel.sigma_m**2 + sample.sigma_m**2) + gate[1] * range_m
+            gap_m, facing, doubt = stretch * range_m, dot(sample.normal, normal), 0
+            on_sample = scaled(point, 1 + stretch)
 
-        # To the sample's plane along the surfel's own ray, which is up to half a pixel off the sample's.
-        q, m, (nx, ny, nz) = sample.position_m, sample.normal, turned(pose, surfel.normal)
-        stretch = (m[0] * q[0] + m[1] * q[1] + m[2] * q[2]) / (m[0] * x + m[1] * y + m[2] * z) - 1
-        range_m, radius_px = math.sqrt(x * x + y * y + z * z), lens[0] * surfel.radius_m / z
-        gate_m = gate_sigmas * math.sqrt(surfel.sigma_m**2 + sample.sigma_m**2) + drift * range_m
-        gap_m, facing = stretch * range_m, m[0] * nx + m[1] * ny + m[2] * nz
-        peers = _PEER_RADII_PX[0] < radius_px < _PEER_RADII_PX[1]
-
-        if not (abs(gap_m) < gate_m and facing > (_SAME_FACE if peers else 0.0)):
-            seen_through = (nearest_m[row, column] / z - 1) * range_m > gate_m
-            doubled = -_SHADOW_GATES * gate_m < gap_m < 0 and facing > _SAME_FACE
-            stray = gap_m < gate_m and surfel.views == 1
-            # A frame from afar cannot resolve a railing, so it may not remove one.
-            if (seen_through or doubled or stray) and radius_px > _PEER_RADII_PX[0]:
-                surfel.misses += 1
-                verdicts[i] = DROPPED if surfel.misses > min(surfel.views, MAX_CREDIT) else DOUBTED
-        elif surfel.radius_m > COARSE * sample.radius_m and sample.sigma_m < 2 * surfel.sigma_m:
-            _bequeath(samples, row, column, int(min(radius_px, 16.0)), z, gate_m)
-            verdicts[i] = DROPPED
-        elif not claim(
-            claims[row, column], x + stretch * x, y + stretch * y, z + stretch * z, surfel.radius_m
-        ):
-            verdicts[i] = DROPPED
-        else:
-            merge(surfel, sample, pose, stretch * x, stretch * y, stretch * z)
-            verdicts[i] = MATCHED
-    return verdicts
+            if radius_px < _PEER_RADII_PX[0]:  # a frame from afar would blur it, and cannot see a railing
+                if sample.views and abs(gap_m) < gate_m + sample.radius_m and surfel.views > 1:
+                    explained[row, column] = True
+            elif sample.views == 0:
+                if _unseen(surfel, samples, int(row), int(column), point[2]):
+                    doubt = MISS
+                elif surfel.views < _PROVEN_VIEWS and -dot(normal, point) > _MIN_COSINE * range_m:
+                    doubt = 1 if sample.rgb[1] else 0  # black is the airframe
+            elif _gives_way(surfel, sample, radius_px, gap_m, gate_m, facing):
+                if surfel.views > 1:
+                    _bequeath(samples, int(row), int(column), int(min(radius_px, 16.0)), point[2], gate_m)
+                stays = False
+            elif abs(gap_m) < gate_m and facing > SAME_FACE:
+                stays = claim(claims[row, column], on_sample, surfel.radius_m)
+                if stays:
+                    if surfel.views >= MAX_CREDIT:
+                        surfel.misses = max(surfel.misses - MISS, 0)
+                    absorb(surfel, sample, pose, scaled(point, stretch))
+                    spread = _SETTLED_REACH if surfel.views >= MAX_CREDIT else 1.0
+                    _explain(explained, samples, on_sample, surfel.radius_m, spread, lens)
+                    explained[row, column] = True
+                    judged += 1
+            elif gap_m > gate_m:
+                clear = _all_beyond(samples, int(row), int(column), point[2] * (1 + gate_m / range_m))
+                doubt = MISS if clear else 0
+            else:
+                if gap_m > -gate_m and facing > 0 and surfel.views > 1:  # most likely a noisy normal
+                    _explain(explained, samples, point, surfel.radius_m, 1.0, lens)
+                reach_m = DISPLACED * range_m if displaced else _SHADOW_GATES * gate_m
+                if surfel.views == 1 or (gap_m > -reach_m and facing > SAME_FACE):
+                    doubt = MISS
+            if doubt:
+                surfel.misses += doubt
+                stays = surfel.misses <= MISS * min(surfel.views, MAX_CREDIT)
+                judged += 1
+        if stays:
+            if kept < i:
+                surfels[kept] = surfel
+            kept += 1
+    return kept, judged
 
 
 @kernel
-def pixel_of(
-    surfel: Any, pose: np.ndarray, lens: tuple[float, float, float, float], shape: tuple[int, ...]
-) -> tuple[float, float, float, int, int]:
-    """Its place in the camera's frame, then its row and column; the row is -1 outside the image."""
-    x, y, z = turned(pose, surfel.position_m)
-    x, y, z = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
-    u, v = lens[0] * x / z + lens[2] + 0.5, lens[1] * y / z + lens[3] + 0.5
-    if z > NEAR_M and 0 <= u < shape[1] and 0 <= v < shape[0]:
-        return x, y, z, int(v), int(u)
-    return x, y, z, -1, -1
-
-
-@kernel
-def claim(claimed: np.ndarray, x: float, y: float, z: float, radius_m: float) -> bool:
-    """Take a pixel for the surfel at (x, y, z), unless another has taken it for the same place."""
-    if (claimed[0] - x) ** 2 + (claimed[1] - y) ** 2 + (claimed[2] - z) ** 2 < (_CROWDED * radius_m) ** 2:
+def _gives_way(
+    surfel: Any, sample: Any, radius_px: float, gap_m: float, gate_m: float, facing: float
+) -> bool:
+    """Whether a closer look replaces it. Much closer, it may be a whole corner rounded off."""
+    if not (surfel.radius_m > COARSE * sample.radius_m and sample.sigma_m < 2 * surfel.sigma_m):
         return False
-    claimed[0], claimed[1], claimed[2] = x, y, z
+    if radius_px > _PEER_RADII_PX[1]:
+        return abs(gap_m) < gate_m + 2 * surfel.radius_m and facing > -SAME_FACE
+    return abs(gap_m) < gate_m and facing > SAME_FACE
+
+
+@kernel
+def _explain(
+    explained: np.ndarray, samples: np.ndarray, point: Vector, radius_m: float, spread: float, lens: Lens
+) -> None:
+    """Mark the samples within the surfel's radius in space: next to it in the image is a reveal, too."""
+    u, v = projected(point, lens)
+    pixel_m = point[2] / lens[0]
+    radius_m = max(radius_m, MIN_RADIUS_PX * pixel_m)
+    reach = max(int(min(radius_m / pixel_m, 16.0) - 0.25), 0)
+    radius_m *= spread
+    top, left = int(v + 1) - 1 - reach, int(u + 1) - 1 - reach
+    for r in range(max(top, 0), min(top + 2 + 2 * reach, samples.shape[0])):
+        for c in range(max(left, 0), min(left + 2 + 2 * reach, samples.shape[1])):
+            at = np.uint32(r), np.uint32(c)
+            explained[at] |= apart_squared(samples[at].position_m, point) < radius_m * radius_m
+
+
+@kernel
+def _all_beyond(samples: np.ndarray, row: int, column: int, depth_m: float) -> bool:
+    """Whether the pixels round about see past that depth too, so that it is not an outline's jitter."""
+    for r in range(max(row - 1, 0), min(row + 2, samples.shape[0])):
+        for c in range(max(column - 1, 0), min(column + 2, samples.shape[1])):
+            if 0 < samples[r, c].position_m[2] < depth_m:
+                return False
     return True
 
 
 @kernel
-def merge(surfel: Any, sample: Any, pose: np.ndarray, dx: float, dy: float, dz: float) -> None:
-    """Average by inverse variance. (dx, dy, dz) leads from surfel to sample, in the camera's frame."""
-    ours, theirs = surfel.sigma_m**2, sample.sigma_m**2
-    share, n, m = ours / (ours + theirs), surfel.normal, sample.normal
-    for k in range(3):
-        surfel.position_m[k] += share * (pose[0, k] * dx + pose[1, k] * dy + pose[2, k] * dz)
-        n[k] += share * (pose[0, k] * m[0] + pose[1, k] * m[1] + pose[2, k] * m[2] - n[k])
-        surfel.rgb[k] = surfel.rgb[k] + share * (float(sample.rgb[k]) - surfel.rgb[k]) + 0.5
-    unit = 1 / math.sqrt(n[0] * n[0] + n[1] * n[1] + n[2] * n[2])
-    for k in range(3):
-        n[k] *= unit
-    surfel.sigma_m = math.sqrt(min(ours, max(share, _BEST_GAIN**2) * theirs))
-    surfel.views = min(surfel.views + 1, 65535)
-    surfel.misses = max(surfel.misses - 1, 0)
+def _unseen(surfel: Any, samples: np.ndarray, row: int, column: int, depth_m: float) -> bool:
+    """Whether the photo shows the sky, glass or a blank wall where this surfel should hide it.
+
+    Another colour alone may be a shadow or a propeller, so the surfel must also stand before the hole's rim.
+    """
+    height, width = samples.shape
+    for r in range(max(row - 1, 0), min(row + 2, height)):
+        for c in range(max(column - 1, 0), min(column + 2, width)):
+            rgb, change = samples[r, c].rgb, 0.0
+            for k in range(3):
+                change = max(change, abs(float(rgb[k]) - float(surfel.rgb[k])))
+            if change < _OTHER_COLOUR or rgb[1] == 0:
+                return False
+    rims = 0
+    for down, across in ((1, 0), (0, 1), (0, -1), (-1, 0)):
+        r, c = row, column
+        while 0 <= r < height and 0 <= c < width and samples[r, c].views == 0:
+            r, c = r + down, c + across
+        if 0 <= r < height and 0 <= c < width:
+            if samples[r, c].position_m[2] < (1 + _CLEARANCE) * depth_m:
+                return False
+            rims += 1
+    return rims > 0
 
 
 @kernel

@@ -2,16 +2,17 @@
 
 from collections import deque
 
-import cv2
 import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.records import NO_VIEW, SURFEL, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
 from cairn_core.surfels import fit_to_show, gather, join, select
-from cairn_fusion.association import DOUBTED, DROPPED, MATCHED, associate
-from cairn_fusion.guesses import facing, judge_guesses
+from cairn_fusion.association import associate
+from cairn_fusion.guesses import DROPPED, KEPT, facing, judge_guesses
 from cairn_fusion.layer import Layer
-from cairn_fusion.samples import samples_of
+from cairn_fusion.merging import Merger
+from cairn_fusion.poll import exposure_gain, poll
+from cairn_fusion.samples import brighten, samples_of
 from cairn_fusion.settings import FusionSettings
 from cairn_render.raster import Canvas, lens_of
 
@@ -22,6 +23,7 @@ _NO_SAMPLES = np.empty((0, 0), SURFEL)
 class Fusion:
     def __init__(self, settings: FusionSettings):
         self._settings = settings
+        self._gate = float(settings.gate_sigmas), settings.drift_percent / 100
         self._waiting: deque[DepthFrame] = deque(maxlen=_MAX_WAITING)
         self._start(KeyframePoses.empty())
 
@@ -31,6 +33,7 @@ class Fusion:
         self._poses = poses
         self._newest = self._reported = Key(poses.scan, 0, -1)
         self._measured, self._inferred = Layer(), Layer()  # apart, so that no guess can touch a measurement
+        self._mergers = Merger(self._measured, self._gate), Merger(self._inferred, self._gate)
         self._guessed: set[int] = set()  # the keyframes whose inferred frame has been fused
         self._view = NO_VIEW  # of the last measured frame
 
@@ -40,11 +43,15 @@ class Fusion:
         return bool(self._measured.touched or self._inferred.touched) or self._newest != self._reported
 
     def set_poses(self, poses: KeyframePoses) -> None:
-        """Poses of another scan start a new map."""
+        """Poses of another scan start a new map. Takes one step of merging, or all once they are closed."""
         if poses.scan != self._poses.scan:
             self._start(poses)
         elif poses.revision >= self._poses.revision:
+            for merger in self._mergers:
+                merger.notice(self._poses, poses)
             self._poses = poses
+        while self.merge() and poses.closed:
+            pass
         for _ in range(len(self._waiting)):
             self.integrate(self._waiting.popleft())
 
@@ -61,6 +68,10 @@ class Fusion:
             self._newest = key
             if frame.depth_m.any():
                 self._fuse_measured(frame)
+
+    def merge(self) -> bool:
+        """One step of joining the walls that new poses have laid over each other. False if none was left."""
+        return any(merger.step(self._poses) for merger in self._mergers)
 
     def take_update(self) -> MapUpdate:
         """All that changed since the last call."""
@@ -111,22 +122,18 @@ class Fusion:
 
     def _update_in_view(self, frame: DepthFrame, samples: np.ndarray) -> tuple[np.ndarray, list[int]]:
         """Returns the pixels that the map explains, and the patches that agree with the frame."""
-        canvas, agreeing = Canvas(frame.view), []
-        claims = np.zeros((*samples.shape, 3), np.float32)
-        depth_m = np.where(samples["views"] > 0, frame.depth_m, np.float32(np.inf))
-        nearest_m = cv2.erode(depth_m, np.ones((3, 3), np.uint8))
-        gate = float(self._settings.gate_sigmas), self._settings.drift_percent / 100
-        for patch, pose in self._measured.in_view(frame.key.keyframe, frame.view, self._poses):
-            surfels = self._measured.surfels[patch]
-            verdicts = associate(surfels, pose, samples, nearest_m, lens_of(frame.view), *gate, claims)
-            if not (judged := np.count_nonzero(verdicts)):
-                continue
-            matched = verdicts == MATCHED
-            canvas.draw(surfels, pose, matched)
-            self._measured.put(patch, select(surfels, verdicts != DROPPED))
-            if 2 * np.count_nonzero(matched) > judged:
-                agreeing.append(patch)
-        return canvas.index >= 0, agreeing
+        layer, lens = self._measured, lens_of(frame.view)
+        patches = layer.in_view(frame.key.keyframe, frame.view, self._poses)
+        polls = [poll(layer.surfels[patch], pose, lens, samples, self._gate) for patch, pose in patches]
+        brighten(samples, exposure_gain(polls))
+        claims, explained = np.zeros((*samples.shape, 3), np.float32), np.zeros(samples.shape, bool)
+        for (patch, pose), result in zip(patches, polls, strict=True):
+            surfels, displaced = layer.surfels[patch], result.displaced(samples.size)
+            kept, judged = associate(surfels, pose, lens, samples, self._gate, displaced, claims, explained)
+            if judged or kept < len(surfels):
+                layer.put(patch, surfels[:kept])
+        agreeing = [patch for (patch, _), result in zip(patches, polls, strict=True) if result.agrees]
+        return explained, [patch for patch in agreeing if patch in layer.surfels]
 
     def _judge_guesses(
         self, frame: DepthFrame, measured_m: np.ndarray, samples: np.ndarray
@@ -139,7 +146,7 @@ class Fusion:
             verdicts = judge_guesses(guesses, pose, lens_of(frame.view), measured_m, samples, claims)
             if verdicts.any():
                 self._inferred.put(patch, select(guesses, verdicts != DROPPED))
-            if (kept := (verdicts == MATCHED) | (verdicts == DOUBTED)).any():
+            if (kept := verdicts == KEPT).any():
                 canvas.draw(guesses, pose, kept)
                 hosts.append(patch)
         return canvas.index >= 0, hosts

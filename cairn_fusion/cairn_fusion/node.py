@@ -25,6 +25,7 @@ from cairn_fusion.settings import FusionSettings
 from cairn_fusion.warm_up import warm_up
 
 _PUBLISH_S = 1.0
+_MERGE_S = 0.25
 _STORE_S = 3.0  # the submaps in view change with every frame, so storing more often would only wear the card
 
 
@@ -47,6 +48,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.create_subscription(msg.DepthFrame, "depth_frame", self.on_depth_frame, qos.KEYFRAMES)
         self.create_timer(_PUBLISH_S, self.tick)
         self.create_timer(_STORE_S, self.store)
+        self.create_timer(_MERGE_S, self.merge)
 
     def begin_scan(self) -> None:
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
@@ -88,6 +90,9 @@ class FusionNode(FollowerNode[FusionSettings]):
         if self.missed is not None and self.missed == self.backlog.missing:
             self.depth.ask(scan=self.backlog.scan, first=self.missed)
         self.missed = self.backlog.missing
+
+    def merge(self) -> None:
+        self.cloud_changed |= self.fusion.merge()
 
     def send_update(self) -> None:
         if self.fusion.changed:

@@ -15,13 +15,25 @@ _MAX_SLOPE = 5.0  # a steeper run of depth is an edge
 
 
 def samples_of(frame: DepthFrame) -> np.ndarray:
-    """(H, W) SURFEL; `views` is 0 where the frame has no depth."""
+    """(H, W) SURFEL; `views` is 0 where the frame has no depth, and only `rgb` is set there."""
     usable = (frame.depth_m > 0) & (frame.sigma_m > 0) & np.isfinite(frame.depth_m + frame.sigma_m)
     depth_m = np.where(usable, frame.depth_m, np.float32(0))
     samples = np.zeros(depth_m.shape, SURFEL)
     _fill(samples, depth_m, frame.sigma_m.copy(), frame.rgb.copy(), lens_of(frame.view))
     samples["inferred"] = frame.inferred
     return samples
+
+
+def brighten(samples: np.ndarray, gain: float) -> None:
+    _recolour(samples, np.minimum(np.arange(256) * gain + 0.5, 255).astype(np.uint8))
+
+
+@kernel
+def _recolour(samples: np.ndarray, table: np.ndarray) -> None:
+    for row in range(samples.shape[0]):
+        for column in range(samples.shape[1]):
+            rgb = samples[row, column].rgb
+            rgb[0], rgb[1], rgb[2] = table[rgb[0]], table[rgb[1]], table[rgb[2]]
 
 
 @kernel
@@ -37,7 +49,9 @@ def _fill(
     for row in range(height):
         above, below = max(row - _REACH, 0), min(row + _REACH, height - 1)
         for column in range(width):
-            z = depth_m[row, column]
+            z, sample = depth_m[row, column], samples[row, column]
+            for channel in range(3):
+                sample.rgb[channel] = rgb[row, column, channel]
             if z == 0:
                 continue
             left, right = max(column - _REACH, 0), min(column + _REACH, width - 1)
@@ -46,13 +60,10 @@ def _fill(
             ny = _slope(depth_m[above, column], z, depth_m[below, column], fy / _REACH)
             nz = -1 - nx * x - ny * y
             unit = 1 / math.sqrt(nx * nx + ny * ny + nz * nz)
-            sample = samples[row, column]
             sample.position_m[0], sample.position_m[1], sample.position_m[2] = x * z, y * z, z
             sample.normal[0], sample.normal[1], sample.normal[2] = nx * unit, ny * unit, nz * unit
             sample.radius_m = _COVER * z / (min(fx, fy) * max(unit, _MIN_COSINE))
             sample.sigma_m = sigma_m[row, column] * math.sqrt(1 + x * x + y * y)
-            for channel in range(3):
-                sample.rgb[channel] = rgb[row, column, channel]
             sample.views = 1
 
 

@@ -13,7 +13,7 @@ class FusionSettings:
         (1, 10),
     )
     drift_percent: float = setting(
-        0.6,
+        0.4,
         "Added to that gate, as a share of the depth, for poses that disagree; less doubles a wall.",
         (0.0, 10.0),
     )

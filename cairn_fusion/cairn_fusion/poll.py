@@ -1,0 +1,71 @@
+"""What a few of a patch's surfels tell about it as a whole, before a frame is fused into it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cairn_core.jit import kernel
+from cairn_fusion.kernels import DISPLACED, SAME_FACE, Lens, dot, pixel_of, placed, stretch_to
+from cairn_render.raster import turned
+
+_STRIDE = 23
+_MIN_SHARE = 0.02  # of the frame; less of a patch than this may all be behind one pilaster
+_UNCLIPPED = (16, 240)
+_MIN_LIGHT = 1000.0  # about ten surfels' worth; fewer leave the gain near 1
+_FOLLOW = 0.9  # of the map's exposure; the rest is the frame's, so that a dark start does not last
+
+
+class Poll(NamedTuple):
+    agree: int
+    before: int  # the samples
+    just_behind: int  # them, and parallel
+    map_light: float  # the green of those that agree, summed
+    frame_light: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.agree > self.before + self.just_behind
+
+    def displaced(self, pixels: int) -> bool:
+        """Whether the patch is the same wall as the frame's, but further off."""
+        return self.just_behind > max(2 * self.agree, _MIN_SHARE * pixels / _STRIDE)
+
+
+def poll(
+    surfels: np.ndarray, pose: np.ndarray, lens: Lens, samples: np.ndarray, gate: tuple[float, float]
+) -> Poll:
+    return Poll(*_count(surfels, pose, lens, samples, gate))
+
+
+def exposure_gain(polls: list[Poll]) -> float:
+    """What brings the frame's colours to the map's."""
+    ours, theirs = sum(p.map_light for p in polls), sum(p.frame_light for p in polls)
+    return ((ours + _MIN_LIGHT) / (theirs + _MIN_LIGHT)) ** _FOLLOW
+
+
+@kernel
+def _count(
+    surfels: np.ndarray, pose: np.ndarray, lens: Lens, samples: np.ndarray, gate: tuple[float, float]
+) -> tuple[int, int, int, float, float]:
+    agree = before = just_behind = 0
+    map_light = frame_light = 0.0
+    for i in range(0, len(surfels), _STRIDE):
+        surfel = surfels[i]
+        point = placed(surfel, pose)
+        inside, row, column = pixel_of(point, lens, samples.shape)
+        sample = samples[row, column]
+        if not (inside and sample.views):
+            continue
+        stretch = stretch_to(sample, point)
+        reach = gate[0] * math.sqrt((surfel.sigma_m**2 + sample.sigma_m**2) / dot(point, point)) + gate[1]
+        if stretch > reach:
+            before += 1
+        elif stretch > -reach:
+            agree += 1
+            ours, theirs = surfel.rgb[1], sample.rgb[1]
+            if _UNCLIPPED[0] < min(ours, theirs) and max(ours, theirs) < _UNCLIPPED[1]:
+                map_light, frame_light = map_light + ours, frame_light + theirs
+        elif stretch > -DISPLACED and dot(sample.normal, turned(pose, surfel.normal)) > SAME_FACE:
+            just_behind += 1
+    return agree, before, just_behind, map_light, frame_light
