@@ -37,9 +37,9 @@ def drawing(mode="L", paper="white", ink="black", size=(640, 480)):
     return painted(Image.new(mode, size, paper), ink)
 
 
-def frame(mode="RGB"):
+def frame(mode="RGB", light=1.0):
     """With black specks, as shadows have."""
-    tones = cv2.resize(np.random.default_rng(0).normal(110, 45, (120, 160)), (640, 480))
+    tones = light * cv2.resize(np.random.default_rng(0).normal(110, 45, (120, 160)), (640, 480))
     return Image.fromarray(np.clip(tones[..., None] * [1.0, 0.9, 0.7], 0, 255).astype(np.uint8)).convert(mode)
 
 
@@ -66,7 +66,7 @@ REFUSED = {
     "all black": (lambda: drawing("L", "black"), "hides 100%"),
     "all white": (lambda: drawing(ink="white"), "no black"),
     "a bare frame": (frame, "no black"),
-    "a dark frame": (lambda: painted(frame().point(lambda tone: max(tone - 90, 0)), "black"), "shadows"),
+    "a dark frame": (lambda: painted(frame(light=np.linspace(0, 1, 480)[:, None] ** 2), "black"), "shadows"),
     "red on a frame": (lambda: painted(frame(), "red"), "in colour"),
     "white on a layer": (lambda: drawing("RGBA", (0, 0, 0, 0), "white"), "Invert"),
     "another shape": (lambda: drawing(size=(640, 360)), "640 x 360 .* 640 x 480"),

@@ -11,7 +11,8 @@ _MOST_HIDDEN = 0.65  # more is a mask drawn the other way round
 _MOST_GREY = 0.1  # of a drawing in two tones, for soft brushes and JPEG's ringing
 _BLACK = 6 / 255  # JPEG leaves this much of black paint
 _LEAST_PAINT = 0.001  # of the picture, in one piece
-_MOST_FADING = 0.3  # of the outline: paint ends sharply, and a shadow fades
+_MOST_FADING = 0.15  # of the outline: paint ends sharply, and a shadow fades
+_RINGING = np.ones((5, 5), np.uint8)  # the specks that JPEG leaves along an edge
 _ASPECT_SLACK = 0.015
 _HOW = "Paint the propellers and legs pure black, on white or over one of the camera's frames."
 
@@ -40,8 +41,7 @@ def read_mask(name: str) -> np.ndarray:
             f"The mask {path} hides {hidden.mean():.0%} of the picture: black hides, and white keeps. "
             f"Invert it if you meant the opposite. {_HOW}"
         )
-    rim = cv2.dilate(hidden.view(np.uint8), np.ones((5, 5), np.uint8)) > hidden
-    if np.mean(brightness[rim] < 3 * _BLACK) > _MOST_FADING:
+    if _fading_share(hidden, brightness) > _MOST_FADING:
         raise InputError(
             f"The mask {path} has black shadows, which cannot be told from paint. "
             "Paint on a brighter frame, or save the paint alone, on white or on a transparent layer."
@@ -76,7 +76,13 @@ def _flattened(image: np.ndarray) -> np.ndarray:
 def _black(brightness: np.ndarray) -> np.ndarray:
     if np.mean((brightness > 0.05) & (brightness < 0.9)) < _MOST_GREY:
         return brightness < 0.75
-    return _pieces(brightness <= _BLACK)  # a frame, whose shadows have black specks too
+    paint = _pieces(brightness <= _BLACK)  # on a frame, whose shadows have black specks too
+    return cv2.morphologyEx(paint.view(np.uint8), cv2.MORPH_CLOSE, _RINGING) > 0
+
+
+def _fading_share(hidden: np.ndarray, brightness: np.ndarray) -> float:
+    outline = cv2.dilate(hidden.view(np.uint8), np.ones((3, 3), np.uint8)) > hidden
+    return float(np.mean(cv2.dilate(brightness, _RINGING)[outline] < 5 * _BLACK))
 
 
 def _pieces(where: np.ndarray) -> np.ndarray:
