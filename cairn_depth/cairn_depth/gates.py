@@ -10,7 +10,12 @@ _MIN_LIKENESS = 0.5
 _NOISE_LIKENESS = 0.4  # the search finds this much in pure noise
 _NOISE_CONTRAST = 6.0  # grey levels squared
 _HALO_CELLS = 6  # how far an outline lends its depth to the sky beside it
+_CORNER_CELLS = 3
 _SAME_COLOUR = 20  # summed over red, green and blue
+_DEEPEST_SHARE = 0.4  # of the wall's distance; a recess is shallower, and a mirrored street far deeper
+_DEEPEST_M = 3.0
+_WALL_SHARE = 0.1
+_CUT_WINDOW_SHARE = 0.1
 _MAX_SLOPE = 10.0  # the tangent of 84 degrees
 _SPECKLE_CELLS = 40
 _SPECKLE_LABELS = 0.75  # a larger step between two cells parts their islands
@@ -24,9 +29,24 @@ def confirmed(refined: Refined) -> np.ndarray:
 def blank(refined: Refined, rgb: np.ndarray) -> np.ndarray:
     """Sky and glass, up to their very edge, where a roof or a frame would lend them its depth."""
     noise = (cv2.blur(refined.likeness, (5, 5)) < _NOISE_LIKENESS) & (refined.contrast < _NOISE_CONTRAST)
-    return (
-        flood(cv2.erode(noise.view(np.uint8), np.ones((3, 3), np.uint8)), rgb, _HALO_CELLS, _SAME_COLOUR) > 0
-    )
+    grown = cv2.erode(noise.view(np.uint8), np.ones((3, 3), np.uint8))
+    return flood(flood(grown, rgb, _HALO_CELLS, _SAME_COLOUR), rgb, _CORNER_CELLS, _SAME_COLOUR) > 0
+
+
+def behind_panes(inverse_depth: np.ndarray, keep: np.ndarray, wall: np.ndarray) -> np.ndarray:
+    """What shows far behind an opening in the wall: a reflection, or a room. `wall` is its plane's image."""
+    beyond = keep & (inverse_depth * (1 + np.maximum(_DEEPEST_SHARE, _DEEPEST_M * wall)) < wall)
+    on_wall = keep & (np.abs(inverse_depth - wall) < _WALL_SHARE * wall)
+    if not beyond.any() or 3 * np.count_nonzero(on_wall) < np.count_nonzero(keep):
+        return np.zeros_like(keep)
+    gaps = cv2.morphologyEx((beyond | ~keep).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    _, gap_of, boxes, _ = cv2.connectedComponentsWithStats(gaps, connectivity=4)
+    corner, size, area = boxes[:, :2], boxes[:, 2:4], boxes[:, 4]
+    borders = (corner == 0).sum(axis=1) + (corner + size == keep.shape[::-1]).sum(axis=1)
+    # The picture's border may cut a window; the sky and what stands beside the building take up more.
+    framed = (borders == 0) | ((borders == 1) & (area < _CUT_WINDOW_SHARE * keep.size))
+    framed[0] = True  # too narrow for a gap
+    return beyond & framed[gap_of]
 
 
 def flying(inverse_depth: np.ndarray, focal_px: float) -> np.ndarray:

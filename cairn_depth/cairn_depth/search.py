@@ -48,7 +48,7 @@ def sweep_all(photo: Photo, neighbours: list[Neighbour], typical_m: float, neare
 
 def _sweep_near(photo: Photo, neighbours: list[Neighbour], level: int, coarser: Estimate) -> Estimate:
     """Try the depths that the coarser level found round each pixel, so that edges can move."""
-    step, slack, around = coarser.step / 2, level + 1, np.ones((5, 5), np.uint8)
+    step, slack, around = coarser.step / 2, level + 2, np.ones((5, 5), np.uint8)
     labels = cv2.medianBlur(coarser.offset / step, 3)
     reach = 12 * level  # a bound on the work at edges and in the sky
     low = np.maximum(cv2.erode(labels, around), labels - reach) - slack

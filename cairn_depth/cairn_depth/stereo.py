@@ -7,6 +7,7 @@ from cairn_depth import gates
 from cairn_depth.parallax import Neighbour, plane_image
 from cairn_depth.photo import DEPTH_LEVEL, Photo
 from cairn_depth.refinement import Refined, refine
+from cairn_depth.returns import bridge_returns
 from cairn_depth.search import search
 
 _MAX_SIGMA = 0.03  # as a share of the depth
@@ -17,6 +18,7 @@ _FLOOR = 0.035
 _PER_RELIEF = 0.33
 _MAX_RELIEF = 3.0
 _PER_SLIP_PX = 0.5
+_RETURN_SIGMA = 0.4
 
 
 def measure(
@@ -31,11 +33,17 @@ def measure(
         np.float32(estimate.step),
         photo.views[DEPTH_LEVEL],
     )
-    inverse_depth = plane_image(estimate.plane, view) + refined.labels * step
+    wall = plane_image(estimate.plane, view)
+    inverse_depth = wall + refined.labels * step
     sigma = step * _sigma_labels(refined)
     keep = gates.confirmed(refined) & (sigma < _MAX_SIGMA * inverse_depth)
     keep &= ~gates.blank(refined, photo.rgb) & ~gates.flying(inverse_depth, view.fx)
     keep &= ~gates.speckles(refined.labels, keep)
+    keep &= ~gates.behind_panes(inverse_depth, keep, wall)
+    returns = bridge_returns(refined, keep, estimate, photo.grey[DEPTH_LEVEL], view)
+    bridged = np.isfinite(returns)
+    inverse_depth[bridged], sigma[bridged] = (wall + returns * step)[bridged], _RETURN_SIGMA * step
+    keep |= bridged
     depth_m = np.divide(1, inverse_depth, out=np.zeros_like(inverse_depth), where=keep)
     return depth_m, sigma * depth_m * depth_m
 
