@@ -32,9 +32,9 @@ def bend(depth_m, rng, metric=False, wall_like_sky=False, error=0.07):
     return Prediction(bent.astype(np.float32), metric)
 
 
-def true_depth_m(simulation, time_s):
+def true_depth_m(simulation, world_from_camera):
     camera = simulation.rig.camera
-    depth_m = simulation.render(simulation.world_from_camera(time_s)).depth_m
+    depth_m = simulation.render(world_from_camera).depth_m
     return cv2.remap(depth_m, *camera.sources(camera.pinhole), cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
 
 
@@ -52,9 +52,9 @@ class BentTruth(Tracker):
         return self._watch(super().close())
 
     def predict(self, rgb):
-        time_s = (self._newest.stamp_ns - EPOCH_NS) * 1e-9
+        camera = self._simulation.world_from_camera((self._newest.stamp_ns - EPOCH_NS) * 1e-9)
         rng = self._simulation.plan.random("bend", self._newest.key.keyframe)
-        return bend(true_depth_m(self._simulation, time_s), rng, **self._faults)
+        return bend(true_depth_m(self._simulation, camera), rng, **self._faults)
 
     def _watch(self, steps):
         for step in steps:

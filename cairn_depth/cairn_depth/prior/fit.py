@@ -15,7 +15,7 @@ from cairn_depth.prior.reference import Samples
 
 _MIN_SAMPLES = 12
 # How well the prediction must explain the measured relief.
-_CERTAIN = Evidence(sigmas=8.0, correlation=0.75)
+_CERTAIN = Evidence(sigmas=6.0, correlation=0.75)
 _CLEAR = Evidence(sigmas=5.0, correlation=0.6)  # nonsense gets this far once in a while
 _FAINT = Evidence(sigmas=2.0, correlation=0.4)
 _TRUSTED = 0.4  # the credit that two confirmed frames earn
@@ -93,8 +93,8 @@ class Fitter:
             self._confirm(free, prediction, samples)
             self.believed += believed
             return free if believed else None
-        if self._credit > _TRUSTED and _explains_relief(free, samples, _FAINT):
-            return free
+        if _explains_relief(free, samples, _FAINT) and _shows_relief(samples):
+            return free if self._credit > _TRUSTED else None
         if _shows_relief(samples):
             self.refuted, self._credit = self.refuted + 1, _smoothed(self._credit, -1.0)
             return None

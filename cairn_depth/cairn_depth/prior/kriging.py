@@ -19,6 +19,7 @@ _FINE = 0.03  # of that size, at a third of the length: no real error is perfect
 _LENGTHS = (0.09, 0.14, 0.22, 0.34)  # as shares of the picture's longer side
 _ROUGHNESS = (0.002, 0.007, 0.025)
 _OUTLIER_SIGMAS = 3.0
+_LEAST_LEFT = 0.25  # of a misfit, which the samples' own noise may not excuse
 _SIGMA_STEP_PX = 8
 
 
@@ -41,7 +42,7 @@ class Evidence(NamedTuple):
     """That the first term has a part in the target."""
 
     sigmas: float  # by which its weight exceeds 0
-    correlation: float  # of the two, without the other term and without their smooth parts
+    correlation: float  # of the two, without the other term, their smooth parts and the samples' noise
 
 
 @dataclass(frozen=True)
@@ -108,12 +109,15 @@ def solve(
         factor = np.linalg.cholesky(fields[texture.length_px] + np.diag(noise + texture.roughness**2))
         whitener = lapack.dtrtri(factor, lower=True)[0]
         white_terms, white_target = whitener @ terms, whitener @ target
-        covariance = np.linalg.pinv(white_terms.T @ white_terms, hermitian=True)
+        normal = white_terms.T @ white_terms
+        # The ridge makes terms that are all alike leave each other's weight unknown.
+        covariance = np.linalg.inv(normal + np.diag(1e-10 * np.diag(normal) + 1e-30))
         weights = covariance @ white_terms.T @ white_target
-        explained = max(weights[0], 0) ** 2 / (covariance[0, 0] or np.inf)
+        explained = max(weights[0], 0) ** 2 / covariance[0, 0]
         left = np.square(white_target - white_terms @ weights).sum()
+        left = max(left - np.square(whitener).sum(axis=0) @ sigma**2, _LEAST_LEFT * left)
         cost = np.log(np.diag(factor)).sum()
-        if len(weights) > 1 and covariance[0, 0]:
+        if len(weights) > 1:
             # Least squares would shrink that weight to shrink the errors. The likelihood counts the stretch.
             first = (weights[0] + np.sqrt(weights[0] ** 2 + 4 * len(target) * covariance[0, 0])) / 2
             weights = weights + covariance[0] / covariance[0, 0] * (first - weights[0])
