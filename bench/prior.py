@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 
-from bent_truth import map_flight, poses_between, surfels_of
+from bent_truth import bend, map_flight, poses_between, surfels_of, true_depth_m
 from cairn_bringup import run_folder
 from cairn_bringup.simulator.faults import Route, Stop
 from cairn_bringup.simulator.materials import Material
@@ -25,11 +25,15 @@ from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import NothingMappedError
 from cairn_core.geometry import transform_points
 from cairn_core.tum import read_poses
+from cairn_depth.network.prediction import Prediction
+from cairn_depth.prior.fit import Fitter
+from cairn_depth.prior.picture import resized, spread
+from cairn_depth.prior.reference import cell_means
 from reference import HELP, print_heading, print_row, score_run
 from runs import run_cairn, stored_flight
 from scoring import fit_to_flight
 
-FIRST_SEED = 10  # the prior was tuned on lower ones
+FIRST_SEED = 20  # the prior was tuned on lower ones
 EDITIONS = {"landed": run_folder.LANDED, "final": ""}
 STOP_S = (10.4, 17.0)  # the drone drifts 4 cm in this time
 CALM = Route(calm_s=((0.0, 30.0),))
@@ -107,6 +111,32 @@ def without_parallax(work: Path, seed: int) -> None:
             print_row([name, kind, str((~inferred).sum()), str(inferred.sum()), error, f"{recall:.2f}"])
 
 
+def smoothing() -> None:
+    """Scale and shift alone, fitted to true depth every two seconds of a flight."""
+    simulation, rng = Simulation(replace(SCENES["plain"], seed=FIRST_SEED)), np.random.default_rng(0)
+    view = simulation.rig.camera.pinhole.resized(160, 120)
+    depths_m = [true_depth_m(simulation, simulation.world_from_camera(time_s)) for time_s in range(5, 20, 2)]
+    print_heading(["model", "its own fit", "30 % of it", "the last fit", "the running fit"])
+    for name, metric in {"jumping": False, "steady": True}.items():
+        errors, last, running = [], None, None
+        for depth_m in depths_m * 8:
+            predicted = resized(bend(depth_m, rng, metric).inverse_depth, view)
+            true = resized(1 / np.where(depth_m > 0, depth_m, np.float32(np.inf)), view)
+            wall = (true > 0.05) & (spread(true) < 0.05 * true)
+            samples = cell_means(wall, predicted, true, np.full_like(true, 0.002))
+            if not (fit := Fitter().fit(Prediction(predicted, metric), samples, view)):
+                continue
+            own = np.array([fit.scale, fit.shift])
+            blend = own if running is None else running + 0.3 * (own - running)
+            if last is not None:
+                ratios = [
+                    np.polyval(each, predicted[wall]) / true[wall] for each in (own, blend, last, running)
+                ]
+                errors.append(np.median(np.abs(np.array(ratios) - 1), axis=1))
+            last, running = own, blend
+        print_row([name, *(f"{100 * error:.1f} %" for error in np.median(errors, axis=0))])
+
+
 def nonsense(work: Path, reference: Path, model: str) -> None:
     truth, tools, out = reference / "data/facade_brick", reference / "tools", work / "facade_brick"
     print_heading(["model", "F-score", "inferred, landed", "inferred, final", "network, s"])
@@ -125,7 +155,7 @@ def _seen_m(flight: Path) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("case", choices=("blank", "still", "nonsense"))
+    add("case", choices=("blank", "still", "smoothing", "nonsense"))
     add("--seeds", type=int, default=4, help="flights past a blank third")
     add("--own-poses", action="store_true", help="for those, in place of the true ones")
     add("--reference", type=Path, help=HELP)
@@ -141,6 +171,8 @@ def main() -> None:
             blank_third(work, range(FIRST_SEED, FIRST_SEED + given.seeds), given.own_poses)
         elif given.case == "still":
             without_parallax(work, FIRST_SEED)
+        elif given.case == "smoothing":
+            smoothing()
         else:
             nonsense(work, given.reference, given.model)
 

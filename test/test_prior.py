@@ -17,7 +17,7 @@ from cairn_depth.prior.fit import Fitter
 from cairn_depth.prior.guess import Guess, pack, predict, unpack
 from cairn_depth.prior.inference import infer
 from cairn_depth.prior.picture import Picture, grown, resized
-from cairn_depth.prior.prior import PERIOD_S, REJECTED, Prior
+from cairn_depth.prior.prior import REJECTED, Prior
 from cairn_depth.settings import DepthSettings
 from prior_scenes import camera_at, shot, table, world
 
@@ -224,15 +224,14 @@ def passes_of(scene, keyframes, stereo_yield=1.0, takes_s=0.0, answered=False):
 
 
 def test_passes_take_the_newest_keyframe_once_a_period_and_rest_as_long_as_they_ran(scene):
-    assert PERIOD_S == 1.2
-    assert passes_of(scene, 21)[0] == [0, 5, 10, 15, 20]
-    assert passes_of(scene, 40, takes_s=2.0)[0] == [0, 16, 32]
+    assert passes_of(scene, 21)[0] == [0, 8, 16]
+    assert passes_of(scene, 50, takes_s=3.0)[0] == [0, 24, 48]
 
 
 def test_passes_grow_rare_without_blank_wall_unless_stereo_lacks_parallax():
     bricks = Scene(BRICKS)
-    assert len(passes_of(bricks, 80)[0]) <= 4
-    assert len(passes_of(bricks, 20, stereo_yield=0.1)[0]) == 4
+    assert len(passes_of(bricks, 80)[0]) <= 3
+    assert len(passes_of(bricks, 40, stereo_yield=0.1)[0]) == 5
 
 
 def test_a_network_that_is_always_rejected_rests_and_is_named(scene):

@@ -14,7 +14,7 @@ from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.plan import stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError, NothingMappedError
-from cairn_depth.prior.prior import REJECTED
+from cairn_depth.prior.prior import PERIOD_S, REJECTED
 from prior_scenes import BLANK
 from tiny_models import write_tiny_model
 
@@ -52,7 +52,7 @@ def test_a_blank_third_has_no_hole_and_nothing_is_inferred_off_the_building(run,
 def test_finishing_needs_no_network_and_the_report_counts_the_passes(run):
     out, report = run
     before = (out / "surfels.ply").read_bytes()
-    assert 0 < report["inferred_frames"] <= report["network_passes"] < report["duration_s"] / 1.2 + 2
+    assert 0 < report["inferred_frames"] <= report["network_passes"] < report["duration_s"] / PERIOD_S + 2
     assert report["cpu_s"]["network"] > 0 and not report["warnings"]
     assert finish(out)["cpu_s"]["network"] == 0 and (out / "surfels.ply").read_bytes() == before
 

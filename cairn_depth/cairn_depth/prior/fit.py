@@ -45,9 +45,10 @@ class Fit:
         inverse_depth = np.maximum(self.scale * predicted + self.shift, _LEAST_INVERSE_DEPTH)
         if self.solution is None:
             return Estimate(inverse_depth, np.full_like(inverse_depth, np.hypot(NETWORK_ERROR, self.held)))
-        inverse_depth = inverse_depth / np.clip(1 - self.solution.field(view), 0.5, 2.0)
+        field, suggested = self.solution.spread(view)
+        inverse_depth = inverse_depth / np.clip(1 - field, 0.5, 2.0).astype(np.float32)
         terms = [1 / inverse_depth] if self.held else [predicted / inverse_depth, 1 / inverse_depth]
-        return Estimate(inverse_depth.astype(np.float32), self.solution.sigma(view, terms).astype(np.float32))
+        return Estimate(inverse_depth, self.solution.sigma(terms - suggested).astype(np.float32))
 
     def again(self, samples: Samples) -> "Fit":
         """With more samples."""

@@ -58,35 +58,30 @@ class Solution:
     covariance: np.ndarray  # (K, K), of the weights
     evidence: Evidence
 
-    def field(self, view: Pinhole) -> np.ndarray:
-        return self._carried(self.residuals, view)
+    def spread(self, view: Pinhole) -> tuple[np.ndarray, np.ndarray]:
+        """The (H, W) field, and the (K, H, W) terms as the samples nearby would suggest them.
 
-    def sigma(self, view: Pinhole, terms: list[np.ndarray]) -> np.ndarray:
-        """Of the whole model, at pixels with these (H, W) terms."""
-        columns, rows = -(-view.width // _SIGMA_STEP_PX), -(-view.height // _SIGMA_STEP_PX)
-        x, y = (
-            (np.arange(n) + 0.5) * side / n - 0.5 for n, side in ((columns, view.width), (rows, view.height))
-        )
-        nodes = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-        known = np.square(self.whitener @ self.texture.covariance(_apart_px2(self.pixels, nodes))).sum(axis=0)
-        unknown = np.maximum(self.texture.covariance(np.zeros(1)) - known, 0).reshape(rows, columns)
-        variance = cv2.resize(np.sqrt(unknown), (view.width, view.height)) ** 2 + self.texture.roughness**2
-        novel = np.array(
-            [term - self._carried(at, view) for term, at in zip(terms, self.terms.T, strict=True)]
-        )
-        return np.sqrt(variance + (np.tensordot(self.covariance, novel, 1) * novel).sum(axis=0))
-
-    def _carried(self, whitened: np.ndarray, view: Pinhole) -> np.ndarray:
-        """A Gaussian is a row's times a column's, so the whole image is one product."""
-        heights, (x, y) = self.whitener.T @ whitened, self.pixels.T
+        A Gaussian is a row's times a column's, so each image is one product.
+        """
+        heights, (x, y) = np.vstack([self.residuals, self.terms.T]) @ self.whitener, self.pixels.T
         across, down = (np.arange(view.width) - x[:, None]) ** 2, (np.arange(view.height)[:, None] - y) ** 2
-        return np.sum(
-            [
-                (variance * heights * _bell(down, length)) @ _bell(across, length)
-                for variance, length in self.texture.parts
-            ],
-            axis=0,
+        images = np.zeros((len(heights), view.height, view.width))
+        for variance, length_px in self.texture.parts:
+            images += variance * heights[:, None] * _bell(down, length_px) @ _bell(across, length_px)
+        return images[0], images[1:]
+
+    def sigma(self, novel: np.ndarray) -> np.ndarray:
+        """Of the whole model, given by how much the (K, H, W) terms depart from those suggested."""
+        size = novel.shape[:0:-1]
+        counts = [-(-side // _SIGMA_STEP_PX) for side in size]
+        axes = (
+            (np.arange(count) + 0.5) * side / count - 0.5 for count, side in zip(counts, size, strict=True)
         )
+        nodes = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+        known = np.square(self.whitener @ self.texture.covariance(_apart_px2(self.pixels, nodes))).sum(axis=0)
+        unknown = np.maximum(self.texture.covariance(np.zeros(1)) - known, 0).reshape(counts[::-1])
+        variance = cv2.resize(np.sqrt(unknown), size) ** 2 + self.texture.roughness**2
+        return np.sqrt(variance + (np.tensordot(self.covariance, novel, 1) * novel).sum(axis=0))
 
 
 def textures(view: Pinhole) -> list[Texture]:

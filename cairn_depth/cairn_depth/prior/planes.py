@@ -8,7 +8,7 @@ import numpy as np
 from cairn_depth.prior.fit import Estimate, Fit
 from cairn_depth.prior.guess import Guess
 from cairn_depth.prior.kriging import NETWORK_ERROR
-from cairn_depth.prior.picture import Picture, grown
+from cairn_depth.prior.picture import Picture, grown, opened
 from cairn_depth.prior.reference import Reference, Samples, cell_means
 
 _MOST_PLANES = 3
@@ -45,6 +45,8 @@ def flattened(guess: Guess, reference: Reference, fit: Fit, holes: np.ndarray) -
     steepest = _MAX_TURN_SIGMAS * NETWORK_ERROR / fit.solution.texture.length_px
     planes = _planes(reference.inverse_depth, picture)
     for _ in range(_MOST_PLANES if planes else 0):
+        if untried.mean() < _MIN_AREA:
+            break
         found = ((_even_area(estimate, plane, untried, steepest), plane) for plane in planes)
         area, plane = max(found, key=lambda each: np.count_nonzero(each[0]))
         if area.mean() < _MIN_AREA:
@@ -57,7 +59,8 @@ def flattened(guess: Guess, reference: Reference, fit: Fit, holes: np.ndarray) -
         flat.inverse_depth[area] = gain * plane.inverse_depth[area]
         flat.sigma[area] = np.hypot(plane.sigma[area], sigma)
         samples = samples.plus(cells._replace(inverse_depth=gain * cells.inverse_depth))
-        estimate = fit.again(samples).estimate(predicted, picture.view)
+        if opened(untried, 2).any():
+            estimate = fit.again(samples).estimate(predicted, picture.view)
     if not (is_flat := flat.sigma > 0).any():
         return estimate
     rest = np.hypot(estimate.sigma, np.median(flat.sigma[is_flat]))  # it hangs from the flat areas

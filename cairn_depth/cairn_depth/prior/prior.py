@@ -19,9 +19,9 @@ from cairn_depth.settings import DepthSettings
 
 Job = Callable[[], Guess | None]
 
-PERIOD_S = 1.2  # half a core of the board
+PERIOD_S = 2.0  # a pass and its fit then take half a core of the board
 
-_MOST_PERIODS = 16  # between passes that no hole asks for
+_MOST_PERIODS = 8  # between passes that no hole asks for
 _WORTH_A_PASS = 0.03  # the share of the picture that is blank wall
 _LAG_KEYFRAMES = 4  # after which stereo has measured a view twice, and the map shows it
 _MIN_YIELD = 0.25  # of a depth frame's pixels; below it in all recent frames, stereo lacks parallax
