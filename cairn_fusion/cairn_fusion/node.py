@@ -26,7 +26,7 @@ from cairn_fusion.warm_up import warm_up
 
 _PUBLISH_S = 1.0
 _MERGE_S = 0.25
-_STORE_S = 3.0  # the submaps in view change with every frame, so storing more often would only wear the card
+_STORE_S = 6.0  # the submaps in view change with every frame, so storing more often only wears the card
 
 
 class FusionNode(FollowerNode[FusionSettings]):
