@@ -336,3 +336,10 @@ def test_moving_the_whole_map_merges_nothing():
     )
     assert not flight.fusion.merge()
     assert not flight.fusion.changed
+
+
+def test_an_outline_sheds_the_pixels_that_have_the_colour_of_the_sky():
+    depth_m, rgb = np.full((60, 80), WALL_M, np.float32), np.full((60, 80, 3), 100, np.uint8)
+    depth_m[:18], depth_m[45:], rgb[:20] = 0, 0, 220
+    known = samples_of(DepthFrame(Key(0, 0, 0), 0, VIEW, depth_m, depth_m / 100, rgb))["views"][:, 40]
+    assert np.flatnonzero(known).tolist() == list(range(20, 45))

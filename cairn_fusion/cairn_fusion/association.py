@@ -27,9 +27,10 @@ from cairn_render.raster import MIN_RADIUS_PX, turned
 
 _PEER_RADII_PX = (0.45, 2.4)  # outside these, surfel and frame show the surface in different detail
 _SHADOW_GATES = 2.0  # a parallel surfel this close behind the surface is its double
-_SETTLED_REACH = 1.3  # in radii; with less, every pass would find new chinks to fill
-_PROVEN_VIEWS = 8  # from then on, a frame that measures nothing there says nothing against a surfel
+_SPREAD = 1.4  # in radii, what a settled surfel explains; with less, every pass finds new chinks to fill
+_PROVEN_VIEWS = 10  # from then on, a frame that measures nothing there says nothing against a surfel
 _MIN_COSINE = 0.3  # nor does one that sees it more aslant than this
+_PINHOLE_PX = 6  # or one that measures all round it at this distance
 _OTHER_COLOUR = 24  # in any channel
 _CLEARANCE = 0.03  # as a share of its range, how far a surfel must stand out of a hole to be in its way
 
@@ -49,6 +50,7 @@ def associate(
 
     `gate` is in sigmas and as a share of the range. From one call to the next, `claims` (H, W, 3) keeps where
     the surfel lies that matched each pixel, and `explained` which samples have a surfel.
+    A black pixel is the airframe, or beyond the lens, and tells nothing.
     """
     kept = judged = 0
     for i in range(len(surfels)):
@@ -61,7 +63,9 @@ def associate(
             stretch = stretch_to(sample, point)
             gate_m = gate[0] * math.sqrt(surfel.sigma_m**2 + sample.sigma_m**2) + gate[1] * range_m
             gap_m, facing, doubt = stretch * range_m, dot(sample.normal, normal), 0
-            on_sample = scaled(point, 1 + stretch)
+            on_sample, room_m = scaled(point, 1 + stretch), surfel.radius_m
+            if radius_px < _PEER_RADII_PX[1]:  # so that a reveal, whose disks are wide, is filled as densely
+                room_m = MIN_RADIUS_PX * point[2] / lens[0]
 
             if radius_px < _PEER_RADII_PX[0]:  # a frame from afar would blur it, and cannot see a railing
                 if sample.views and abs(gap_m) < gate_m + sample.radius_m and surfel.views > 1:
@@ -70,19 +74,19 @@ def associate(
                 if _unseen(surfel, samples, int(row), int(column), point[2]):
                     doubt = MISS
                 elif surfel.views < _PROVEN_VIEWS and -dot(normal, point) > _MIN_COSINE * range_m:
-                    doubt = 1 if sample.rgb[1] else 0  # black is the airframe
+                    doubt = 1 if sample.rgb[1] and _wide_hole(samples, int(row), int(column)) else 0
             elif _gives_way(surfel, sample, radius_px, gap_m, gate_m, facing):
                 if surfel.views > 1:
                     _bequeath(samples, int(row), int(column), int(min(radius_px, 16.0)), point[2], gate_m)
                 stays = False
             elif abs(gap_m) < gate_m and facing > SAME_FACE:
-                stays = claim(claims[row, column], on_sample, surfel.radius_m)
+                stays = claim(claims[row, column], on_sample, min(room_m, surfel.radius_m))
                 if stays:
                     if surfel.views >= MAX_CREDIT:
                         surfel.misses = max(surfel.misses - MISS, 0)
                     absorb(surfel, sample, pose, scaled(point, stretch))
-                    spread = _SETTLED_REACH if surfel.views >= MAX_CREDIT else 1.0
-                    _explain(explained, samples, on_sample, surfel.radius_m, spread, lens)
+                    spread = _SPREAD if surfel.views >= MAX_CREDIT else 1.0
+                    _explain(explained, samples, on_sample, spread * room_m, lens)
                     explained[row, column] = True
                     judged += 1
             elif gap_m > gate_m:
@@ -90,10 +94,12 @@ def associate(
                 doubt = MISS if clear else 0
             else:
                 if gap_m > -gate_m and facing > 0 and surfel.views > 1:  # most likely a noisy normal
-                    _explain(explained, samples, point, surfel.radius_m, 1.0, lens)
+                    _explain(explained, samples, point, _SPREAD * room_m, lens)
                 reach_m = DISPLACED * range_m if displaced else _SHADOW_GATES * gate_m
-                if surfel.views == 1 or (gap_m > -reach_m and facing > SAME_FACE):
+                if gap_m > -reach_m and facing > SAME_FACE:
                     doubt = MISS
+                elif surfel.views == 1:
+                    doubt = MISS // 2
             if doubt:
                 surfel.misses += doubt
                 stays = surfel.misses <= MISS * min(surfel.views, MAX_CREDIT)
@@ -118,15 +124,10 @@ def _gives_way(
 
 
 @kernel
-def _explain(
-    explained: np.ndarray, samples: np.ndarray, point: Vector, radius_m: float, spread: float, lens: Lens
-) -> None:
-    """Mark the samples within the surfel's radius in space: next to it in the image is a reveal, too."""
+def _explain(explained: np.ndarray, samples: np.ndarray, point: Vector, radius_m: float, lens: Lens) -> None:
+    """Mark the samples within that radius in space: next to the point in the image may be a reveal."""
     u, v = projected(point, lens)
-    pixel_m = point[2] / lens[0]
-    radius_m = max(radius_m, MIN_RADIUS_PX * pixel_m)
-    reach = max(int(min(radius_m / pixel_m, 16.0) - 0.25), 0)
-    radius_m *= spread
+    reach = max(int(min(lens[0] * radius_m / point[2], 16.0) - 0.25), 0)
     top, left = int(v + 1) - 1 - reach, int(u + 1) - 1 - reach
     for r in range(max(top, 0), min(top + 2 + 2 * reach, samples.shape[0])):
         for c in range(max(left, 0), min(left + 2 + 2 * reach, samples.shape[1])):
@@ -142,6 +143,14 @@ def _all_beyond(samples: np.ndarray, row: int, column: int, depth_m: float) -> b
             if 0 < samples[r, c].position_m[2] < depth_m:
                 return False
     return True
+
+
+@kernel
+def _wide_hole(samples: np.ndarray, row: int, column: int) -> bool:
+    above, below = max(row - _PINHOLE_PX, 0), min(row + _PINHOLE_PX, samples.shape[0] - 1)
+    left, right = max(column - _PINHOLE_PX, 0), min(column + _PINHOLE_PX, samples.shape[1] - 1)
+    upright = min(samples[above, column].views, samples[below, column].views)
+    return min(upright, samples[row, left].views, samples[row, right].views) == 0
 
 
 @kernel

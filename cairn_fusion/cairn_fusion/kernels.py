@@ -11,7 +11,7 @@ from cairn_render.raster import NEAR_M, turned
 Lens = tuple[float, float, float, float]
 Vector = tuple[float, float, float]
 
-SAME_FACE = 0.75  # the cosine between normals; a lower bound melts a window's reveal into its wall
+SAME_FACE = 0.8  # the cosine between normals; a lower bound melts a window's reveal into its wall
 COARSE = 1.6  # a surfel this many times as wide as another gives way to it
 DISPLACED = 0.1  # as a share of its range, the farthest that a pose's error puts a wall from itself
 

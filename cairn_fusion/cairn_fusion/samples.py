@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from cairn_core.jit import kernel
@@ -11,15 +12,21 @@ from cairn_render.raster import lens_of
 _COVER = 0.75  # disks of this radius leave no gap on a grid of side 1
 _MIN_COSINE = 0.5  # a disk grows with its tilt to cover its pixel, but no more than this allows
 _REACH = 2  # pixels to each side over which a normal is taken
-_MAX_SLOPE = 5.0  # a steeper run of depth is an edge
+_MAX_SLOPE = 8.0  # a steeper run of depth is an edge
+_MAX_BEND = 2.0  # and so is one whose slope changes by more
+_RIM = 2  # pixels by which stereo may carry an outline out into the sky or a pane
+_RIM_CONTRAST = 60  # summed over red, green and blue
 
 
 def samples_of(frame: DepthFrame) -> np.ndarray:
     """(H, W) SURFEL; `views` is 0 where the frame has no depth, and only `rgb` is set there."""
     usable = (frame.depth_m > 0) & (frame.sigma_m > 0) & np.isfinite(frame.depth_m + frame.sigma_m)
+    rgb, ring = frame.rgb.copy(), np.ones((2 * _RIM + 1,) * 2, np.uint8)
+    if not frame.inferred:
+        usable = _trimmed(usable, usable & (cv2.erode(usable.view(np.uint8), ring) == 0), rgb)
     depth_m = np.where(usable, frame.depth_m, np.float32(0))
     samples = np.zeros(depth_m.shape, SURFEL)
-    _fill(samples, depth_m, frame.sigma_m.copy(), frame.rgb.copy(), lens_of(frame.view))
+    _fill(samples, depth_m, frame.sigma_m.copy(), rgb, lens_of(frame.view))
     samples["inferred"] = frame.inferred
     return samples
 
@@ -71,7 +78,27 @@ def _fill(
 def _slope(before: float, here: float, after: float, per_step: float) -> float:
     """Of the depth's logarithm against the ray's tangent, from whichever sides lie on the same surface."""
     back, ahead = (here - before) * per_step / here, (after - here) * per_step / here
-    if abs(back - ahead) < 1 and abs(back) < _MAX_SLOPE:
+    if abs(back - ahead) < _MAX_BEND and abs(back) < _MAX_SLOPE:
         return (back + ahead) / 2
     gentler = back if abs(back) < abs(ahead) else ahead
     return gentler if abs(gentler) < _MAX_SLOPE else 0.0
+
+
+@kernel
+def _trimmed(usable: np.ndarray, rim: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+    """Without the pixels on a hole's rim that have its colour rather than that of the surface behind them."""
+    height, width = usable.shape
+    kept = usable.copy()
+    for row in range(_RIM, height - _RIM):
+        for column in range(_RIM, width - _RIM):
+            if not rim[row, column]:
+                continue
+            for down, across in ((_RIM, 0), (-_RIM, 0), (0, _RIM), (0, -_RIM)):
+                hole, inner = (row + down, column + across), (row - down, column - across)
+                if usable[inner] and not usable[hole] and rgb[hole][1] > 0:  # black is the airframe
+                    to_hole = to_inner = 0.0
+                    for k in range(3):
+                        to_hole += abs(float(rgb[row, column, k]) - float(rgb[hole][k]))
+                        to_inner += abs(float(rgb[row, column, k]) - float(rgb[inner][k]))
+                    kept[row, column] &= to_inner < max(2 * to_hole, _RIM_CONTRAST)
+    return kept
