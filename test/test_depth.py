@@ -11,12 +11,13 @@ from cairn_bringup.simulator.camera import Sensor
 from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.camera import Camera, Pinhole
-from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose
 from cairn_core.records import OBSERVATION, Key, Keyframe, KeyframePoses
 from cairn_core.surfels import gather
+from cairn_depth import surveyor
 from cairn_depth.depth import Depth, measure_flight
 from cairn_depth.settings import DepthSettings
+from cairn_depth.survey import SKIPPED, unpack
 from cairn_fusion.fusion import Fusion
 from cairn_fusion.settings import FusionSettings
 
@@ -132,9 +133,76 @@ def test_live_frames_come_once_in_order_and_never_pair_segments():
     assert [frame.depth_m.size > 0 for frame in frames] == [True, False, True, False, True, True, False]
 
 
-def test_a_network_is_refused():
-    with pytest.raises(InputError, match="stereo only"):
-        DepthSettings(model="weights.onnx")
+def flown(keyframes, poses):
+    """The frames of a flight, and the surveys that it stores."""
+    depth = Depth(DepthSettings(spacing_deg=0))
+    depth.set_poses(poses)
+    frames = [frame for keyframe in keyframes for frame in depth.add(keyframe)] + depth.flush()
+    return frames, dict(depth.take_surveys())
+
+
+@pytest.fixture
+def matched(monkeypatch):
+    """Counts the keyframes whose photos are matched."""
+    calls, measure = [], surveyor.measure
+    monkeypatch.setattr(surveyor, "measure", lambda *given: calls.append(given) or measure(*given))
+    return calls
+
+
+def finished(keyframes, poses, surveys):
+    return list(measure_flight(keyframes.__getitem__, poses, DepthSettings(spacing_deg=0), surveys.get))
+
+
+def test_a_survey_is_stored_to_a_millimetre():
+    frames, surveys = flown(*past_wall(mottled(), SIDEWAYS))
+    stored = unpack(surveys[3])
+    np.testing.assert_allclose(stored.depth_m, frames[3].depth_m, atol=0.001)
+    np.testing.assert_allclose(stored.sigma_m, frames[3].sigma_m, rtol=0.07)
+    assert len(surveys[3]) < 2 * stored.depth_m.size
+
+
+@pytest.mark.parametrize("fault", ["scale", "yaw", "focal length"])
+def test_finishing_mends_depth_without_matching_again(fault, matched):
+    keyframes, poses = past_wall(mottled(), SIDEWAYS)
+    table, seen = poses.map_from_camera.copy(), keyframes
+    if fault == "scale":
+        table[:, :3, 3] *= 1.03
+    elif fault == "yaw":
+        table[:, :3, :3] = Rotation.from_rotvec(np.outer(table[:, 0, 3], [0, 0.002, 0])).as_matrix()
+    else:
+        camera = Camera(dataclasses.replace(LENS, fx=1.02 * LENS.fx, fy=1.02 * LENS.fy))
+        seen = [dataclasses.replace(keyframe, camera=camera) for keyframe in keyframes]
+    frames, surveys = flown(seen, dataclasses.replace(poses, map_from_camera=table))
+    assert share_right(frames[3], 8.0) < 0.1
+    matched.clear()
+    assert share_right(finished(keyframes, poses, surveys)[3], 8.0, within=0.004) > 0.9
+    assert not matched
+
+
+def test_finishing_matches_again_what_was_lost_or_rested_on_poses_that_disagreed(matched):
+    keyframes, poses = past_wall(mottled(), SIDEWAYS)
+    table = poses.map_from_camera.copy()
+    table[:, 0, 3] += 0.03 * np.array([1, -1, 1, 0, 1, -1, 1])
+    _, surveys = flown(keyframes, dataclasses.replace(poses, map_from_camera=table))
+    matched.clear()
+    frames = finished(keyframes, poses, {3: surveys[3], 4: SKIPPED})
+    assert len(matched) == 6
+    assert [frame.depth_m.size > 0 for frame in frames] == [index != 4 for index in range(7)]
+    np.testing.assert_array_equal(frames[3].depth_m, measured(keyframes, poses)[3].depth_m)
+
+
+def test_a_smeared_keyframe_gets_no_depth_and_is_nobodys_neighbour():
+    keyframes, poses = past_wall(mottled(), SIDEWAYS)
+    tracks = np.zeros(60, OBSERVATION)
+    tracks["pixel"] = np.random.default_rng(0).uniform((50, 50), (270, 190), (60, 2))
+    tracks["flow_px_s"] = 600, 0
+    smeared = cv2.blur(
+        cv2.imdecode(np.frombuffer(keyframes[2].photo, np.uint8), cv2.IMREAD_GRAYSCALE), (13, 1)
+    )
+    keyframes[2] = dataclasses.replace(keyframes[2], photo=cv2.imencode(".jpg", smeared)[1].tobytes())
+    frames, surveys = flown([dataclasses.replace(each, observations=tracks) for each in keyframes], poses)
+    assert [frame.depth_m.size > 0 for frame in frames] == [index != 2 for index in range(7)]
+    assert not any(2 in unpack(packed).neighbours for packed in surveys.values())
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import numpy as np
 from cairn_core.jit import kernel
 from cairn_depth.refinement import Refined
 
-_MIN_LIKENESS = 0.5
+_MIN_LIKENESS = 0.45
 _NOISE_LIKENESS = 0.4  # the search finds this much in pure noise
 _NOISE_CONTRAST = 6.0  # grey levels squared
 _HALO_CELLS = 6  # how far an outline lends its depth to the sky beside it

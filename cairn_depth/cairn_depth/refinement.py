@@ -30,9 +30,8 @@ def refine(photo: Photo, neighbours: list[Neighbour], estimate: Estimate) -> Ref
     labels = cv2.medianBlur(estimate.offset / np.float32(estimate.step), 3)
     for _ in range(_ROUNDS):
         information, pull = np.zeros((2, *labels.shape), np.float32)
-        fine = cv2.resize(labels, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
         for comparison in comparisons:
-            comparison.add_equations(fine, information, pull)
+            comparison.add_equations(labels, information, pull)
         labels = smooth(labels, information, pull)
 
     best = second = np.zeros_like(labels)

@@ -31,8 +31,8 @@ def bridge_returns(
     vanishing_x, vanishing_y = (view.matrix @ estimate.plane)[:2] / estimate.plane[2]
     wall = plane_image(estimate.plane / estimate.step, view)
     images = np.where(known, refined.labels, np.float32(np.nan)), refined.information, wall, grey
-    along_rows = _lasting(spans(*images, vanishing_x))
-    along_columns = cv2.transpose(_lasting(spans(*map(cv2.transpose, images), vanishing_y)))
+    along_rows = _lasting(spans(vanishing_x, *images))
+    along_columns = cv2.transpose(_lasting(spans(vanishing_y, *map(cv2.transpose, images))))
     return np.where(np.isnan(along_columns), along_rows, along_columns)
 
 
@@ -44,7 +44,7 @@ def _lasting(bridged: np.ndarray) -> np.ndarray:
 
 @kernel
 def spans(
-    labels: np.ndarray, information: np.ndarray, wall: np.ndarray, grey: np.ndarray, vanishing: float
+    vanishing: float, labels: np.ndarray, information: np.ndarray, wall: np.ndarray, grey: np.ndarray
 ) -> np.ndarray:
     """Along each row. `labels` are NaN where unknown, and `wall` is the plane's inverse depth in labels."""
     height, width = labels.shape

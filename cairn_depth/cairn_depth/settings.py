@@ -22,7 +22,7 @@ class DepthSettings:
         (0.0, 30.0),
     )
     baseline_deg: float = setting(
-        14.0,
+        17.0,
         "Parallax sought for the farther neighbours; more is more precise, but sees less of each recess.",
         (2.0, 30.0),
     )

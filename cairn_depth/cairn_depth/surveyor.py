@@ -84,7 +84,8 @@ class Surveyor:
             nothing, no_colour = np.zeros((0, 0), np.float32), np.zeros((0, 0, 3), np.uint8)
             return DepthFrame(keyframe.key, keyframe.stamp_ns, NO_VIEW, nothing, nothing, no_colour)
         photo = self._photo(index)
-        images = survey.depth_m, survey.sigma_m, photo.rgb
+        seen = photo.grey[DEPTH_LEVEL] > 0  # the airframe may have been found since
+        images = survey.depth_m * seen, survey.sigma_m * seen, photo.rgb
         return DepthFrame(keyframe.key, keyframe.stamp_ns, photo.views[DEPTH_LEVEL], *images)
 
     def _choose(self, index: int, others: np.ndarray, poses: KeyframePoses, typical_m: float) -> list[int]:
