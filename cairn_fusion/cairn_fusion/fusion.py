@@ -111,8 +111,9 @@ class Fusion:
         explained, agreeing = self._update_in_view(frame, samples)
         measured = samples["views"] > 0
         self._measured.add(frame.key, select(samples, measured & ~explained), agreeing, self._poses)
-        self.samples += int(measured.sum())
-        self._judge_guesses(frame, np.where(measured, frame.depth_m, np.float32(0)), _NO_SAMPLES)
+        self.samples += int(np.count_nonzero(measured))
+        if self._inferred.surfels:
+            self._judge_guesses(frame, np.where(measured, frame.depth_m, np.float32(0)), _NO_SAMPLES)
 
     def _fuse_inferred(self, frame: DepthFrame) -> None:
         samples, measured_m = samples_of(frame), self._draw_measured(frame.key, frame.view).depth_m()

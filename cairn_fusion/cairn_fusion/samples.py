@@ -27,7 +27,8 @@ def samples_of(frame: DepthFrame) -> np.ndarray:
     depth_m = np.where(usable, frame.depth_m, np.float32(0))
     samples = np.zeros(depth_m.shape, SURFEL)
     _fill(samples, depth_m, frame.sigma_m.copy(), rgb, lens_of(frame.view))
-    samples["inferred"] = frame.inferred
+    if frame.inferred:
+        samples["inferred"] = 1
     return samples
 
 
