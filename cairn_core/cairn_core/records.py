@@ -40,7 +40,7 @@ SURFEL = np.dtype(
         ("rgb", "u1", 3),
         ("inferred", "u1"),  # 1 if no parallax vouches for it
         ("views", "<u2"),  # depth frames that agreed with it
-        ("misses", "<u2"),  # depth frames that contradicted it, less later matches
+        ("misses", "<u2"),  # 4 for each depth frame that contradicted it, less later matches
     ]
 )
 

@@ -14,7 +14,7 @@ from cairn_depth.survey import Survey
 _GRID = 12  # cells between samples
 _MIN_SAMPLES = 40
 _MAX_DISCORD_PX = 0.35  # between the neighbours' verdicts on a depth; the match was a compromise of them
-_MAX_SHIFT_PX = 0.7  # of the photo's own pixels, which would draw its edges beside their depth
+_MAX_SHIFT_PX = 0.5  # RMS, of the photo's own pixels: its edges would lie beside their depth
 _RIDGE = 1e-4
 
 
@@ -30,7 +30,7 @@ def revised(survey: Survey, keyframe: Keyframe, from_reference: Pose, view: Pinh
 
     old_rays, inverse_depth = _rays(flown, rows, columns), 1 / survey.depth_m[rows, columns].astype(float)
     rays = np.column_stack([redrawn(old_rays), old_rays[:, 2]])
-    shift_px = focal_px * np.abs(rays - _rays(view, rows, columns)).max()
+    shift_px = focal_px * np.linalg.norm(rays - _rays(view, rows, columns)) / np.sqrt(len(rays))
     slopes, gaps = np.zeros((2, len(from_reference), len(rays), 2))
     for i, (old, new) in enumerate(zip(survey.from_reference, from_reference, strict=True)):
         matched = old_rays @ old[:3, :3].T + np.outer(inverse_depth, old[:3, 3])

@@ -5,7 +5,7 @@ import numpy as np
 from cairn_core.jit import kernel
 
 _SMOOTHNESS = 50.0  # per label squared, between adjacent cells
-_EDGE = 0.2  # labels; a spring stretched this far has a quarter of its strength
+_EDGE = 0.22  # labels; a spring stretched this far has a quarter of its strength
 _ROUNDS = 3  # each sets the springs anew, so that noise melts and true steps break free
 _SWEEPS = 12
 _MOMENTUM = 1.6  # Jacobi's method alone would need four times the sweeps
