@@ -32,7 +32,7 @@ from cairn_depth.warm_up import warm_up
 
 _TICK_S = 0.25
 _FIRST_RETRY_S = 5.0  # for weights that were not to be had; each wait is twice the last
-_FETCHING = "The depth network was still being fetched, so Cairn mapped by stereo alone."
+_FETCHING = "The depth network has not arrived yet, so Cairn maps by stereo alone."
 
 
 class DepthNode(FollowerNode[DepthSettings]):
@@ -54,8 +54,7 @@ class DepthNode(FollowerNode[DepthSettings]):
         self.guesser.begin_scan()
 
     def leave_scan(self) -> None:
-        if self.writer:
-            self.guesser.note()
+        self.guesser.note()
         super().leave_scan()
 
     def tick(self) -> None:
@@ -114,7 +113,11 @@ class DepthNode(FollowerNode[DepthSettings]):
     def status(self) -> tuple[str, dict[str, Any]]:
         trouble = "" if self.backlog.missing is None else "Catching up with tracking."
         figures = {"depth_frames": self.sent, "keyframes": len(self.poses)}
-        return trouble, figures | {"network_passes": self.guesser.prior.progress()["passes"]}
+        network = "ready" if self.guesser.network else self.guesser.lack or "none"
+        return trouble, figures | {
+            "network": network,
+            "network_passes": self.guesser.prior.progress()["passes"],
+        }
 
 
 class Guesser:
@@ -186,11 +189,13 @@ class Guesser:
 
     def note(self) -> None:
         """`settled` tells replay for how many keyframes all is done."""
+        if not self.node.writer:  # until there is a scan, only /diagnostics tells of a lack
+            return
         progress: dict = self.prior.progress() | {"settled": self.settled}
         progress["warnings"] += [self.lack] * bool(self.lack)
-        for warning in set(progress["warnings"]) - {_FETCHING}:
-            self.node.warn_once(warning)
-        if self.node.writer and progress != self.noted:
+        if progress != self.noted:
+            for warning in set(progress["warnings"]) - {_FETCHING}:
+                self.node.warn_once(warning)
             self.node.note_cpu()
             self.node.writer.write(Scan.set_note, "network", progress)
             self.noted = progress

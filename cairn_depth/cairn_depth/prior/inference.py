@@ -16,7 +16,7 @@ _STARVED = 0.4  # with less of its texture mapped than this, a view gave stereo 
 _MAX_SIGMA = 0.15  # shares of the depth
 _MAX_SIGMA_BESIDE_STEREO = 0.005
 _MAX_SLOPE = 5.0  # the tangent of 79 degrees
-_BEYOND = 1.5  # how much farther than what was measured a guess may lie
+_BEYOND = 1.5  # how much farther or nearer than what was measured a guess may lie
 _BEYOND_MEDIAN = 3.0
 _FARTHEST_M = 60.0  # outdoor metric models put the sky at 80 m
 _NOTHING = 0.02  # of its highest value: a relative model's word for infinity
@@ -43,7 +43,7 @@ def infer(guess: Guess, model: ModelView, fitter: Fitter) -> DepthFrame | None:
     starved = np.count_nonzero(textured & measured) < _STARVED * np.count_nonzero(textured)
     # Texture that stereo has passed over is better left to its next view than filled with a rough guess.
     keep = holes & (estimate.sigma < np.where(picture.blank | starved, _MAX_SIGMA, _MAX_SIGMA_BESIDE_STEREO))
-    keep &= ~_flying(estimate, picture) & _within_reach(estimate, reference, holes)
+    keep &= ~_flying(estimate, picture) & _within_reach(estimate, reference, holes, picture.blank)
     keep = opened(keep, 1)
     if keep.mean() < _MIN_SHARE:
         return None
@@ -60,12 +60,12 @@ def _flying(estimate: Estimate, picture: Picture) -> np.ndarray:
     return grown(spread(estimate.inverse_depth) > steepest * estimate.inverse_depth, 1)
 
 
-def _within_reach(estimate: Estimate, reference: Reference, holes: np.ndarray) -> np.ndarray:
-    """A fit says nothing of the distance, where a small error in its shift makes even the sky finite."""
-    known = reference.samples.inverse_depth
-    least = (
-        np.quantile(known, 0.1) / _BEYOND
-        if len(known)
-        else np.median(estimate.inverse_depth[holes]) / _BEYOND_MEDIAN
-    )
-    return np.asarray(estimate.inverse_depth > max(least, 1 / _FARTHEST_M))
+def _within_reach(
+    estimate: Estimate, reference: Reference, holes: np.ndarray, blank: np.ndarray
+) -> np.ndarray:
+    """A fit says little beyond its samples' depths: a small error in its shift makes even the sky finite."""
+    known, guessed = reference.samples.inverse_depth, estimate.inverse_depth
+    if not len(known):
+        return guessed > max(float(np.median(guessed[holes])) / _BEYOND_MEDIAN, 1 / _FARTHEST_M)
+    far, near = np.quantile(known, (0.1, 0.9))
+    return (guessed > max(far / _BEYOND, 1 / _FARTHEST_M)) & (blank | (guessed < near * _BEYOND))
