@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import make_pose
@@ -145,6 +146,27 @@ def test_what_stood_before_the_wall_goes_but_the_wall_it_hid_stays():
     for _ in range(3):
         flight.look()
     assert flight.shown()["position_m"][:, 2].min() > 4.9
+
+
+def past_a_screen(flight, x_m):
+    """The screen stands 0.48 m before the wall, from x = 0 on."""
+    tangents = (np.arange(VIEW.width) - VIEW.cx) / VIEW.fx
+    flight.look(x_m, wall_m=np.where(x_m + 4.52 * tangents > 0, 4.52, WALL_M), noise=0.2)
+
+
+def behind_the_screen(flight):
+    x_m, _, z_m = flight.shown()["position_m"].T
+    return np.count_nonzero((x_m > 0) & (z_m > 4.9))
+
+
+def test_a_wall_that_was_seen_past_the_edge_of_a_screen_stays_behind_it():
+    flight = Flight()
+    for _ in range(3):
+        past_a_screen(flight, -1.7)
+    seen = behind_the_screen(flight)
+    for _ in range(8):
+        past_a_screen(flight, 1.8)
+    assert behind_the_screen(flight) == seen > 150
 
 
 def test_fine_replaces_coarse_at_once_and_coarse_leaves_fine_alone():
@@ -301,6 +323,15 @@ def test_a_change_of_exposure_leaves_no_seam():
     assert 80 <= greys.min() <= greys.max() < 100
 
 
+def test_a_vignette_does_not_darken_the_map_along_a_row():
+    flight, (v, u) = Flight(), np.indices((VIEW.height, VIEW.width))
+    greys = 150 - 30 * (np.hypot(u - VIEW.cx, v - VIEW.cy) / 50) ** 2
+    for x_m in np.arange(0, 20, 0.2):
+        flight.look(x_m, grey=greys[..., None])
+    surfels = flight.shown()
+    assert surfels["rgb"][surfels["position_m"][:, 0] > 15].mean() == pytest.approx(greys.mean(), rel=0.03)
+
+
 @pytest.mark.parametrize("left_m", [0.0, 0.02, 0.3, -0.3])
 def test_a_loop_closure_merges_the_doubled_wall_in_steps_and_reports_it(left_m):
     flight, copy = Flight(), {}
@@ -323,6 +354,21 @@ def test_a_loop_closure_merges_the_doubled_wall_in_steps_and_reports_it(left_m):
     assert [held.tobytes() for keyframe, held in copy.items() if keyframe not in update.removed] == [
         submap.surfels.tobytes() for submap in flight.fusion.submaps()
     ]
+
+
+def test_a_join_keeps_the_strips_that_one_segment_saw_behind_screens(monkeypatch):
+    monkeypatch.setattr("cairn_fusion.merging._MIN_DISPLACED", 50)  # these frames are small
+    flight, tangents = Flight(), (np.arange(VIEW.width) - VIEW.cx) / VIEW.fx
+    for segment, start_m in enumerate((-3, 0)):
+        for x_m in start_m + np.arange(0, 3, 0.15):
+            screened = (x_m + 4.55 * tangents) % 1 < 0.5
+            flight.look(x_m, wall_m=np.where(screened, 4.55, WALL_M), noise=0.2, segment=segment)
+    flight.poses = dataclasses.replace(flight.poses, segments=0 * flight.poses.segments)
+    apart = flight.shown()["position_m"]
+    flight.fusion.set_poses(dataclasses.replace(flight.poses, closed=True))
+    joined = flight.shown()["position_m"]
+    assert len(joined) < 0.85 * len(apart)
+    assert KDTree(joined).query(apart)[0].max() < 0.08
 
 
 def test_moving_the_whole_map_merges_nothing():

@@ -35,6 +35,11 @@ def scaled(v: Any, factor: float) -> Vector:
 
 
 @kernel
+def shifted(point: Vector, way: Vector, factor: float) -> Vector:
+    return point[0] + factor * way[0], point[1] + factor * way[1], point[2] + factor * way[2]
+
+
+@kernel
 def placed(surfel: Any, pose: np.ndarray) -> Vector:
     x, y, z = turned(pose, surfel.position_m)
     return x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
@@ -59,6 +64,19 @@ def pixel_of(point: Vector, lens: Lens, shape: tuple[int, ...]) -> tuple[bool, A
 def stretch_to(other: Any, point: Vector) -> float:
     """How much longer the ray to the point must be, as a share of itself, to meet the other's plane."""
     return dot(other.normal, other.position_m) / dot(other.normal, point) - 1
+
+
+@kernel
+def height_m(point: Vector, other: Any) -> float:
+    """Above the other's plane."""
+    return dot(other.normal, point) - dot(other.normal, other.position_m)
+
+
+@kernel
+def crossing(eye: Vector, point: Vector, other: Any) -> Vector:
+    """Where the line of sight to the point meets the other's plane."""
+    sight = point[0] - eye[0], point[1] - eye[1], point[2] - eye[2]
+    return shifted(point, sight, -height_m(point, other) / dot(other.normal, sight))
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Patches that a loop closure or a join has laid over each other become one wall."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,9 +18,11 @@ from cairn_fusion.kernels import (
     absorb,
     apart_squared,
     dot,
+    height_m,
     pixel_of,
     placed,
     scaled,
+    shifted,
 )
 from cairn_fusion.layer import Layer
 from cairn_render.raster import Canvas, lens_of, turned
@@ -44,6 +45,7 @@ class Merger:
         self._layer, self._gate = layer, gate
         self._queue: dict[int, set[int]] = {}  # each patch, with those whose doubles it is to take over
         self._displaced: set[int] = set()  # found to be so since the queue was last empty
+        self._absorbed = 0  # surfels, since then
 
     def notice(self, before: KeyframePoses, after: KeyframePoses) -> None:
         patches = self._layer.patches()
@@ -65,7 +67,7 @@ class Merger:
     def step(self, poses: KeyframePoses) -> bool:
         """Let the oldest waiting patch take over its doubles: about one frame's work. False if none waits."""
         if not self._queue:
-            self._displaced.clear()
+            self._displaced, self._absorbed = set(), 0
             return False
         patch = min(self._queue)
         others, layer = self._queue.pop(patch), self._layer
@@ -82,9 +84,11 @@ class Merger:
             for other, pose in rivals
         ]
         # Most of two patches cannot be parallel and apart unless they are one wall, still badly placed.
+        # But beside others that fit, a patch may hold just the strips that were seen behind screens.
         counts = np.array([np.bincount(verdict, minlength=_ABSORBED + 1) for verdict in verdicts])
         displaced = counts[:, _PARALLEL] > 2 * counts[:, _ABSORBED]
-        if counts[displaced, _PARALLEL].sum() > _MIN_DISPLACED:
+        self._absorbed += counts[:, _ABSORBED].sum()
+        if counts[displaced, _PARALLEL].sum() > max(_MIN_DISPLACED, self._absorbed / 2):
             self._displaced.update(
                 other for (other, _), badly in zip(rivals, displaced, strict=True) if badly
             )
@@ -123,7 +127,7 @@ def _take_over(
         if found < 0:
             continue
         keeper = keepers[found]
-        facing, gap_m = dot(keeper.normal, normal), _height_m(point, keeper)
+        facing, gap_m = dot(keeper.normal, normal), height_m(point, keeper)
         if keeper.radius_m > COARSE * surfel.radius_m or facing < 0:
             continue
         gate_m = gate[0] * math.sqrt(surfel.sigma_m**2 + keeper.sigma_m**2) + gate[1] * range_m
@@ -143,25 +147,15 @@ def _keeper_of(point: Vector, normal: Vector, keepers: np.ndarray, index: np.nda
     """The keeper straight above or below the point, or -1. Its own ray would pass that one by."""
     reach_m = DISPLACED * math.sqrt(dot(point, point))
     for probe in (0.0, -0.5, 0.5):
-        inside, row, column = pixel_of(_raised(point, normal, probe * reach_m), lens, index.shape)
+        inside, row, column = pixel_of(shifted(point, normal, probe * reach_m), lens, index.shape)
         if not inside or index[row, column] < 0:
             continue
-        height_m = _height_m(point, keepers[index[row, column]])
-        foot = _raised(point, normal, -height_m)
+        above_m = height_m(point, keepers[index[row, column]])
+        foot = shifted(point, normal, -above_m)
         inside, row, column = pixel_of(foot, lens, index.shape)
         found = index[row, column]
-        if inside and found >= 0 and abs(height_m) < reach_m:
+        if inside and found >= 0 and abs(above_m) < reach_m:
             keeper = keepers[found]
             if apart_squared(foot, keeper.position_m) < (_FOOT_RADII * keeper.radius_m) ** 2:
                 return found
     return -1
-
-
-@kernel
-def _height_m(point: Vector, surfel: Any) -> float:
-    return dot(surfel.normal, point) - dot(surfel.normal, surfel.position_m)
-
-
-@kernel
-def _raised(point: Vector, normal: Vector, by_m: float) -> Vector:
-    return point[0] + by_m * normal[0], point[1] + by_m * normal[1], point[2] + by_m * normal[2]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_fusion.kernels import DISPLACED, SAME_FACE, Lens, dot, pixel_of, placed, stretch_to
+from cairn_fusion.kernels import DISPLACED, SAME_FACE, Lens, crossing, dot, pixel_of, placed, stretch_to
 from cairn_render.raster import turned
 
 _STRIDE = 23
@@ -14,12 +14,13 @@ _MIN_SHARE = 0.02  # of the frame; less of a patch than this may all be behind o
 _UNCLIPPED = (16, 240)
 _MIN_LIGHT = 1000.0  # about ten surfels' worth; fewer leave the gain near 1
 _FOLLOW = 0.9  # of the map's exposure; the rest is the frame's, so that a dark start does not last
+_SLACK = 1.02  # a vignette makes the map look this much darker than the frame, which must not compound
 
 
 class Poll(NamedTuple):
     agree: int
     before: int  # the samples
-    just_behind: int  # them, and parallel
+    just_behind: int  # them and parallel, where its own keyframe could not have seen it
     map_light: float  # the green of those that agree, summed
     frame_light: float
 
@@ -41,7 +42,8 @@ def poll(
 def exposure_gain(polls: list[Poll]) -> float:
     """What brings the frame's colours to the map's."""
     ours, theirs = sum(p.map_light for p in polls), sum(p.frame_light for p in polls)
-    return ((ours + _MIN_LIGHT) / (theirs + _MIN_LIGHT)) ** _FOLLOW
+    gain = ((ours + _MIN_LIGHT) / (theirs + _MIN_LIGHT)) ** _FOLLOW
+    return min(max(1.0, gain / _SLACK), gain * _SLACK)
 
 
 @kernel
@@ -67,5 +69,9 @@ def _count(
             if _UNCLIPPED[0] < min(ours, theirs) and max(ours, theirs) < _UNCLIPPED[1]:
                 map_light, frame_light = map_light + ours, frame_light + theirs
         elif stretch > -DISPLACED and dot(sample.normal, turned(pose, surfel.normal)) > SAME_FACE:
-            just_behind += 1
+            # A wall behind a screen was seen past the screen's edge; a misplaced one, through itself.
+            passage = crossing((pose[0, 3], pose[1, 3], pose[2, 3]), point, sample)
+            inside, row, column = pixel_of(passage, lens, samples.shape)
+            screen = samples[row, column]
+            just_behind += inside and screen.views > 0 and abs(stretch_to(screen, passage)) < reach
     return agree, before, just_behind, map_light, frame_light
