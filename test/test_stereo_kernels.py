@@ -178,7 +178,7 @@ def test_depth_far_behind_a_window_goes_but_a_porch_and_the_background_stay():
         np.s_[:, 65:],
     )
     depth_m[window] = depth_m[cut_window] = depth_m[background] = 24.0
-    depth_m[porch] = 10.5
+    depth_m[porch] = 13.0
     expected = np.zeros(depth_m.shape, bool)
     expected[window] = expected[cut_window] = True
     wall, keep = np.full_like(depth_m, 1 / 8), np.ones_like(expected)
