@@ -60,7 +60,7 @@ launch:
       <<: *stage
       pkg: cairn_depth
       exec: depth_node
-      param: [*out, *config, {name: model, value: $(var model), type: str}]
+      param: [*out, *config, *camera_frame, {name: model, value: $(var model), type: str}]
 
   - node:
       <<: *stage

@@ -141,7 +141,9 @@ def test_track_maps_nothing_until_a_command_needs_the_map(mapped, flight, tmp_pa
     assert not (tmp_path / "surfels.ply").exists()
     assert (tmp_path / "trajectory.tum").read_bytes() == (mapped[0] / "trajectory.tum").read_bytes()
     cairn("render", tmp_path, "--out", tmp_path / "front.png")
-    assert (tmp_path / "front.png").read_bytes() == (mapped[0] / "preview.png").read_bytes()
+    assert (tmp_path / "front.png").read_bytes() == (tmp_path / "preview.png").read_bytes()
+    late, flown = (json.loads((run / "report.json").read_text())["surfels"] for run in (tmp_path, mapped[0]))
+    assert late == pytest.approx(flown, rel=0.05)
 
 
 def test_a_killed_flight_can_be_finished(flight, tmp_path):

@@ -272,6 +272,16 @@ def test_guesses_show_at_once_and_average_into_one_sheet_that_vouches_for_nothin
     np.testing.assert_allclose(flight.shown()["position_m"][:, 2], WALL_M, atol=0.1)
 
 
+@pytest.mark.parametrize(("beyond_m", "guesses"), [(7.0, 0), (12.0, PIXELS / 4)])
+def test_what_was_measured_far_behind_a_blank_wall_leaves_its_guesses_alone(beyond_m, guesses):
+    flight = Flight()
+    for _ in range(3):
+        flight.look(wall_m=beyond_m)
+    flight.guess(WALL_M)
+    flight.guess(WALL_M)
+    assert np.count_nonzero(flight.shown()["inferred"]) == guesses
+
+
 def test_a_guess_waits_for_its_pose():
     flight = Flight()
     flight.guess(WALL_M, keyframe=0)

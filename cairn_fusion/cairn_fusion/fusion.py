@@ -8,7 +8,7 @@ from cairn_core.camera import Pinhole
 from cairn_core.records import NO_VIEW, SURFEL, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
 from cairn_core.surfels import fit_to_show, gather, join, select
 from cairn_fusion.association import associate
-from cairn_fusion.guesses import DROPPED, KEPT, facing, judge_guesses
+from cairn_fusion.guesses import DROPPED, KEPT, facing, judge_guesses, measured_instead
 from cairn_fusion.layer import Layer
 from cairn_fusion.merging import Merger
 from cairn_fusion.poll import exposure_gain, poll
@@ -116,7 +116,8 @@ class Fusion:
             self._judge_guesses(frame, np.where(measured, frame.depth_m, np.float32(0)), _NO_SAMPLES)
 
     def _fuse_inferred(self, frame: DepthFrame) -> None:
-        samples, measured_m = samples_of(frame), self._draw_measured(frame.key, frame.view).depth_m()
+        samples = samples_of(frame)
+        measured_m = measured_instead(self._draw_measured(frame.key, frame.view), samples)
         explained, hosts = self._judge_guesses(frame, measured_m, samples)
         wanted = (samples["views"] > 0) & (measured_m == 0) & ~explained
         self._inferred.add(frame.key, select(samples, wanted), hosts, self._poses)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cairn_core.jit import kernel
 from cairn_fusion.kernels import COARSE, Lens, absorb, claim, dot, pixel_of, placed, scaled
-from cairn_render.raster import turned
+from cairn_render.raster import Canvas, turned
 
 # What a frame makes of a guess.
 UNSEEN, KEPT, DROPPED = range(3)
@@ -13,6 +13,18 @@ _PATIENCE = 3  # frames in a row that must disagree with a guess, at most, to re
 _HIDDEN = 2.0  # no guess is this many times too far: it lies behind what the camera sees
 _GATE = 0.25  # guesses this close, as a share of their depth, are of the same surface
 _FAR_SIDE = 0.2  # the cosine between ray and normal beyond which a surfel shows its back
+_ALIKE = 0.9  # the cosine between normals
+_BEHIND = 1.1  # a measured surface that faces another way is another one, from this many times as far
+
+
+def measured_instead(measured: Canvas, samples: np.ndarray) -> np.ndarray:
+    """The depth of measured surface that may be what an inferred sample stands for, or 0.
+
+    The map shows through its own holes: ground that was measured round a corner lies behind a blank wall.
+    """
+    depth_m, alike = measured.depth_m(), (measured.normal() * samples["normal"]).sum(axis=2) > _ALIKE
+    guessed_m = samples["position_m"][..., 2]
+    return np.where(depth_m > np.where(alike, _HIDDEN, _BEHIND) * guessed_m, np.float32(0), depth_m)
 
 
 @kernel

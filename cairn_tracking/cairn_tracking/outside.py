@@ -50,9 +50,10 @@ class Outside:
         if not self.confirmed and self.window.drafts:
             moved_m = self.state[POSITION] - self.window.drafts[0].state[POSITION]
             self.confirmed = bool(np.linalg.norm(moved_m) > _MIN_PATH_M)
+            self.keyframe_due = self.confirmed  # it sends the first, which a hover would never do
 
     def add_keyframe(self, draft: Draft, tracks: Tracks) -> None:
-        window = self.window
+        window, self.keyframe_due = self.window, False
         if len(window.drafts) >= self._settings.window_keyframes:
             window.forget_first()
         window.add(draft)
