@@ -95,6 +95,8 @@ def test_a_doubtful_mask_is_refused_with_its_remedy(tmp_path, kind):
 
 def test_a_file_that_is_no_picture_is_refused(tmp_path):
     (tmp_path / "empty.png").touch()
+    with pytest.raises(InputError, match="No such file"):
+        Airframe(CAMERA, "~legs.png")
     for name, message in [("empty.png", "Save it as PNG"), ("gone.png", "No such file"), (".", "directory")]:
         with pytest.raises(InputError, match=message):
             Airframe(CAMERA, str(tmp_path / name))

@@ -88,6 +88,19 @@ def test_an_indoor_and_an_outdoor_model_are_prepared_together():
         )
 
 
+def test_a_tilde_is_the_home_folder_and_a_killed_runs_trials_are_cleared(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    write_tiny_model(Path("net.onnx"))
+    write_tiny_model(Path("home/.trials-small/original.onnx"))
+    assert cairn_model("net.onnx", "--out=~/small.onnx") == 0
+    assert [path.name for path in Path("home").iterdir()] == ["small.onnx"]
+
+
+def test_a_cache_that_cannot_be_written_names_its_variable(monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(write_tiny_model(Path("net.onnx").absolute())))
+    assert cairn_model("net.onnx") == 2 and "Set XDG_CACHE_HOME" in capsys.readouterr().err
+
+
 def test_half_floats_and_8_bit_models_are_kept_as_they_are(capsys):
     write_tiny_model(Path("half.onnx"), dtype=np.float16)
     assert cairn_model("half.onnx", "--out=same.onnx") == 0
@@ -112,12 +125,16 @@ def test_pictures_come_from_a_recording_or_from_the_simulator(flight, capsys):
         (["net.onnx", "--out=net.onnx"], "replace the original"),
         (["net.onnx", "--out=photos"], "ends with .onnx"),
         (["net.onnx", "--out=net.onnx/in.onnx"], "Cannot write"),
+        (["pair", "--out=pair/small"], "four models"),
+        (["owner/name"], "no folder here: HF_HUB_OFFLINE is set. Unset it"),
         (["net.onnx", "--pictures=gone.png"], "as a picture"),
         (["net.onnx", "--pictures=gone"], "does not exist"),
     ],
 )
 def test_bad_input_is_one_message(capsys, arguments, cause):
     write_tiny_model(Path("net.onnx"))
+    write_tiny_model(Path("pair/indoor.onnx"))
+    write_tiny_model(Path("pair/outdoor.onnx"))
     assert cairn_model(*arguments) == 2
     (message,) = capsys.readouterr().err.splitlines()
     assert cause in message

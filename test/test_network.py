@@ -101,7 +101,14 @@ def test_unusable_files_are_refused_before_anything_runs(tmp_path, monkeypatch):
     for name, content in {"cut.onnx": whole[:900], "blank.onnx": b"", "net.pth": b"PK\3\4" * 9}.items():
         (tmp_path / name).write_bytes(content)
     causes = {
-        "There is no depth model": ["", "gone.onnx", "models/gone.onnx", "empty/gone", "x" * 300],
+        "There is no depth model": [
+            "",
+            "gone.onnx",
+            "models/gone.onnx",
+            "models/a.pth",
+            "empty/gone",
+            "x" * 300,
+        ],
         "holds no .onnx file": ["empty"],
         "several models: a.onnx, b.onnx": ["two"],
         "is no ONNX model": ["cut.onnx", "blank.onnx", "net.pth"],
@@ -123,8 +130,17 @@ def test_a_graph_that_the_runtime_cannot_load_is_refused_quietly(tmp_path, capfd
     assert not capfd.readouterr().err
 
 
+def test_an_output_that_is_no_map_of_the_picture_is_refused_on_opening(tmp_path):
+    path = write_tiny_model(tmp_path / "net.onnx")
+    model = onnx.load(path)
+    model.graph.node[0].attribute[1].ints[:] = [14, 28]  # the strides
+    onnx.save(model, path)
+    with pytest.raises(InputError, match=r"\[224, 154\] values, which are no map"):
+        open_network(str(path))
+
+
 def test_weights_that_are_not_at_hand_are_no_input_error():
-    with pytest.raises(NoWeightsError, match="stereo alone; run `cairn model owner/name`"):
+    with pytest.raises(NoWeightsError, match=r"no folder here.*stereo alone;.*run `cairn model owner/name`"):
         open_network("owner/name")
 
 

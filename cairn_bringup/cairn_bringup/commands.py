@@ -20,6 +20,7 @@ from cairn_depth.network.opening import check_model
 from cairn_export.pictures import front_view, keyframe_view
 from cairn_fusion import warm_up as fusion_kernels
 from cairn_tracking import warm_up as tracking_kernels
+from cairn_tracking.airframe import check_mask
 from cairn_tracking.tracker import Tracker
 
 cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they save
@@ -28,6 +29,7 @@ cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they
 def map_recording(given: Namespace) -> None:
     meter, config = Meter(), load_config(given.config, given.set)
     check_free(given.out, "--out", given.overwrite)
+    check_mask(config.tracking.mask)
     if given.surface:
         check_model(config.depth.model)
     recording = open_recording(given.input, given.calibration, given.poses, config.reading)

@@ -1,6 +1,7 @@
 """`cairn model`: gets a depth network ready ahead of a flight."""
 
 import shlex
+import tempfile
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,14 @@ import cv2
 from cairn_bringup.model_pictures import own_pictures, simulated_pictures
 from cairn_core.errors import InputError
 from cairn_depth.network import hub
-from cairn_depth.network.files import FLOAT_NAMES, Weights, is_repository, local_weights, prepared_path
+from cairn_depth.network.files import (
+    FLOAT_NAMES,
+    Weights,
+    is_readable,
+    is_repository,
+    local_weights,
+    prepared_path,
+)
 from cairn_depth.network.graph import PATCH_PX, Signature, read_signature
 from cairn_depth.network.preparing import Preparation, prepare
 from cairn_depth.network.trials import MAX_ERROR
@@ -31,10 +39,13 @@ def prepare_model(given: Namespace) -> None:
     found = [Weights(_fetched(model), model)] if from_hub else local_weights(model, FLOAT_NAMES)
     signatures = [_as_asked(read_signature(weights), given) for weights in found]
     cached = [prepared_path(model if from_hub else weights.path) for weights in found]
-    outs = _named_outs(given.out, found) if given.out else cached
-    if given.keep and all(out.is_file() for out in outs):
+    outs = _named_outs(given.out, model, found) if given.out else cached
+    if given.keep and all(is_readable(out) for out in outs):
         print(f"Kept      {', '.join(map(str, outs))}")
         return
+    _check_writable(
+        outs[0].parent, "Give another --out" if given.out else "Set XDG_CACHE_HOME, or give --out"
+    )
     pictures, typical = _pictures(given)
     for weights, signature, out in zip(found, signatures, outs, strict=True):
         print(_description(weights, signature, *pictures[0].shape[1::-1]), flush=True)
@@ -51,9 +62,10 @@ def _fetched(repository: str) -> Path:
             repository, FLOAT_NAMES, _ANSWER_S, shown=True
         )
     except hub.HubError as error:
+        doubt = "" if repository == DepthSettings.model else ", which is no folder here"
         raise InputError(
-            f"Cannot fetch {repository}: {error}. Check the name and the connection, or copy the ONNX file "
-            "here from another machine and run `cairn model FILE`."
+            f"Cannot fetch {repository}{doubt}: {error}. {error.remedy}, or copy the ONNX file here from "
+            "another machine and run `cairn model FILE`."
         ) from error
 
 
@@ -61,7 +73,7 @@ def _as_asked(signature: Signature, given: Namespace) -> Signature:
     return replace(signature, kind=given.kind or signature.kind, patches=given.patches or signature.patches)
 
 
-def _named_outs(out: Path, found: list[Weights]) -> list[Path]:
+def _named_outs(out: Path, model: str, found: list[Weights]) -> list[Path]:
     is_pair = len(found) == 2
     if is_pair == (out.suffix == ".onnx") or (not is_pair and out.is_dir()):
         wanted = "a folder, for the two models" if is_pair else "a file whose name ends with .onnx"
@@ -69,7 +81,17 @@ def _named_outs(out: Path, found: list[Weights]) -> list[Path]:
     outs = [out / "indoor.onnx", out / "outdoor.onnx"] if is_pair else [out]
     if {each.resolve() for each in outs} & {weights.path.resolve() for weights in found}:
         raise InputError(f"--out {out} would replace the original. Name another place.")
+    if is_pair and out.resolve().is_relative_to(Path(model).expanduser().resolve()):
+        raise InputError(f"With --out {out}, {model} would hold four models. Name a folder outside it.")
     return outs
+
+
+def _check_writable(folder: Path, remedy: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. {remedy}.") from error
 
 
 def _pictures(given: Namespace) -> tuple[list, list]:

@@ -1,5 +1,6 @@
 """The mask that a user painted. Black hides, as in OpenCV and COLMAP."""
 
+import os
 from pathlib import Path
 
 import cv2
@@ -19,7 +20,7 @@ _HOW = "Paint the propellers and legs pure black, on white or over one of the ca
 
 def read_mask(name: str) -> np.ndarray:
     """(H, W) at the file's own size: whether each pixel is hidden."""
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
     try:
         image = cv2.imdecode(np.frombuffer(path.read_bytes() or b"0", np.uint8), cv2.IMREAD_UNCHANGED)
     except OSError as error:
@@ -43,8 +44,8 @@ def read_mask(name: str) -> np.ndarray:
         )
     if _fading_share(hidden, brightness) > _MOST_FADING:
         raise InputError(
-            f"The mask {path} has black shadows, which cannot be told from paint. "
-            "Paint on a brighter frame, or save the paint alone, on white or on a transparent layer."
+            f"The mask {path} has black that fades out, as shadows and a soft brush do. Paint with a hard "
+            "brush on a bright frame, or save the paint alone, on white or on a transparent layer."
         )
     return hidden
 

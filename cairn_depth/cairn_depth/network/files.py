@@ -12,6 +12,7 @@ FLOAT_NAMES = ("onnx/model.onnx", "model.onnx")  # as the hub lays its repositor
 FLIGHT_NAMES = ("onnx/model_quantized.onnx", "model_quantized.onnx", *FLOAT_NAMES)
 
 _PLACES = {"indoor": {"indoor", "hypersim"}, "outdoor": {"outdoor", "vkitti"}}
+_FILE_SUFFIXES = (".onnx", ".pt", ".pth", ".safetensors")
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -27,8 +28,8 @@ class Weights(NamedTuple):
 
 
 def is_repository(model: str) -> bool:
-    """`owner/name` is a hub repository unless `owner` is a folder here, or `name` an ONNX file's."""
-    looks_so = _REPOSITORY.fullmatch(model) and not model.lower().endswith(".onnx")
+    """`owner/name` is a hub repository unless `owner` is a folder here, or `name` a model file's."""
+    looks_so = _REPOSITORY.fullmatch(model) and not model.lower().endswith(_FILE_SUFFIXES)
     return bool(looks_so) and not os.path.isdir(model.partition("/")[0])  # noqa: PTH112 (never raises)
 
 
@@ -65,6 +66,11 @@ def prepared_path(source: str | Path) -> Path:
     digest = hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache / "cairn" / "models" / f"{Path(source).name.removesuffix('.onnx')[:80]}-{digest}.onnx"
+
+
+def is_readable(path: Path) -> bool:
+    """Unlike `Path.is_file`, it does not raise in a cache that `sudo` has made."""
+    return os.access(path, os.R_OK)
 
 
 def _labelled(file: Path) -> Weights:

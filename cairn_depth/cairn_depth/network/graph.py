@@ -53,8 +53,8 @@ def read_model(path: Path, with_weights: bool = False) -> onnx.ModelProto:
         raise InputError(f"Cannot read {path}: {error}. Check the file, and any beside it.") from error
     if not model.graph.node:
         raise InputError(
-            f"{path} is no ONNX model, or only part of one. Replace it with a whole copy, or export the "
-            "checkpoint to ONNX as docs/network.md shows."
+            f"{path} is no ONNX model, or only part of one. Get a whole copy (a clone needs "
+            "`git lfs pull`), or export the checkpoint to ONNX as docs/network.md shows."
         )
     return model
 

@@ -8,7 +8,11 @@ from pathlib import Path
 
 
 class HubError(Exception):
-    """Its message is the cause, as a clause."""
+    """Its message is the cause, and `remedy` what to do; both are clauses."""
+
+    def __init__(self, cause: str, remedy: str = "Check the connection"):
+        super().__init__(cause)
+        self.remedy = remedy
 
 
 def cached(repository: str, names: Sequence[str]) -> Path | None:
@@ -16,7 +20,10 @@ def cached(repository: str, names: Sequence[str]) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     paths = (try_to_load_from_cache(repository, name) for name in names)
-    return next((Path(path) for path in paths if isinstance(path, str)), None)
+    try:
+        return next((Path(path) for path in paths if isinstance(path, str)), None)
+    except OSError as error:
+        raise _unusable_cache(error) from error
 
 
 def fetch(
@@ -44,7 +51,7 @@ def fetch(
             raise HubError(f"the download took more than {wait_s:g} s")
         download.join(0.05)
     if not download.path:
-        raise HubError(download.failure)
+        raise download.failure
     return download.path
 
 
@@ -58,7 +65,9 @@ class _Download(threading.Thread):
         self._client, self._repository, self._names = file_download, repository, names
         self.answered = False
         self.path: Path | None = None
-        self.failure = f"it holds none of {', '.join(names)}"
+        self.failure = HubError(
+            f"it holds none of {', '.join(names)}", "Name a repository with an ONNX model"
+        )
 
     def run(self) -> None:
         try:
@@ -69,7 +78,7 @@ class _Download(threading.Thread):
                     leftover.unlink(missing_ok=True)
                 self.path = path
         except Exception as error:  # the client's HTTP library, and its errors, change between versions
-            self.failure = _cause(error, self.answered)
+            self.failure = _failure(error, self.answered)
 
     def _exists(self, name: str) -> bool:
         """Unlike a download, this asks once, and so fails at once where there is no network."""
@@ -84,17 +93,23 @@ class _Download(threading.Thread):
         return True
 
 
-def _cause(error: Exception, answered: bool) -> str:
+def _failure(error: Exception, answered: bool) -> HubError:
     from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
 
     if isinstance(error, OfflineModeIsEnabled):
-        return "HF_HUB_OFFLINE is set"
+        return HubError("HF_HUB_OFFLINE is set", "Unset it")
     if isinstance(error, RepositoryNotFoundError):
-        return "the hub has no such repository that you may read"
+        return HubError("the hub has no such repository that you may read", "Check the name and HF_TOKEN")
     if (response := getattr(error, "response", None)) is not None:
-        return f"the hub refused with HTTP {response.status_code}"
+        return HubError(f"the hub refused with HTTP {response.status_code}", "Check HF_TOKEN and any proxy")
     if not answered:
-        return "the hub cannot be reached"
+        return HubError("the hub cannot be reached")
     if isinstance(error, OSError) and error.strerror:
-        return f"the download failed: {error.strerror}"
-    return "the download broke off"
+        return _unusable_cache(error)
+    return HubError("the download broke off")
+
+
+def _unusable_cache(error: OSError) -> HubError:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return HubError(f"{HF_HUB_CACHE} cannot be used: {error.strerror}", "Set HF_HOME to a folder of your own")

@@ -6,6 +6,7 @@ from cairn_depth.network.files import (
     FLIGHT_NAMES,
     FLOAT_NAMES,
     Weights,
+    is_readable,
     is_repository,
     local_weights,
     prepared_path,
@@ -37,32 +38,39 @@ def open_network(model: str, wait_s: float = 20.0) -> Predictor:
 
     Cached weights cost no request. Others are downloaded, for up to `wait_s`; a hub that does not answer is
     given 3 s. Raises NoWeightsError if they do not come, and InputError for a file or folder that cannot be
-    used. `predict` raises InputError too, should a model load and then fail to run.
+    used, which is tried on one picture. `predict` raises InputError too, should a later pass fail.
     """
     if not is_repository(model):
-        return _opened(_local(model))
+        return _opened(_local(model), tried=True)
     try:
         path = prepared_path(model)
-        if not path.is_file():
+        if not is_readable(path):
             path = hub.cached(model, FLIGHT_NAMES) or hub.fetch(model, FLIGHT_NAMES, _ANSWER_S, wait_s)
         return _opened([Weights(path, model)])
     except (hub.HubError, InputError) as error:
         cause = error if isinstance(error, hub.HubError) else f"{path} cannot be run"
-        command = "cairn model" if model == DepthSettings.model else f"cairn model {model}"
+        lack, remedy = "not at hand", "run `cairn model` while online to get it"
+        if model != DepthSettings.model:  # so it may be a folder, mistyped or meant from elsewhere
+            lack = "no folder here, and not at hand from the hub"
+            remedy = f"check the name, or run `cairn model {model}` while online"
         raise NoWeightsError(
-            f"The depth network {model} is not at hand ({cause}), so Cairn maps by stereo alone; "
-            f"run `{command}` while online to get it."
+            f"The depth network {model} is {lack} ({cause}), so Cairn maps by stereo alone; {remedy}."
         ) from error
 
 
 def _local(model: str) -> list[Weights]:
     prepared = [each._replace(path=prepared_path(each.path)) for each in local_weights(model, FLOAT_NAMES)]
-    return prepared if all(each.path.is_file() for each in prepared) else local_weights(model, FLIGHT_NAMES)
+    return (
+        prepared if all(is_readable(each.path) for each in prepared) else local_weights(model, FLIGHT_NAMES)
+    )
 
 
-def _opened(found: list[Weights]) -> Predictor:
+def _opened(found: list[Weights], tried: bool = False) -> Predictor:
     from cairn_depth.network.graph import read_signature
     from cairn_depth.network.running import IndoorsOrOut, Network
 
     networks = [Network(weights.path, read_signature(weights)) for weights in found]
+    if tried:
+        for network in networks:
+            network.check()
     return networks[0] if len(networks) == 1 else IndoorsOrOut(*networks)

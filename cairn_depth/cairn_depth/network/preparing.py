@@ -1,7 +1,9 @@
 """Making a model ready for flight: finding the fastest form of it that still agrees with the original."""
 
 import os
-import tempfile
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -35,13 +37,13 @@ def prepare(
     `typical` are other pictures from the camera that will fly, to calibrate on. There may be none.
     """
     signature = replace(signature, provider=CPU)
-    with replacing(out) as partial, tempfile.TemporaryDirectory(prefix=".cairn-", dir=out.parent) as folder:
+    with replacing(out) as partial, _scratch(out) as folder:
         pass_s, references = timed_maps(Network(source, signature), pictures)
         if not any(np.ptp(reference) for reference in references):
             raise InputError(
                 f"{source} gives one value for a whole picture. Check the model and the pictures."
             )
-        copy = Path(folder) / "original.onnx"  # the quantiser writes beside its input
+        copy = folder / "original.onnx"  # the quantiser writes beside its input
         _write(source, signature, copy)
         form_given = "8-bit, as given" if is_quantised(copy) else "float"
         result = Preparation(Trial(form_given, copy, CPU, pass_s, 0.0, 0.0))
@@ -60,6 +62,17 @@ def prepare(
                 result.trials.append(Trial(form, path, provider, pass_s, *errors(maps, references)))
         _write(result.chosen.path, replace(signature, provider=result.chosen.provider), partial)
     return result
+
+
+@contextmanager
+def _scratch(out: Path) -> Iterator[Path]:
+    """Its name is fixed, so that the next run clears the several copies of a model that a killed one left."""
+    folder = out.with_name(f".trials-{out.stem}")
+    folder.mkdir(exist_ok=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _forms(

@@ -13,6 +13,7 @@ from cairn_depth.network.prediction import Prediction, Predictor
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _SPREAD = np.array([0.229, 0.224, 0.225], np.float32) * 255
 _USUAL_ASPECT = (4, 3)
+_ASPECT_SLACK = 0.1  # an output may be rounded down to whole patches
 _REMOTE = "AzureExecutionProvider"
 _NEAREST_M = 0.05
 _FAR_M = 12.0
@@ -40,14 +41,19 @@ class Network:
             (output,) = self._session.run([signature.output], {signature.input: picture})
         except Exception as error:
             raise self._refusal(error) from error
-        if (output := np.squeeze(output)).ndim != 2:
+        if not _is_map_of(output := np.squeeze(output), size_px):
             raise InputError(
-                f"{self._path} gives {list(output.shape)} values, not a map. Name a depth model."
+                f"{self._path} gives {list(output.shape)} values, which are no map of its "
+                f"{size_px[0]} x {size_px[1]} px picture. Name a depth model."
             )
         output = np.nan_to_num(output.astype(np.float32), nan=0.0, posinf=0.0, neginf=0.0)
         if signature.kind != "metric":
             return Prediction(output, metric=False)
         return Prediction(np.where(output > 0, 1 / np.maximum(output, _NEAREST_M), 0), metric=True)
+
+    def check(self) -> None:
+        """Raises InputError now if a pass would: only running shows what some graphs give."""
+        self.predict(np.zeros((*_USUAL_ASPECT[::-1], 3), np.uint8))
 
     def _load(self, size_px: tuple[int, int]) -> None:
         options = onnxruntime.SessionOptions()
@@ -88,6 +94,13 @@ class IndoorsOrOut:
             return prediction
         del self._models[1]
         return self.predict(rgb)
+
+
+def _is_map_of(output: np.ndarray, size_px: tuple[int, int]) -> bool:
+    """A detector's boxes and a backbone's tokens have two axes too, but not the picture's aspect."""
+    if output.ndim != 2 or not output.size:
+        return False
+    return abs(output.shape[1] / output.shape[0] * size_px[1] / size_px[0] - 1) < _ASPECT_SLACK
 
 
 def local_providers() -> list[str]:
