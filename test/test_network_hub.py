@@ -77,6 +77,11 @@ def test_cairn_model_fails_with_the_cause_when_the_hub_refuses(hub):
     assert "HTTP 403" in done.stderr and "cairn model FILE" in done.stderr
 
 
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_connection(hub, tmp_path):
+    hub.environment["HF_HUB_CACHE"] = str(tmp_path / "model.onnx")
+    assert "cache cannot be used: Not a directory" in fly(hub)
+
+
 def test_a_stalled_download_holds_nothing_up_and_spoils_nothing(hub, tmp_path):
     hub.fault, hub.environment["HF_HUB_DOWNLOAD_TIMEOUT"] = "stalls", "100000"
     assert "took more than 0.5 s" in fly(hub, wait_s=0.5)

@@ -20,7 +20,7 @@ _HOW = "Paint the propellers and legs pure black, on white or over one of the ca
 
 def read_mask(name: str) -> np.ndarray:
     """(H, W) at the file's own size: whether each pixel is hidden."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (never raises)
     try:
         image = cv2.imdecode(np.frombuffer(path.read_bytes() or b"0", np.uint8), cv2.IMREAD_UNCHANGED)
     except OSError as error:

@@ -102,14 +102,10 @@ def _failure(error: Exception, answered: bool) -> HubError:
         return HubError("the hub has no such repository that you may read", "Check the name and HF_TOKEN")
     if (response := getattr(error, "response", None)) is not None:
         return HubError(f"the hub refused with HTTP {response.status_code}", "Check HF_TOKEN and any proxy")
-    if not answered:
-        return HubError("the hub cannot be reached")
-    if isinstance(error, OSError) and error.strerror:
+    if isinstance(error, OSError) and error.strerror and (answered or error.filename):
         return _unusable_cache(error)
-    return HubError("the download broke off")
+    return HubError("the download broke off" if answered else "the hub cannot be reached")
 
 
 def _unusable_cache(error: OSError) -> HubError:
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    return HubError(f"{HF_HUB_CACHE} cannot be used: {error.strerror}", "Set HF_HOME to a folder of your own")
+    return HubError(f"the hub's cache cannot be used: {error.strerror}", "Set HF_HOME to another folder")
