@@ -54,8 +54,6 @@ class Mapper:
 
     def close(self) -> None:
         self._store()
-        if self._network:
-            self._scan.set_note("network", self._prior.progress())
 
     def _fuse(self, frames: list[DepthFrame]) -> list[DepthFrame]:
         for keyframe, packed in self._depth.take_surveys():
@@ -88,4 +86,6 @@ class Mapper:
 
     def _store(self) -> None:
         self._scan.update_map(self._fusion.take_update())
+        if self._network:
+            self._scan.set_note("network", self._prior.progress())
         self._meter.charge("fusion")

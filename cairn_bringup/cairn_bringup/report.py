@@ -38,6 +38,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, met
         "keyframes": len(final.poses),
         "surfels": counts["surfels"],
         "samples": counts["samples"],
+        "network_model": scan.note("settings.depth")["model"] if network.get("passes") else None,
         "network_passes": network.get("passes", 0),
         "inferred_frames": counts.get("inferred_frames", 0),
         "loops": tracking["loops"],

@@ -1,7 +1,7 @@
 """Writing files that an interruption cannot leave half written."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cairn_core.errors import InputError
@@ -20,5 +20,5 @@ def replacing(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
         ) from error
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()

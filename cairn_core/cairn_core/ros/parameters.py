@@ -1,6 +1,7 @@
 """A node's ROS parameters. All are read once, at the start."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def text(node: Node, name: str, default: str, why: str) -> str:
 
 def path(node: Node, name: str, default: str, why: str) -> Path:
     """A shell leaves the tilde in `out:=~/scan` alone."""
-    return Path(text(node, name, default, why)).expanduser()
+    return Path(os.path.expanduser(text(node, name, default, why)))  # noqa: PTH111 (never raises)
 
 
 def out(node: Node) -> Path:

@@ -38,7 +38,7 @@ class StageNode(CairnNode, Generic[Settings]):
     def work(self) -> None:
         with self.interruptible():
             self._warm_up()
-        self._cpu_before_s = time.process_time()
+        self._cpu_before_s = time.thread_time()  # what other threads have spent is yet to be charged
         self.start()
         self.create_timer(5.0, self.note_cpu)
         super().work()
