@@ -33,7 +33,7 @@ from reference import HELP, print_heading, print_row, score_run
 from runs import run_cairn, stored_flight
 from scoring import fit_to_flight
 
-FIRST_SEED = 20  # the prior was tuned on lower ones
+FIRST_SEED = 30  # the prior was tuned on lower ones
 EDITIONS = {"landed": run_folder.LANDED, "final": ""}
 STOP_S = (10.4, 17.0)  # the drone drifts 4 cm in this time
 CALM = Route(calm_s=((0.0, 30.0),))

@@ -12,8 +12,8 @@ from cairn_depth.prior.picture import Picture, grown, opened
 from cairn_depth.prior.reference import Reference, Samples, cell_means
 
 _MOST_PLANES = 3
-_TRIALS = 60
-_ON_PLANE = 0.008  # like all lengths here, a share of the depth
+_TRIALS = 300  # beside a hole, the main plane may hold only a quarter of the points
+_ON_PLANE = 0.006  # like all lengths here, a share of the depth
 _MIN_POINTS = 40
 _POINT_STEP_PX = 4
 _INDEPENDENT_POINTS = 8  # a plane's points share its relief, so however many there are they count as these
