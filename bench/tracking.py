@@ -100,7 +100,8 @@ class Spoilt:
 
 def track(recording: Recording, tools: Path, truth: Path, surface: bool = False) -> Figures:
     """As `cairn track` does, or with `surface` as `cairn map` does. `truth` is a folder."""
-    meter, config, true = Meter(), load_config(), np.loadtxt(truth / "truth.tum")
+    meter, true = Meter(), np.loadtxt(truth / "truth.tum")
+    config = load_config(None, ["depth.model=none"])
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
         meter.charge("startup")
