@@ -6,9 +6,9 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 
 from cairn_core.errors import CairnError
+from cairn_core.files import typed_path
 
 _MAX_PICTURE_PX = 8192
 
@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=does, description=does)
 
     demo = command("demo", "simulate a short facade flight and map it")
-    demo.add_argument("--out", type=_path, metavar="DIR", help="default: a new folder, cairn-demo")
+    demo.add_argument("--out", type=typed_path, metavar="DIR", help="default: a new folder, cairn-demo")
     demo.add_argument("--live", action="store_true", help="fly it through the ROS 2 nodes")
     demo.add_argument("--overwrite", action="store_true", help="replace the scan that DIR holds")
 
@@ -73,12 +73,12 @@ def _parser() -> argparse.ArgumentParser:
     _add_recording_arguments(command("track", "track a recording, without mapping it"), surface=False)
 
     command("finish", "finish a scan, however its flight ended").add_argument(
-        "folder", type=_path, metavar="DIR"
+        "folder", type=typed_path, metavar="DIR"
     )
 
     render = command("render", "draw a scan")
-    render.add_argument("folder", type=_path, metavar="DIR")
-    render.add_argument("--out", type=_path, required=True, metavar="FILE.png")
+    render.add_argument("folder", type=typed_path, metavar="DIR")
+    render.add_argument("--out", type=typed_path, required=True, metavar="FILE.png")
     render.add_argument("--backend", choices=["vulkan", "cpu"], default="cpu", help="only cpu exists so far")
     render.add_argument("--size", type=_size, metavar="WxH", help="in pixels")
     render.add_argument("--keyframe", type=int, metavar="N", help="from that keyframe, not from the front")
@@ -98,11 +98,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_recording_arguments(parser: argparse.ArgumentParser, surface: bool) -> None:
     add = parser.add_argument
-    add("input", type=_path, metavar="INPUT", help="a ROS 2 or ROS 1 bag, an EuRoC folder or a TUM folder")
-    add("--out", type=_path, required=True, metavar="DIR", help="the run's folder")
-    add("--calibration", type=_path, action="append", default=[], metavar="FILE", help="may be repeated")
-    add("--poses", type=_path, metavar="FILE.tum", help="the body's; the camera's where there is no IMU")
-    add("--config", type=_path, metavar="FILE", help="settings, as YAML")
+    add(
+        "input",
+        type=typed_path,
+        metavar="INPUT",
+        help="a ROS 2 or ROS 1 bag, an EuRoC folder or a TUM folder",
+    )
+    add("--out", type=typed_path, required=True, metavar="DIR", help="the run's folder")
+    add("--calibration", type=typed_path, action="append", default=[], metavar="FILE", help="may be repeated")
+    add("--poses", type=typed_path, metavar="FILE.tum", help="the body's; the camera's where there is no IMU")
+    add("--config", type=typed_path, metavar="FILE", help="settings, as YAML")
     add("--set", action="append", default=[], metavar="stage.name=value", help="one setting; may be repeated")
     add("--overwrite", action="store_true", help="replace the scan that DIR holds")
     parser.set_defaults(surface=surface)
@@ -116,17 +121,24 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="a hub repository, ONNX file or folder; default: Cairn's own",
     )
-    add("--out", type=_path, metavar="FILE.onnx", help="default: the cache, where flights find it unasked")
-    add("--pictures", type=_path, metavar="INPUT", help="a recording or pictures, to try and calibrate it on")
-    add("--calibration", type=_path, action="append", default=[], metavar="FILE", help="that recording's")
+    add(
+        "--out",
+        type=typed_path,
+        metavar="FILE.onnx",
+        help="default: the cache, where flights find it unasked",
+    )
+    add(
+        "--pictures",
+        type=typed_path,
+        metavar="INPUT",
+        help="a recording or pictures, to try and calibrate it on",
+    )
+    add(
+        "--calibration", type=typed_path, action="append", default=[], metavar="FILE", help="that recording's"
+    )
     add("--patches", type=_patches, metavar="N", help="the input's area, in squares of 14 px; default: 324")
     add("--kind", choices=["relative", "metric"], help="what it gives, if it is taken for the other")
     add("--keep", action="store_true", help="do nothing if it has been prepared before")
-
-
-def _path(text: str) -> Path:
-    """A shell leaves the tilde in `--out=~/scan` alone."""
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (never raises)
 
 
 def _patches(text: str) -> int:

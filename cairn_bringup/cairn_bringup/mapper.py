@@ -52,9 +52,6 @@ class Mapper:
         self._meter.charge("fusion")
         return views
 
-    def close(self) -> None:
-        self._store()
-
     def _fuse(self, frames: list[DepthFrame]) -> list[DepthFrame]:
         for keyframe, packed in self._depth.take_surveys():
             self._scan.put_depth("survey", keyframe, packed)
@@ -63,7 +60,7 @@ class Mapper:
             self._prior.follow_stereo(frame)
             self._fusion.integrate(frame)
         if any(frame.key.keyframe % _STORE_EVERY == 0 for frame in frames):
-            self._store()
+            self.store()
         self._meter.charge("fusion")
         return frames
 
@@ -84,7 +81,7 @@ class Mapper:
                 self._fusion.integrate(frame)
                 self._meter.charge("fusion")
 
-    def _store(self) -> None:
+    def store(self) -> None:
         self._scan.update_map(self._fusion.take_update())
         if self._network:
             self._scan.set_note("network", self._prior.progress())

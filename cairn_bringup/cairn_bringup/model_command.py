@@ -10,6 +10,7 @@ import cv2
 
 from cairn_bringup.model_pictures import own_pictures, simulated_pictures
 from cairn_core.errors import InputError
+from cairn_core.files import typed_path
 from cairn_depth.network import hub
 from cairn_depth.network.files import (
     FLOAT_NAMES,
@@ -81,7 +82,7 @@ def _named_outs(out: Path, model: str, found: list[Weights]) -> list[Path]:
     outs = [out / "indoor.onnx", out / "outdoor.onnx"] if is_pair else [out]
     if {each.resolve() for each in outs} & {weights.path.resolve() for weights in found}:
         raise InputError(f"--out {out} would replace the original. Name another place.")
-    if is_pair and out.resolve().is_relative_to(Path(model).expanduser().resolve()):
+    if is_pair and out.resolve().is_relative_to(typed_path(model).resolve()):
         raise InputError(f"With --out {out}, {model} would hold four models. Name a folder outside it.")
     return outs
 

@@ -59,7 +59,7 @@ def fly(
             for frame in mapper.wait(now_s) if mapper else []:
                 tracker.learn(frame)
         if mapper:
-            mapper.close()
+            mapper.store()
 
 
 def _open(model: str) -> tuple[Predictor | None, list[str]]:

@@ -27,6 +27,11 @@ class Pinhole:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0.0, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
 
+    def rays(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """(..., 3) with z = 1, for pixels whose rows and columns broadcast."""
+        x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
+        return np.stack(np.broadcast_arrays(x, y, 1.0), axis=-1)
+
     def resized(self, width: int, height: int) -> "Pinhole":
         """The same view, as `cv2.resize` gives it."""
         sx, sy = width / self.width, height / self.height
@@ -44,6 +49,11 @@ class Camera:
     readout_s: float = (
         0.0  # of a rolling shutter, from the top row to the bottom; a stamp is the middle row's
     )
+
+    @staticmethod
+    def from_json(lens: dict) -> "Camera":
+        """From `dataclasses.asdict`, after a trip through JSON."""
+        return Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"])
 
     def unproject(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels to (N, 2) points on the plane z = 1."""

@@ -1,10 +1,16 @@
-"""Writing files that an interruption cannot leave half written."""
+"""Paths as users type them, and writing files that an interruption cannot leave half written."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cairn_core.errors import InputError
+
+
+def typed_path(text: str) -> Path:
+    """A shell leaves the tilde in `--out=~/scan` alone. Unlike `Path.expanduser`, this never raises."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from cairn_core.camera import Camera, Pinhole
+from cairn_core.camera import Camera
 from cairn_core.errors import InputError
 from cairn_core.geometry import pose_from_row, row_from_pose
 from cairn_core.measurements import GNSS, IMU, PRESSURE
@@ -266,8 +266,7 @@ class Scan:
 @lru_cache(maxsize=1)
 def _parsed_rig(text: str) -> Rig:
     note = json.loads(text)
-    lens = note["camera"]
-    camera = Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"])
+    camera = Camera.from_json(note["camera"])
     noise = ImuNoise(**note["imu_noise"])
     return Rig(camera, pose_from_row(note["body_from_camera"]), noise, note["time_offset_s"])
 

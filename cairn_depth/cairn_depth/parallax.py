@@ -46,7 +46,7 @@ def main_plane(inverse_depth: np.ndarray, trusted: np.ndarray, view: Pinhole, wi
     """The plane that most trusted pixels lie on, to `within`, or one that faces the camera if none does."""
     rows, columns = (axis[:: 1 + len(axis) // 500] for axis in np.nonzero(trusted))
     values = inverse_depth[rows, columns].astype(float)
-    rays = np.column_stack([(columns - view.cx) / view.fx, (rows - view.cy) / view.fy, np.ones(len(rows))])
+    rays = view.rays(rows, columns)
     triples = np.random.default_rng(0).integers(len(rows), size=(48, 3))
     planes = (np.linalg.pinv(rays[triples]) @ values[triples, None])[..., 0]
     # A floor, seen at a grazing angle, would shear everything that stands on it.

@@ -28,9 +28,9 @@ def revised(survey: Survey, keyframe: Keyframe, from_reference: Pose, view: Pinh
     def redrawn(points: np.ndarray) -> np.ndarray:
         return keyframe.camera.unproject(survey.camera.project(points))
 
-    old_rays, inverse_depth = _rays(flown, rows, columns), 1 / survey.depth_m[rows, columns].astype(float)
+    old_rays, inverse_depth = flown.rays(rows, columns), 1 / survey.depth_m[rows, columns].astype(float)
     rays = np.column_stack([redrawn(old_rays), old_rays[:, 2]])
-    shift_px = focal_px * np.linalg.norm(rays - _rays(view, rows, columns)) / np.sqrt(len(rays))
+    shift_px = focal_px * np.linalg.norm(rays - view.rays(rows, columns)) / np.sqrt(len(rays))
     slopes, gaps = np.zeros((2, len(from_reference), len(rays), 2))
     for i, (old, new) in enumerate(zip(survey.from_reference, from_reference, strict=True)):
         matched = old_rays @ old[:3, :3].T + np.outer(inverse_depth, old[:3, 3])
@@ -65,10 +65,6 @@ def revised(survey: Survey, keyframe: Keyframe, from_reference: Pose, view: Pinh
 
 def _grid(image: np.ndarray) -> np.ndarray:
     return image[_GRID // 2 :: _GRID, _GRID // 2 :: _GRID]
-
-
-def _rays(view: Pinhole, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return np.column_stack([(columns - view.cx) / view.fx, (rows - view.cy) / view.fy, np.ones(len(rows))])
 
 
 def _in_view(points: np.ndarray, view: Pinhole) -> np.ndarray:

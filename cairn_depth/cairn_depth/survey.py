@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cairn_core.camera import Camera, Pinhole
+from cairn_core.camera import Camera
 from cairn_core.geometry import Pose, pose_from_row, row_from_pose
 
 SKIPPED = b""  # stored for a keyframe that was not worth measuring
@@ -50,9 +50,8 @@ def unpack(packed: bytes) -> Survey:
     assert image is not None
     depths, shares = np.split(image.astype(np.float32), 2)
     depth_m = np.exp(depths / _DEPTH_STEPS) * _LEAST_M * (depths > 0)
-    lens = header["camera"]
     return Survey(
-        Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"]),
+        Camera.from_json(header["camera"]),
         header["typical_m"],
         header["neighbours"],
         pose_from_row(np.array(header["from_reference"])),

@@ -1,12 +1,10 @@
 """The mask that a user painted. Black hides, as in OpenCV and COLMAP."""
 
-import os
-from pathlib import Path
-
 import cv2
 import numpy as np
 
 from cairn_core.errors import InputError
+from cairn_core.files import typed_path
 
 _MOST_HIDDEN = 0.65  # more is a mask drawn the other way round
 _MOST_GREY = 0.1  # of a drawing in two tones, for soft brushes and JPEG's ringing
@@ -20,7 +18,7 @@ _HOW = "Paint the propellers and legs pure black, on white or over one of the ca
 
 def read_mask(name: str) -> np.ndarray:
     """(H, W) at the file's own size: whether each pixel is hidden."""
-    path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (never raises)
+    path = typed_path(name).absolute()
     try:
         image = cv2.imdecode(np.frombuffer(path.read_bytes() or b"0", np.uint8), cv2.IMREAD_UNCHANGED)
     except OSError as error:

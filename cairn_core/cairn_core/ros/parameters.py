@@ -1,7 +1,6 @@
 """A node's ROS parameters. All are read once, at the start."""
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
 from cairn_core.errors import InputError
+from cairn_core.files import typed_path
 from cairn_core.settings import Settings, configure, read_config
 
 _STAGES = ("reading", "tracking", "depth", "fusion", "render")
@@ -25,8 +25,7 @@ def text(node: Node, name: str, default: str, why: str) -> str:
 
 
 def path(node: Node, name: str, default: str, why: str) -> Path:
-    """A shell leaves the tilde in `out:=~/scan` alone."""
-    return Path(os.path.expanduser(text(node, name, default, why)))  # noqa: PTH111 (never raises)
+    return typed_path(text(node, name, default, why))
 
 
 def out(node: Node) -> Path:
@@ -35,7 +34,7 @@ def out(node: Node) -> Path:
 
 def calibration_files(node: Node) -> list[Path]:
     names = text(node, "calibration", "", "Calibration files, with commas between them.")
-    return [Path(name).expanduser() for name in names.split(",") if name]
+    return [typed_path(name) for name in names.split(",") if name]
 
 
 def frame(node: Node, role: str) -> str:
@@ -45,7 +44,7 @@ def frame(node: Node, role: str) -> str:
 def settings(node: Node, kind: type[Settings], stage: str) -> Settings:
     """Each field becomes a parameter, which wins over the `config` file. Empty text means not given."""
     name = text(node, "config", "", "A settings file, as `cairn map --config` takes.")
-    config = read_config(Path(name).expanduser()) if name else {}
+    config = read_config(typed_path(name)) if name else {}
     for unknown in sorted(config.keys() - _STAGES):
         raise InputError(f"{name} names no stage of Cairn's: {unknown}. Use one of: {', '.join(_STAGES)}.")
     filed = configure(kind, stage, config.get(stage, {}))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cairn_core.errors import InputError
+from cairn_core.files import typed_path
 
 FLOAT_NAMES = ("onnx/model.onnx", "model.onnx")  # as the hub lays its repositories out
 FLIGHT_NAMES = ("onnx/model_quantized.onnx", "model_quantized.onnx", *FLOAT_NAMES)
@@ -35,7 +36,7 @@ def is_repository(model: str) -> bool:
 
 def local_weights(model: str, names: tuple[str, ...]) -> list[Weights]:
     """One model, or an indoor and an outdoor one in that order. Of a hub's variants, the first in `names`."""
-    path = Path(os.path.expanduser(model)).absolute()  # noqa: PTH111 (never raises)
+    path = typed_path(model).absolute()
     if not model or not os.path.exists(path):  # noqa: PTH110 (never raises)
         raise InputError(
             f"There is no depth model {model!r}. Name an ONNX file, a folder that holds one, "

@@ -38,9 +38,8 @@ class Picture:
     @cached_property
     def rays(self) -> np.ndarray:
         """(H, W, 3), with z = 1."""
-        view = self.view
-        x, y = (np.arange(view.width) - view.cx) / view.fx, (np.arange(view.height) - view.cy) / view.fy
-        return np.stack(np.broadcast_arrays(x, y[:, None], 1.0), axis=-1, dtype=np.float32)
+        rows, columns = np.arange(self.view.height)[:, None], np.arange(self.view.width)
+        return self.view.rays(rows, columns).astype(np.float32)
 
     @property
     def quarter_turns(self) -> int:
