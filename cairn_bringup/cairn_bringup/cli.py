@@ -79,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     render = command("render", "draw a scan")
     render.add_argument("folder", type=typed_path, metavar="DIR")
     render.add_argument("--out", type=typed_path, required=True, metavar="FILE.png")
-    render.add_argument("--backend", choices=["vulkan", "cpu"], default="cpu", help="only cpu exists so far")
+    render.add_argument("--backend", choices=["vulkan", "cpu"], default="cpu", help="default: cpu")
     render.add_argument("--size", type=_size, metavar="WxH", help="in pixels")
     render.add_argument("--keyframe", type=int, metavar="N", help="from that keyframe, not from the front")
 

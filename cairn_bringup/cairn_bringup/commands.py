@@ -1,19 +1,18 @@
 """What each `cairn` command does, once its arguments are parsed."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import cv2
 
 from cairn_bringup import run_folder
 from cairn_bringup.config import load_config
-from cairn_bringup.finishing import finish, finished_camera
+from cairn_bringup.finishing import finish, finished_camera, open_finished
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.summary import summary
 from cairn_core.errors import InputError
-from cairn_core.scan import Scan, check_free
+from cairn_core.scan import check_free
 from cairn_core.surfels import gather
 from cairn_depth import warm_up as depth_kernels
 from cairn_depth.network.opening import check_model
@@ -52,7 +51,7 @@ def render_scan(given: Namespace) -> None:
         raise InputError("This version has no Vulkan renderer. Use --backend cpu.")
     if given.out.suffix.lower() != ".png":
         raise InputError(f"The picture is a PNG, so {given.out} is no name for it. End the name with .png.")
-    with _finished(given.folder) as scan:
+    with open_finished(given.folder) as scan:
         poses, index = scan.poses("final"), given.keyframe
         if index is not None and not 0 <= index < len(poses):
             raise InputError(f"The scan has no keyframe {index}. Give a number from 0 to {len(poses) - 1}.")
@@ -66,11 +65,3 @@ def render_scan(given: Namespace) -> None:
         )
     run_folder.write_png(given.out, picture)
     print(f"Picture   {given.out} ({picture.shape[1]} x {picture.shape[0]}, {len(surfels):,} surfels)")
-
-
-def _finished(folder: Path) -> Scan:
-    with Scan(folder) as scan:
-        summary_note = scan.note("final")
-    if not summary_note or not summary_note["surfels"]:
-        finish(folder)
-    return Scan(folder)

@@ -51,6 +51,15 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
     return report
 
 
+def open_finished(folder: Path) -> Scan:
+    """The scan, finished first if it is not yet."""
+    with Scan(folder) as scan:
+        summary_note = scan.note("final")
+    if not summary_note or not summary_note["surfels"]:
+        finish(folder)
+    return Scan(folder)
+
+
 def finished_camera(scan: Scan) -> Camera:
     """The lens that a finished scan's surface was measured with."""
     return corrected_lens(scan.rig().camera, np.array(scan.note("final")["corrections"]))
