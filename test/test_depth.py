@@ -179,6 +179,15 @@ def test_finishing_mends_depth_without_matching_again(fault, matched):
     assert not matched
 
 
+def test_finishing_matches_again_where_a_stored_survey_is_damaged(matched):
+    keyframes, poses = past_wall(mottled(), SIDEWAYS)
+    _, surveys = flown(keyframes, poses)
+    matched.clear()
+    damaged = {2: surveys[2][:20], 3: surveys[3][:-2000], 4: surveys[4].partition(b"\n")[0]}
+    frames = finished(keyframes, poses, surveys | damaged)
+    assert len(matched) == 3 and share_right(frames[3], 8.0) > 0.9
+
+
 def test_finishing_matches_again_what_was_lost_or_rested_on_poses_that_disagreed(matched):
     keyframes, poses = past_wall(mottled(), SIDEWAYS)
     table = poses.map_from_camera.copy()

@@ -1,6 +1,7 @@
 """The nodes on a live rig's topics."""
 
 import signal
+import sys
 import threading
 
 import numpy as np
@@ -143,6 +144,30 @@ def test_silence_and_missing_calibration_are_named_once(graph, flight):
     wrong.send_signal(signal.SIGINT)
     assert graph.exit_code(wrong) == 0
     assert "Nothing was mapped" in wrong.said()
+
+
+CUT_SHORT = """
+import signal, sys, time
+from cairn_core.ros.running import CairnNode, run
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+class Compiling(CairnNode):
+    def work(self):
+        with self.interruptible():
+            Finalised()
+            time.sleep(60)
+            print("It went on.")
+
+sys.exit(run(lambda: Compiling("compiling")))
+"""
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_stops_the_node_quietly(graph):
+    process = graph.start(sys.executable, "-c", CUT_SHORT)
+    assert (graph.exit_code(process), process.said()) == (0, "")
 
 
 def test_a_worker_hands_back_only_results_that_are_still_wanted_and_tells_of_failures(graph, capfd):

@@ -83,8 +83,8 @@ def measure_flight(
     surveyor = Surveyor(load, settings)
     for index, segment in enumerate(poses.segments):
         candidates, packed, survey = np.flatnonzero(poses.segments == segment), stored(index), None
-        if packed:
-            survey = surveyor.revise(index, unpack(packed), candidates, poses)
+        if packed and (earlier := unpack(packed)):
+            survey = surveyor.revise(index, earlier, candidates, poses)
         elif packed != SKIPPED and (index == candidates[-1] or not surveyor.adds_little(index, poses)):
             survey = surveyor.survey(index, candidates, poses)
         yield surveyor.frame(index, survey)

@@ -44,10 +44,19 @@ def pack(survey: Survey) -> bytes:
     return json.dumps(header).encode() + b"\n" + cv2.imencode(".png", image)[1].tobytes()
 
 
-def unpack(packed: bytes) -> Survey:
+def unpack(packed: bytes) -> Survey | None:
+    """None if it is damaged: the photos can be measured again."""
+    try:
+        return _unpacked(packed)
+    except (ValueError, KeyError, TypeError, cv2.error):
+        return None
+
+
+def _unpacked(packed: bytes) -> Survey:
     line, _, png = packed.partition(b"\n")
     header, image = json.loads(line), cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)
-    assert image is not None
+    if image is None:
+        raise ValueError("no PNG")
     depths, shares = np.split(image.astype(np.float32), 2)
     depth_m = np.exp(depths / _DEPTH_STEPS) * _LEAST_M * (depths > 0)
     return Survey(
