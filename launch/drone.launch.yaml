@@ -72,4 +72,4 @@ launch:
       <<: *stage
       pkg: cairn_render
       exec: render_node
-      param: [*out, *config, *camera_frame]
+      param: [*out, *config, *map_frame, *camera_frame]

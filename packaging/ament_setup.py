@@ -22,7 +22,7 @@ setup(
     license=manifest.findtext("license"),
     maintainer=manifest.findtext("maintainer"),
     packages=find_packages(),
-    package_data={name: ["share/*/*"]},
+    package_data={name: ["share/*/*", "shaders/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{name}"]),
         (f"share/{name}", ["package.xml"]),

@@ -1,5 +1,6 @@
 import os
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ os.environ.update(
     HF_HUB_OFFLINE="1", HF_HOME=_CACHE.name, HF_HUB_CACHE=_CACHE.name, XDG_CACHE_HOME=_CACHE.name
 )
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Whatever uses Vulkan is validated, and the layer prints what it finds.
+os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
+os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -19,6 +23,23 @@ def pytest_collection_modifyitems(items):
     """A file's tests share a worker, for their fixtures. So do all live graphs, which need a spare core."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group("ros" if "test_ros" in item.path.name else item.path.stem))
+
+
+@pytest.fixture
+def vulkan(capfd):
+    """The test fails if the validation layer says anything."""
+    from cairn_render.backends import open_vulkan
+
+    with closing(open_vulkan()) as backend:
+        yield backend
+    assert "".join(capfd.readouterr()) == ""
+
+
+@pytest.fixture(params=["cpu", "vulkan"])
+def backend(request):
+    from cairn_render.backends import CpuBackend
+
+    return request.getfixturevalue("vulkan") if request.param == "vulkan" else CpuBackend()
 
 
 @pytest.fixture(scope="session")

@@ -176,6 +176,35 @@ def test_a_keyframes_view_of_the_map_looks_like_its_photo(run):
     assert np.median(np.abs(cv2.imread(str(run / "view.png")).astype(int) - expected)) < 12
 
 
+@pytest.mark.parametrize("place", [(), ("--keyframe", 15, "--over-photo", "--show", "normals")])
+def test_vulkan_and_the_cpu_draw_the_same_picture(run, place):
+    for backend in ("cpu", "vulkan"):
+        said = cairn(
+            "render", run, "--out", run / f"{backend}.png", "--size", "640x480", "--backend", backend, *place
+        )
+    assert "drawn with Vulkan on" in said and len(said.splitlines()) == 1
+    one, other = (cv2.imread(str(run / name)) for name in ("cpu.png", "vulkan.png"))
+    assert one.std() > 20 and (cv2.absdiff(one, other) <= 8).all(axis=2).mean() > 0.995
+
+
+def test_without_a_driver_vulkan_is_refused_with_the_remedy(run, monkeypatch):
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(run / "none.json"))
+    assert "--backend cpu" in cairn("render", run, "--out", run / "a.png", "--backend", "vulkan", code=2)
+
+
+def test_an_eye_in_a_keyframes_place_sees_what_it_does(run):
+    with Scan(run) as scan:
+        camera = scan.poses("final").map_from_camera[15]
+    places = [
+        ("--keyframe", 15),
+        ("--eye", *camera[:3, 3].round(4), "--at", *(camera @ [0, 0, 9, 1])[:3].round(4)),
+    ]
+    for number, place in enumerate(places):
+        cairn("render", run, "--out", run / f"{number}.png", "--size", "320x240", *place)
+    one, other = (cv2.blur(cv2.imread(str(run / f"{n}.png")), (25, 25)).ravel() for n in range(2))
+    assert np.corrcoef(one, other)[0, 1] > 0.85
+
+
 def test_outside_poses_are_written_back_unchanged(flight, tmp_path):
     cairn("track", flight / "bag", "--out", tmp_path, "--poses", flight / "truth.tum")
     truth_from_map, error_m = fit_to_flight(flight, *read_poses(tmp_path / "trajectory.tum"))
@@ -204,7 +233,9 @@ def test_a_recording_that_never_moves_exits_3_and_leaves_no_scan(tmp_path, poses
         ("finish {run}/landed", "no scan.db"),
         ("render {run} --out {run}/a.png --keyframe 999", "from 0 to"),
         ("render {run} --out {run}/a.jpg", ".png"),
-        ("render {run} --out {run}/a.png --backend vulkan", "--backend cpu"),
+        ("render {run} --out {run}/a.png --over-photo", "--keyframe"),
+        ("render {run} --out {run}/a.png --at 0 0 0", "--eye"),
+        ("render {run} --out {run}/a.png --eye 1 -2 3 --at 1 -2 3", "same point"),
     ],
 )
 def test_unusable_input_exits_2_with_its_remedy(mapped, flight, arguments, words):

@@ -1,4 +1,4 @@
-"""The rasteriser against an oracle that follows 2DGS, and the viewer that draws with it."""
+"""Both back ends, and fusion's canvas, against a slow, plain oracle that follows 2DGS."""
 
 import numpy as np
 import pytest
@@ -6,23 +6,16 @@ from scipy.spatial.transform import Rotation
 
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import invert, make_pose
-from cairn_core.records import SURFEL, Key, KeyframePoses, MapUpdate, Submap
-from cairn_core.surfels import moved
+from cairn_core.records import SURFEL
+from cairn_core.surfels import join, moved
 from cairn_render.raster import BACKGROUND, Canvas
-from cairn_render.settings import RenderSettings
-from cairn_render.viewer import Viewer
+from surfel_scenes import HERE, disk, scene_of
 
 VIEW = Pinhole(48, 36, 40.0, 42.0, 23.2, 17.9)
 
 
-def disk(position_m, radius_m, normal=(0, 0, -1), rgb=(200, 0, 0), views=2):
-    return np.array([(position_m, normal, radius_m, radius_m / 2, rgb, 0, views, 0)], SURFEL)
-
-
-def drawn(surfels):
-    canvas = Canvas(VIEW)
-    canvas.draw(surfels, np.eye(4))
-    return canvas
+def at_pixel(column, row, depth_m):
+    return depth_m * np.linalg.solve(VIEW.matrix, [column, row, 1])
 
 
 def oracle_depths(surfels):
@@ -33,73 +26,138 @@ def oracle_depths(surfels):
         tangents = np.linalg.svd(surfel["normal"][None].astype(float))[2][1:]
         rows = VIEW.matrix @ np.column_stack([*(sigma * tangents), centre])
         hit = np.cross(u[..., None] * rows[2] - rows[0], v[..., None] * rows[2] - rows[1])
-        hit /= hit[..., 2:]
-        weight_3d = np.exp(-(hit[..., :2] ** 2).sum(-1) / 2)
+        with np.errstate(all="ignore"):  # a ray may run along the disk
+            hit /= hit[..., 2:]
+            weight_3d, depth_m = np.exp(-(hit[..., :2] ** 2).sum(-1) / 2), hit @ rows[2]
         weight_2d = np.exp(-((u - rows[0, 2] / centre[2]) ** 2 + (v - rows[1, 2] / centre[2]) ** 2))
-        yield np.where(weight_3d >= 0.5, hit @ rows[2], np.where(weight_2d >= 0.5, centre[2], np.inf))
+        radius_px = VIEW.fx * surfel["radius_m"] / centre[2]
+        on_disk = (weight_3d >= 0.5) & (radius_px > 0.5)
+        shows = centre[2] - surfel["radius_m"] > 0.05 and radius_px <= VIEW.width
+        yield np.where(on_disk & shows, depth_m, np.where((weight_2d >= 0.5) & shows, centre[2], np.inf))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_all_four_images_match_the_oracle(seed):
-    rng, surfels = np.random.default_rng(seed), np.zeros(200, SURFEL)
-    surfels["position_m"] = rng.uniform([-3, -2, 2], [3, 2, 6], (200, 3))
-    surfels["normal"] = Rotation.random(200, random_state=seed).apply([0, 0, 1])
-    surfels["radius_m"], surfels["rgb"] = 10 ** rng.uniform(-2.5, -0.2, 200), rng.integers(256, size=(200, 3))
-    map_from_camera = make_pose(Rotation.random(random_state=seed).as_matrix(), rng.normal(size=3))
-    canvas = Canvas(VIEW)
-    for part in np.split(moved(map_from_camera, surfels), [70]):
-        canvas.draw(part, invert(map_from_camera))
+def scattered(seed):
+    rng, surfels = np.random.default_rng(seed), np.zeros(300, SURFEL)
+    surfels["position_m"] = rng.uniform([-3, -2, 2], [3, 2, 6], (300, 3))
+    surfels["normal"] = Rotation.random(300, random_state=seed).apply([0, 0, 1])
+    surfels["radius_m"] = 10 ** rng.uniform(-2.5, -0.2, 300)
+    return surfels
 
+
+# Each with the least and the most pixels that it covers.
+CASES = {
+    **{f"scattered {seed}": (scattered(seed), 500, 1650) for seed in range(3)},
+    "edge-on": (disk(at_pixel(20.3, 9.1, 3), 1, np.cross(at_pixel(20.3, 9.1, 1), [0.3, 1, 0])), 2, 2),
+    "edge-on, along a column's rays": (disk((0, 0.1, 3), 1, (1, 0, 0)), 2, 2),
+    "nearly edge-on": (disk((0.01, 0.02, 3), 1, (1, 0.1, 0.08)), 20, 70),
+    "a speck between four pixels": (disk(at_pixel(10.5, 10.5, 5), 1e-4, (1, 0, 0)), 4, 4),
+    "a speck on one pixel": (disk(at_pixel(10.02, 10.03, 5), 0.05, (1, 0, -1)), 1, 1),
+    "just wider than a speck": (disk(at_pixel(10.3, 10.1, 5), 0.07, (1, 0, -1)), 2, 2),
+    "specks beyond each edge": (
+        join(disk(at_pixel(*at, 4), 0.01) for at in [(-0.7, 5), (47.7, 5), (5, -0.7), (5, 35.7), (-0.9, 9)]),
+        4,
+        4,
+    ),
+    "a disk whose centre is out of view": (disk(at_pixel(-6, 40, 2), 0.6, (0.2, 0.1, -1)), 10, 200),
+    "just beyond the near plane": (disk((0.01, 0, 0.071), 0.02, (0.6, 0.2, -1)), 200, 500),
+    "reaching through the near plane": (disk((0.01, 0, 0.069), 0.02, (0.6, 0.2, -1)), 0, 0),
+    "behind the camera": (join([disk((0, 0, -2), 0.5), disk((0, 0, -2), 0.001)]), 0, 0),
+    "crossing": (join(disk((0.003, 0, 3), 0.8, (side, 0.1, -1)) for side in (-0.7, 0.7)), 200, 400),
+    "a millimetre apart at 40 m": (join(disk((x, 0, 40 + x / 1000), 5) for x in (1, 0, 2)), 90, 130),
+    "specks before and behind a disk": (
+        join([disk((0, 0, 3), 0.5), disk(at_pixel(22, 17, 2.99), 0.01), disk(at_pixel(25, 17, 3.01), 0.01)]),
+        130,
+        160,
+    ),
+}
+
+
+def expected(surfels):
+    """The surfels, coloured apart; and each pixel's nearest, its depth, and whether it has one."""
+    surfels = join([surfels])
+    surfels["rgb"] = np.random.default_rng(0).integers(40, 256, (len(surfels), 3))
     depths_m = np.array([*oracle_depths(surfels)])
-    covered, nearest = np.isfinite(depths_m.min(0)), depths_m.argmin(0)
-    assert 0.3 < covered.mean() < 0.95
+    covered = np.isfinite(depths_m.min(0))
+    return surfels, depths_m.argmin(0), np.where(covered, depths_m.min(0), 0), covered
+
+
+def elsewhere(surfels):
+    """In two parts and another frame, with the pose that brings them back."""
+    pose = make_pose(Rotation.from_rotvec([0.4, -1.1, 0.7]).as_matrix(), np.array([0.3, -0.2, 0.1]))
+    return np.array_split(moved(pose, surfels), 2), invert(pose)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_back_end_matches_the_oracle(backend, case):
+    given, least, most = CASES[case]
+    surfels, nearest, depth_m, covered = expected(given)
+    assert least <= covered.sum() <= most
+    parts, pose = elsewhere(surfels)
+    picture = scene_of(backend, *parts).draw(np.stack([pose, pose]), VIEW, thinned=False)
+    np.testing.assert_array_equal(
+        picture.rgb(), np.where(covered[..., None], surfels["rgb"][nearest], BACKGROUND)
+    )
+    np.testing.assert_allclose(picture.depth_m(), depth_m, atol=2e-4)
+    np.testing.assert_allclose(picture.normal(), surfels["normal"][nearest] * covered[..., None], atol=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_canvas_matches_the_oracle(case):
+    surfels, nearest, depth_m, covered = expected(CASES[case][0])
+    canvas, (parts, pose) = Canvas(VIEW), elsewhere(surfels)
+    for part in parts:
+        canvas.draw(part, pose)
     np.testing.assert_array_equal(canvas.index, np.where(covered, nearest, -1))
-    np.testing.assert_allclose(canvas.depth_m(), np.where(covered, depths_m.min(0), 0), atol=1e-3)
+    np.testing.assert_array_equal(
+        canvas.colour(), np.where(covered[..., None], surfels["rgb"][nearest], BACKGROUND)
+    )
+    np.testing.assert_allclose(canvas.depth_m(), depth_m, atol=2e-4)
     np.testing.assert_allclose(canvas.normal(), surfels["normal"][nearest] * covered[..., None], atol=1e-5)
-    np.testing.assert_array_equal(canvas.colour()[covered], surfels["rgb"][nearest[covered]])
-    assert (canvas.colour()[~covered] == BACKGROUND).all()
 
 
-def test_a_speck_seen_edge_on_between_four_pixels_still_shows():
-    position_m = 5 * np.linalg.solve(VIEW.matrix, [10.5, 10.5, 1])
-    assert (drawn(disk(position_m, 1e-4, normal=(1, 0, 0))).index == 0).sum() == 4
+def test_the_canvas_leaves_out_what_is_masked_or_broken():
+    surfels, canvas = join([scattered(0), disk((np.nan, 0, 2), 0.1), disk((0, 0, 2), np.nan)]), Canvas(VIEW)
+    which = np.arange(len(surfels)) % 3 != 2
+    canvas.draw(surfels, np.eye(4), which)
+    _, nearest, _, covered = expected(surfels[:300][which[:300]])
+    np.testing.assert_array_equal(canvas.index, np.where(covered, np.flatnonzero(which)[nearest], -1))
 
 
-@pytest.mark.parametrize(
-    ("position_m", "radius_m"),
-    [((0, 0, -2), 0.5), ((0, 0, 0.01), 0.001), ((np.nan, 0, 2), 0.1), ((0, 0, 1), 9)],
-)
-def test_what_is_behind_too_near_or_broken_is_dropped(position_m, radius_m):
-    assert (drawn(disk(position_m, radius_m)).index == -1).all()
+def test_broken_surfels_spoil_nothing(backend):
+    broken = [
+        disk((np.nan, 0, 2), 0.1),
+        disk((np.inf, 0, 2), 0.1),
+        disk((0, 0, 2), np.nan),
+        disk((1e30, 0, 2), 1),
+    ]
+    whole, spoilt = (
+        scene_of(backend, join([scattered(0), *more])).draw(HERE, VIEW).depth_m() for more in ([], broken)
+    )
+    np.testing.assert_array_equal(spoilt, whole)
 
 
-def test_a_disk_wider_than_twice_the_screen_is_dropped():
+def test_a_disk_wider_than_twice_the_screen_is_dropped(backend):
     for radius_m, shows in ((0.45, True), (0.5, False)):
-        canvas = Canvas(Pinhole(48, 36, 500.0, 500.0, 23.5, 17.5))
-        canvas.draw(disk((0, 0, 5), radius_m), np.eye(4))
-        assert (canvas.index == 0).all() == shows
+        picture = scene_of(backend, disk((0, 0, 5), radius_m)).draw(
+            HERE, Pinhole(48, 36, 500, 500, 23.5, 17.5)
+        )
+        assert (picture.covered == shows).all()
 
 
-def test_the_viewer_follows_updates_and_poses_and_keeps_segments_apart():
-    def middle(segment):
-        return tuple(viewer.draw(segment, np.eye(4), VIEW)[18, 23])
+def test_confidence_follows_sigma_and_is_nil_for_a_guess(backend):
+    kinds = [(0.002, 0), (0.01, 0), (0.1**1.5, 0), (0.5, 0), (0.002, 1)]
+    disks = [disk(at_pixel(5 + 8 * i, 10, 4), 0.2, sigma_m=s, inferred=g) for i, (s, g) in enumerate(kinds)]
+    picture = scene_of(backend, join(disks)).draw(HERE, VIEW)
+    np.testing.assert_allclose(picture.confidence()[10, 5::8], [1, 1, 0.5, 0, 0, 0], atol=1e-6)
+    sure, doubtful = picture.rgb("confidence")[10, [5, 29]]
+    assert (sure.argmax(), doubtful.argmax()) == (2, 0)
 
-    viewer, table = Viewer(RenderSettings()), np.stack([np.eye(4)] * 3)
-    red = Submap(Key(7, 0, 0), disk((0, 0, 3), 0.3))
-    unconfirmed = Submap(Key(7, 0, 1), disk((0, 0, 2), 0.3, rgb=(0, 200, 0), views=1))
-    blue = Submap(Key(7, 1, 2), disk((0, 0, 1), 0.3, rgb=(0, 0, 200)))
-    viewer.replace([red, unconfirmed, blue])
-    assert middle(0) == BACKGROUND
 
-    viewer.set_poses(KeyframePoses(7, 1, np.array([0, 0, 1]), table))
-    assert (middle(0), middle(1)) == ((200, 0, 0), (0, 0, 200))
-
-    viewer.apply(MapUpdate(blue.key, 2, [], [2], 0))
-    shifted = make_pose(np.eye(3), np.array([1.0, 0, 0])) @ table
-    viewer.set_poses(KeyframePoses(7, 2, np.array([0, 0, 1]), shifted))
-    assert middle(0) == middle(1) == BACKGROUND
-    assert tuple(viewer.draw(0, shifted[0], VIEW)[18, 23]) == (200, 0, 0)
-
-    viewer.apply(MapUpdate(blue.key, 3, [blue], [], 0))
-    viewer.set_poses(KeyframePoses(7, 3, np.array([0, 0, 0]), table))  # a join
-    assert (middle(0), middle(1)) == ((0, 0, 200), BACKGROUND)
+def test_false_colours_lie_over_a_backdrop(backend):
+    under = np.full((VIEW.height, VIEW.width, 3), 7, np.uint8)
+    disks = join([disk(at_pixel(10, 10, 2), 0.3), disk(at_pixel(30, 10, 4), 0.6, (0, -1, -1))])
+    picture = scene_of(backend, disks).draw(HERE, VIEW)
+    normals, depth = picture.rgb("normals", under), picture.rgb("depth", under)
+    assert normals[10, [10, 30, 45]].tolist() == [[128, 128, 255], [128, 218, 218], [7, 7, 7]]
+    assert depth[10, 10].sum() > depth[10, 30].sum() > depth[10, 45].sum() == 21
+    assert (under == 7).all()

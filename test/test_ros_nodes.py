@@ -8,14 +8,18 @@ import numpy as np
 import pytest
 from ros_graph import PATIENCE_S, Graph, PlayedRig
 from cairn_msgs import msg
-from cairn_msgs.srv import GetKeyframes, GetModelView, GetSubmaps
-from sensor_msgs.msg import CompressedImage, PointCloud2
+from cairn_msgs.srv import GetKeyframes, GetModelView, GetSight, GetSubmaps
+from geometry_msgs.msg import PoseStamped
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from std_srvs.srv import Trigger
 
+from cairn_core.geometry import make_pose, row_from_pose
 from cairn_core.ros import qos
-from cairn_core.ros.convert import keyframe_from_msg, map_update_from_msg
+from cairn_core.ros.convert import keyframe_from_msg, map_update_from_msg, sight_from_msg
 from cairn_core.ros.worker import Worker
 from cairn_core.scan import Scan
+from cairn_render.backdrop import backdrop
+from cairn_render.raster import BACKGROUND
 
 OUT = ("-p", "out:=out")
 RIG = ("-r", "image:=/camera/image_raw", "-r", "imu:=/imu/data_raw", "-r", "gnss:=/gnss/fix")
@@ -70,17 +74,90 @@ def test_nodes_that_start_late_catch_up(graph, flight):
     clouds = graph.listen(PointCloud2, "/cairn/cloud", qos.LATEST)
     graph.until(lambda: clouds and clouds[-1].width > 20_000)
 
-    graph.start_node("render", *OUT)
+    graph.start_node("render", *OUT, "-p", "backend:=vulkan")
     graph.until(lambda: graph.figure("render", "revision") == whole.revision)
     graph.idle(1.5)
     assert graph.figure("render", "views") == 0
     views = graph.listen(CompressedImage, "/cairn/view/compressed", qos.PICTURE)
     graph.until(lambda: views)
+    assert f"Drawing with {graph.reports['render']['backend']}" in graph.processes[-1].said()
+    with Scan(graph.folder / "out") as scan:
+        check_the_views(graph, scan.poses("landed"))
 
     for process in graph.processes:
         process.send_signal(signal.SIGINT)
     assert [graph.exit_code(process) for process in graph.processes] == [0] * 4
-    assert not any("Traceback" in process.said() for process in graph.processes)
+    assert not any(word in p.said() for p in graph.processes for word in ("Traceback", "Validation"))
+
+
+def check_the_views(graph, poses):
+    def newest(topic):
+        count = len(heard[topic])
+        graph.until(lambda: len(heard[topic]) > count)
+        image = heard[topic][-1]
+        return np.frombuffer(image.data, "f4" if image.encoding == "32FC1" else "u1").reshape(360, 480, -1)
+
+    def look_from(frame, map_from_viewpoint):
+        message = PoseStamped()
+        message.header.frame_id, at, turn = frame, message.pose.position, message.pose.orientation
+        at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w = row_from_pose(map_from_viewpoint).tolist()
+        viewpoint.publish(message)
+
+    topics = ("view", "view_depth", "view_normals", "view_confidence")
+    heard = {topic: graph.listen(Image, f"/cairn/{topic}", qos.PICTURE) for topic in topics}
+    viewpoint = graph.node.create_publisher(PoseStamped, "/cairn/viewpoint", qos.PICTURE)
+    depth_m, rgb = newest("view_depth")[..., 0], newest("view").astype(int)
+    mapped = np.isfinite(depth_m)
+    assert 0.3 < mapped.mean() < 0.97
+    # The map lies on the live image, which shows bluish round it.
+    sight = sight_from_msg(graph.call(GetSight, "get_sight"))
+    live = backdrop(sight.frame.photo, sight.frame.camera, sight.frame.camera.pinhole.resized(480, 360))
+    np.testing.assert_array_equal(rgb[~mapped], live[~mapped])
+    assert np.corrcoef(rgb[mapped].sum(axis=1), live[mapped].sum(axis=1))[0, 1] > 0.8
+    assert np.median(newest("view_normals")[mapped][:, 2]) > 220
+    assert np.median(newest("view_confidence")[mapped], axis=0).argmax() == 2
+
+    back = poses.map_from_camera[-1] @ make_pose(
+        np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]]), np.array([0, 0, -10])
+    )
+    graph.until(viewpoint.get_subscription_count)
+    look_from("elsewhere", back)
+    graph.until(lambda: "A viewpoint was left out" in graph.processes[-1].said())
+    look_from("map", back)
+    graph.until(lambda: heard["view"][-1].header.frame_id == "map")
+    assert np.nanmedian(newest("view_depth")) == pytest.approx(np.nanmedian(depth_m) + 10, abs=1)
+    assert tuple(newest("view")[0, 0]) == BACKGROUND
+    look_from("", np.eye(4))
+    graph.until(lambda: heard["view"][-1].header.frame_id == "cairn_camera")
+
+
+FAILING_GPU = """
+import sys, vulkan
+from cairn_render import node
+
+def lost(*_):
+    raise vulkan.VkErrorDeviceLost
+
+class Unlucky(node.RenderNode):
+    def start(self):
+        vulkan.vkQueueSubmit = lost
+        super().start()
+
+sys.exit(node.run(Unlucky))
+"""
+
+
+def test_the_live_image_shows_before_there_is_a_map_and_outlives_the_gpu(graph, flight):
+    graph.start_node("tracking", *OUT, *RIG)
+    render = graph.start(sys.executable, "-c", FAILING_GPU, "--ros-args", *OUT, "-p", "backend:=vulkan")
+    views, rig = graph.listen(Image, "/cairn/view", qos.PICTURE), PlayedRig(graph, flight / "bag")
+    rig.connect()
+    rig.play(frames=3)
+    graph.until(lambda: views and "CPU" in graph.reports["render"].get("backend", ""))
+    assert not (graph.folder / "out/scan.db").exists() and np.frombuffer(views[-1].data, "u1").std() > 10
+    assert "VkErrorDeviceLost. Drawing with the CPU rasteriser from now on." in render.said()
+    render.send_signal(signal.SIGINT)
+    assert graph.exit_code(render) == 0
 
 
 def test_a_stalled_tracker_drops_frames_and_no_imu_sample(graph, flight):

@@ -78,7 +78,8 @@ def test_a_replay_loses_no_sample_and_leaves_a_finished_scan(replay, flight):
     true_m = truth[np.searchsorted(truth[:, 0], flown[[0, -1], 0] - 1e-3), 1:4]
     flown_m, true_m = np.linalg.norm(flown[-1, 1:4] - flown[0, 1:4]), np.linalg.norm(true_m[1] - true_m[0])
     assert flown_m == pytest.approx(true_m, rel=0.05)
-    assert "Traceback" not in replay.process.said()
+    assert not any(word in replay.process.said() for word in ("Traceback", "Validation"))
+    assert replay.process.said().count("Drawing with") == 1
     assert not session_members(replay.process)
     assert truth[0, 0] < stamp_ns(replay.clock[0].clock) * 1e-9 < stamp_ns(replay.clock[-1].clock) * 1e-9
 
@@ -89,7 +90,7 @@ def test_each_of_rvizs_displays_gets_its_data(replay):
     assert np.isfinite(np.frombuffer(clouds[-1].data, "<f4").reshape(-1, 4)[:, :3]).all()
     assert (view.encoding, view.width, view.height, len(view.data)) == ("rgb8", 320, 240, 320 * 240 * 3)
     pixels = np.frombuffer(view.data, np.uint8).reshape(-1, 3)
-    assert len(np.unique(pixels, axis=0)) > 1000  # a wall, not a background
+    assert len(np.unique(pixels, axis=0)) > 1000  # the map: the live image under it has 256 colours
     end, now = path.poses[-1].pose.position, replay.shown["Odometry"][-1].pose.pose.position
     assert len(path.poses) > 10
     assert np.allclose([end.x, end.y, end.z], [now.x, now.y, now.z], atol=0.1)

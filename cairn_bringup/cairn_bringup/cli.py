@@ -5,12 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 
 from cairn_core.errors import CairnError
 from cairn_core.files import typed_path
 
 _MAX_PICTURE_PX = 8192
+_FARTHEST_M = 1e7
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,6 +41,11 @@ def _run(given: argparse.Namespace) -> int:
         from cairn_bringup.demo import prepare_demo
 
         return _run(_parser().parse_args(prepare_demo(given.out, given.live, given.overwrite)))
+    if given.command == "render":
+        from cairn_bringup.render_command import render_scan
+
+        render_scan(given)
+        return 0
     if given.command == "model":
         from cairn_bringup.model_command import prepare_model
 
@@ -47,7 +54,7 @@ def _run(given: argparse.Namespace) -> int:
 
     from cairn_bringup import commands
 
-    others = {"finish": commands.finish_scan, "render": commands.render_scan}
+    others = {"finish": commands.finish_scan}
     others.get(given.command, commands.map_recording)(given)
     return 0
 
@@ -76,12 +83,7 @@ def _parser() -> argparse.ArgumentParser:
         "folder", type=typed_path, metavar="DIR"
     )
 
-    render = command("render", "draw a scan")
-    render.add_argument("folder", type=typed_path, metavar="DIR")
-    render.add_argument("--out", type=typed_path, required=True, metavar="FILE.png")
-    render.add_argument("--backend", choices=["vulkan", "cpu"], default="cpu", help="default: cpu")
-    render.add_argument("--size", type=_size, metavar="WxH", help="in pixels")
-    render.add_argument("--keyframe", type=int, metavar="N", help="from that keyframe, not from the front")
+    _add_render_arguments(command("render", "draw a scan"))
 
     _add_model_arguments(command("model", "fetch, size and quantise the depth network, ahead of a flight"))
 
@@ -111,6 +113,19 @@ def _add_recording_arguments(parser: argparse.ArgumentParser, surface: bool) -> 
     add("--set", action="append", default=[], metavar="stage.name=value", help="one setting; may be repeated")
     add("--overwrite", action="store_true", help="replace the scan that DIR holds")
     parser.set_defaults(surface=surface)
+
+
+def _add_render_arguments(parser: argparse.ArgumentParser) -> None:
+    add, place = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("folder", type=typed_path, metavar="DIR")
+    add("--out", type=typed_path, required=True, metavar="FILE.png")
+    add("--backend", choices=["vulkan", "cpu"], default="cpu", help="default: cpu")
+    add("--size", type=_size, metavar="WxH", help="in pixels")
+    add("--show", choices=["colour", "depth", "normals", "confidence"], default="colour")
+    place("--keyframe", type=int, metavar="N", help="from that keyframe, not from the front")
+    place("--eye", type=_metres, nargs=3, metavar=("X", "Y", "Z"), help="from that point of the map")
+    add("--at", type=_metres, nargs=3, metavar=("X", "Y", "Z"), help="where --eye looks; default: the middle")
+    add("--over-photo", action="store_true", help="lay the map over the keyframe's photo")
 
 
 def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -145,6 +160,13 @@ def _patches(text: str) -> int:
     if not re.fullmatch("[0-9]{2,4}", text) or not 16 <= int(text) <= 4096:
         raise argparse.ArgumentTypeError("give a whole number from 16 to 4096")
     return int(text)
+
+
+def _metres(text: str) -> float:
+    with suppress(ValueError):
+        if abs(float(text)) <= _FARTHEST_M:
+            return float(text)
+    raise argparse.ArgumentTypeError("give three numbers of metres with spaces between, like -3 2.5 10")
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -78,6 +78,14 @@ class Keyframe:
 
 
 @dataclass(frozen=True)
+class Sight:
+    """What the camera sees now."""
+
+    frame: Keyframe  # with no observations, and the key of a recent keyframe
+    keyframe_from_camera: Pose | None  # None while the camera has no place in the map
+
+
+@dataclass(frozen=True)
 class Leg:
     """The flight since the keyframe before, up to and including this one. Only the scan keeps it.
 

@@ -9,7 +9,10 @@ from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.surfels import join, select
 from cairn_core.walls import Wall, main_wall, up_direction
+from cairn_render.backends import Backend, CpuBackend
+from cairn_render.picture import Look, Picture
 from cairn_render.raster import Canvas
+from cairn_render.scene import Scene
 
 _LONG_SIDE_PX = 1280
 _MIN_WALL_SHARE = 0.45
@@ -24,7 +27,18 @@ class _Shot(NamedTuple):
     framed: np.ndarray  # (N, 3) points in `map` that the picture should hold
 
 
-def front_view(surfels: np.ndarray, map_from_camera: Pose, size: tuple[int, int] | None = None) -> np.ndarray:
+class Style(NamedTuple):
+    backend: Backend = CpuBackend()
+    look: Look = "colour"
+    under: np.ndarray | None = None  # an RGB image to draw over
+
+
+_PLAIN = Style()
+
+
+def front_view(
+    surfels: np.ndarray, map_from_camera: Pose, size: tuple[int, int] | None = None, style: Style = _PLAIN
+) -> np.ndarray:
     """The main wall from the front, or the scene from the flight's best viewpoint if no wall dominates.
 
     `size` is the width and height; without it the picture takes the shape of what it shows.
@@ -35,21 +49,24 @@ def front_view(surfels: np.ndarray, map_from_camera: Pose, size: tuple[int, int]
     else:
         shot = _perspective(map_from_camera, surfels)
     view = _framing(transform_points(invert(shot.map_from_eye), shot.framed), size)
-    return keyframe_view(_brightened(shot.drawn), shot.map_from_eye, view)
+    return keyframe_view(_brightened(shot.drawn), shot.map_from_eye, view, style)
 
 
-def keyframe_view(surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> np.ndarray:
+def keyframe_view(
+    surfels: np.ndarray, map_from_camera: Pose, view: Pinhole, style: Style = _PLAIN
+) -> np.ndarray:
     """The surfels from any camera, with the chinks between them closed and their facets softened."""
-    canvas = _drawn(surfels, map_from_camera, view)
-    rgb, depth_m, covered = canvas.colour(), canvas.depth_m(), canvas.index >= 0
+    picture = _drawn(surfels, map_from_camera, view, style.backend)
+    rgb, depth_m, covered = picture.rgb(style.look, style.under), picture.depth_m(), picture.covered
     if not covered.any():
         return rgb
-    radii_m = surfels["radius_m"][canvas.index[covered]]
+    radii_m = picture.field("radius_m")
     radius_px = float(np.median(view.fx * radii_m / depth_m[covered]))
     brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * min(round(1.5 * radius_px), 15) + 1,) * 2)
     depth_m[~covered] = 1e9
     chinks = depth_m - cv2.morphologyEx(depth_m, cv2.MORPH_OPEN, brush) > 20 * np.median(radii_m)
-    rgb[chinks] = _drawn(_swollen(surfels, 2.5), map_from_camera, view).colour()[chinks]
+    swollen = _drawn(_swollen(surfels, 2.5), map_from_camera, view, style.backend)
+    rgb[chinks] = swollen.rgb(style.look, style.under)[chinks]
     return cv2.GaussianBlur(rgb, (0, 0), min(0.4 * radius_px, 3.0))
 
 
@@ -67,7 +84,7 @@ def _perspective(map_from_camera: Pose, surfels: np.ndarray) -> _Shot:
     sketch = _swollen(surfels[::every].copy(), every**0.5)
 
     def worth(camera: Pose) -> float:
-        depth_m = _drawn(sketch, camera, _GLANCE).depth_m()
+        depth_m = _glance(sketch, camera).depth_m()
         return float(np.sqrt(depth_m).mean() * (depth_m > 0).mean())
 
     eye = max(map_from_camera[:: 1 + len(map_from_camera) // 100], key=worth)
@@ -75,7 +92,7 @@ def _perspective(map_from_camera: Pose, surfels: np.ndarray) -> _Shot:
     if (length := np.linalg.norm(right)) > 0.3:
         right /= length
         eye = make_pose(np.column_stack([right, np.cross(eye[:3, 2], right), eye[:3, 2]]), eye[:3, 3])
-    index = _drawn(sketch, eye, _GLANCE).index
+    index = _glance(sketch, eye).index
     x, y, z = transform_points(invert(eye), points := sketch["position_m"][index[index >= 0]]).T
     return _Shot(eye, surfels, points[np.hypot(x, y) < 1.2 * z])
 
@@ -91,8 +108,14 @@ def _framing(points_eye: np.ndarray, size: tuple[int, int] | None) -> Pinhole:
     return Pinhole(int(width), int(height), focal, focal, cx, cy)
 
 
-def _drawn(surfels: np.ndarray, map_from_eye: Pose, view: Pinhole) -> Canvas:
-    canvas = Canvas(view)
+def _drawn(surfels: np.ndarray, map_from_eye: Pose, view: Pinhole, backend: Backend) -> Picture:
+    scene = Scene(backend)
+    scene.put(0, surfels)
+    return scene.draw(invert(map_from_eye)[None], view)
+
+
+def _glance(surfels: np.ndarray, map_from_eye: Pose) -> Canvas:
+    canvas = Canvas(_GLANCE)
     canvas.draw(surfels, invert(map_from_eye))
     return canvas
 

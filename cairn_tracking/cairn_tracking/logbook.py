@@ -89,6 +89,13 @@ class Logbook:
         self._tabulate()
         return sent
 
+    def locate(self, odom_from_camera: Pose) -> tuple[Key, Pose | None]:
+        """The newest keyframe, and a camera's pose in its frame if both are of this stretch."""
+        key = Key(self.scan, self.segment, max(len(self.poses) - 1, 0))
+        if not self._has_keyframes():
+            return key, None
+        return key, invert(self.poses.map_from_camera[-1]) @ self.map_from_odom @ odom_from_camera
+
     def close(self) -> KeyframePoses:
         self._atlas.closed = True
         self.poses = replace(self.poses, revision=self.poses.revision + 1, closed=True)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from cairn_msgs import msg
-from cairn_msgs.srv import GetKeyframes
+from cairn_msgs.srv import GetKeyframes, GetSight
 
 from cairn_core.measurements import Measurement
 from cairn_core.records import DepthFrame, KeyframePoses, ModelView
 from cairn_core.rig import Rig
 from cairn_core.ros import qos
-from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg
+from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg, sight_to_msg
 from cairn_core.ros.feedback import Feedback
 from cairn_core.ros.motion import MotionPublisher
 from cairn_core.ros.running import run
@@ -51,6 +51,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.keyframes = self.create_publisher(msg.Keyframe, "keyframe", qos.KEYFRAMES)
         self.poses = self.create_publisher(msg.KeyframePoses, "keyframe_poses", qos.LATEST)
         self.create_service(GetKeyframes, "get_keyframes", self.get_keyframes)
+        self.create_service(GetSight, "get_sight", self.get_sight)
         for action in (self.pause, self.resume, self.new_scan):
             self.offer(action.__name__, action)
         self.worker, self.feedback = Worker(self, self.accept), Feedback(self, self.learn)
@@ -138,6 +139,9 @@ class TrackingNode(StageNode[TrackingSettings]):
                 wanted = range(max(request.first, 0), scan.keyframe_count())[:_KEYFRAMES_PER_ANSWER]
                 reply.keyframes = [keyframe_to_msg(scan.keyframe(index)) for index in wanted]
         return reply
+
+    def get_sight(self, _request: GetSight.Request, _reply: GetSight.Response) -> Any:
+        return sight_to_msg(self.tracker.sight() if self.tracker else None)
 
     def pause(self) -> str:
         self.close_flight()

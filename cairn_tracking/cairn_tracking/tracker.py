@@ -17,7 +17,17 @@ from cairn_core.measurements import (
     OutsidePose,
     Pressure,
 )
-from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, ModelView, Odometry
+from cairn_core.records import (
+    OBSERVATION,
+    DepthFrame,
+    Key,
+    Keyframe,
+    KeyframePoses,
+    Leg,
+    ModelView,
+    Odometry,
+    Sight,
+)
 from cairn_core.rig import Rig
 from cairn_tracking.airframe import Airframe
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose
@@ -98,6 +108,17 @@ class Tracker:
         """End the last leg with a keyframe. Feeding may go on afterwards."""
         keyframes = self._make_keyframe() if self._leg and self._odometer.confirmed else []
         return [Step(None, keyframes, self._logbook.close())] if len(self._logbook.poses) else []
+
+    def sight(self) -> Sight | None:
+        """The newest frame, placed against a keyframe so that it stays right when that moves."""
+        if (frame := self._intake.frame) is None:
+            return None
+        odometer = self._odometer
+        key, pose = self._logbook.locate(pose_of(odometer.state) @ odometer.window.body_from_camera)
+        picture = Keyframe(
+            key, self._intake.stamp_ns, self._rig.camera, frame.photo(), np.empty(0, OBSERVATION)
+        )
+        return Sight(picture, pose)
 
     @property
     def advice(self) -> str:

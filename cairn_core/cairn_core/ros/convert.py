@@ -6,6 +6,7 @@ from array import array
 import numpy as np
 from builtin_interfaces.msg import Time
 from cairn_msgs import msg
+from cairn_msgs.srv import GetSight
 
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.decoding import stamp_ns
@@ -19,6 +20,7 @@ from cairn_core.records import (
     KeyframePoses,
     MapUpdate,
     ModelView,
+    Sight,
     Submap,
 )
 
@@ -75,6 +77,21 @@ def keyframe_from_msg(message: msg.Keyframe) -> Keyframe:
     observations = np.frombuffer(message.observations, OBSERVATION)
     key, photo, mask = key_from_msg(message.key), message.photo.tobytes(), message.mask.tobytes()
     return Keyframe(key, stamp_ns(message.stamp), camera, photo, observations, mask)
+
+
+def sight_to_msg(sight: Sight | None) -> GetSight.Response:
+    message = GetSight.Response()
+    if sight:
+        message.frame = keyframe_to_msg(sight.frame)
+        if sight.keyframe_from_camera is not None:
+            fill(message.keyframe_from_camera, row_from_pose(sight.keyframe_from_camera))
+    return message
+
+
+def sight_from_msg(message: GetSight.Response) -> Sight | None:
+    row = np.frombuffer(message.keyframe_from_camera)
+    pose = pose_from_row(row) if len(row) else None
+    return Sight(keyframe_from_msg(message.frame), pose) if message.frame.photo else None
 
 
 def poses_to_msg(poses: KeyframePoses) -> msg.KeyframePoses:

@@ -62,6 +62,14 @@ def image_to_msg(head: Header, rgb: np.ndarray) -> Image:
     return message
 
 
+def depth_to_msg(head: Header, depth_m: np.ndarray) -> Image:
+    """Where there is none it is NaN, as REP 118 asks."""
+    height, width = depth_m.shape
+    message = Image(header=head, height=height, width=width, encoding="32FC1", step=4 * width)
+    fill(message.data, np.where(depth_m > 0, depth_m, np.float32("nan")))
+    return message
+
+
 def jpeg_to_msg(head: Header, rgb: np.ndarray) -> CompressedImage:
     message = CompressedImage(header=head, format="rgb8; jpeg compressed bgr8")
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)

@@ -1,0 +1,71 @@
+"""Which blocks a view needs, and how much of each."""
+
+import numpy as np
+
+from cairn_core.camera import Pinhole
+from cairn_core.jit import kernel
+from cairn_render.detail import BLOCK, PLAIN_PX, SIZES, SMALLEST_M
+from cairn_render.raster import MIN_RADIUS_PX, NEAR_M, PIECE
+
+_VIVID_PX = 0.33  # how large a cube may look where its colours differ: it shows which surfel wins the pixel
+_CELL_PX = 8
+_OVERLAP = 2.0  # of a surface's disks: their area against its own
+_BEHIND = 1.1  # so many times as deep as another block
+
+
+def pieces_in_view(
+    blocks: np.ndarray, info: np.ndarray, camera_from_block: np.ndarray, view: Pinhole, thinned: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """PIECE: the part of each block that is worth drawing; and the blocks far enough off to be thinned.
+
+    The poses are (N, 3, 4).
+    """
+    centres_m = np.einsum("nij,nj->ni", camera_from_block[:, :, :3], info["centre_m"])
+    centres_m += camera_from_block[:, :, 3]
+    seen = np.flatnonzero((centres_m @ _sides(view).T > -info["reach_m"][:, None]).all(axis=1))
+    centres_m, info = centres_m[seen], info.take(seen)
+    pixel_m = np.maximum(centres_m[:, 2] - info["reach_m"], NEAR_M) / max(view.fx, view.fy)
+    plain, vivid = (_needed(info, cube_px * pixel_m * thinned) for cube_px in (PLAIN_PX, _VIVID_PX))
+    pieces = np.zeros(len(seen), PIECE)
+    pieces["camera_from_surfels"], pieces["first"] = camera_from_block[seen], BLOCK * blocks[seen]
+    pieces["count"] = np.where(info["vivid"] & ~_seem_hidden(centres_m, info, view), vivid, plain)
+    return pieces.take(np.flatnonzero(pieces["count"])), blocks[seen][plain < info["needed"][:, 0]]
+
+
+def _needed(info: np.ndarray, cube_m: np.ndarray) -> np.ndarray:
+    size = np.log2(np.maximum(cube_m / SMALLEST_M, 1)).astype(int).clip(0, SIZES - 1)
+    return info["needed"][np.arange(len(info)), size]
+
+
+def _sides(view: Pinhole) -> np.ndarray:
+    """The inward normals of the planes that bound what can reach a pixel."""
+    (left, top, _), (right, bottom, _) = view.rays(
+        np.array([-MIN_RADIUS_PX, view.height]), np.array([-MIN_RADIUS_PX, view.width])
+    )
+    normals = np.array([[1, 0, -left], [-1, 0, right], [0, 1, -top], [0, -1, bottom], [0, 0, 1]])
+    return normals / np.linalg.norm(normals, axis=1, keepdims=True)
+
+
+def _seem_hidden(centres_m: np.ndarray, info: np.ndarray, view: Pinhole) -> np.ndarray:
+    """A guess, from each block as a square on a coarse grid. A wrong one costs fine colour, never cover."""
+    depths_m = np.maximum(centres_m[:, 2:], NEAR_M)
+    middles = (centres_m[:, :2] * [view.fx, view.fy] / depths_m + [view.cx, view.cy]) / _CELL_PX
+    halves = np.sqrt(info["area_m2"][:, None] / _OVERLAP) / 2 * view.fx / depths_m / _CELL_PX
+    last = np.array([view.width, view.height]) // _CELL_PX
+    squares = np.hstack([(middles + side * halves).clip(0, last) for side in (-1, 1)]).astype(np.uint32)
+    near_m, far_m = (depths_m[:, 0] + side * info["reach_m"] for side in (-1, 1))
+    return _covered(squares, near_m, _BEHIND * far_m, np.full(last[::-1] + 1, np.inf))
+
+
+@kernel
+def _covered(squares: np.ndarray, near_m: np.ndarray, far_m: np.ndarray, grid_m: np.ndarray) -> np.ndarray:
+    covered = np.ones(len(squares), np.bool_)
+    for testing in (False, True):
+        for i in range(len(squares)):
+            for row in range(squares[i, 1], squares[i, 3] + 1):
+                for column in range(squares[i, 0], squares[i, 2] + 1):
+                    if testing:
+                        covered[i] &= grid_m[row, column] < near_m[i]
+                    else:
+                        grid_m[row, column] = min(grid_m[row, column], far_m[i])
+    return covered
