@@ -194,9 +194,10 @@ def test_without_a_driver_vulkan_is_refused_with_the_remedy(run, monkeypatch):
 
 def test_an_eye_in_a_keyframes_place_sees_what_it_does(run):
     with Scan(run) as scan:
-        camera = scan.poses("final").map_from_camera[15]
+        cameras = scan.poses("final").map_from_camera
+    camera = cameras[level := np.abs(cameras[:, 2, 0]).argmin()]  # an eye is never rolled
     places = [
-        ("--keyframe", 15),
+        ("--keyframe", level),
         ("--eye", *camera[:3, 3].round(4), "--at", *(camera @ [0, 0, 9, 1])[:3].round(4)),
     ]
     for number, place in enumerate(places):
