@@ -41,7 +41,7 @@ class Calibration:
         camera = self._pieces.camera or self._published_camera()
         camera = dataclasses.replace(camera, readout_s=self._pieces.line_delay_s * camera.pinhole.height)
         if imu_frame is None:
-            return Rig(camera, np.eye(4))
+            return Rig(camera, np.eye(4), has_imu=False)
         imu_from_camera = self._imu_from_camera(camera_frame.lstrip("/"), imu_frame.lstrip("/"))
         return Rig(camera, imu_from_camera, self._pieces.imu_noise, self._pieces.time_offset_s)
 

@@ -48,7 +48,7 @@ _PLANAR = {
 
 def decode_photo(photo: bytes) -> np.ndarray:
     """(H, W, 3) uint8 RGB."""
-    return cv2.cvtColor(_decompress(photo, _BGR), cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(decompress(photo, _BGR), cv2.COLOR_BGR2RGB)
 
 
 def decode_resized(photo: bytes, size: tuple[int, int], wanted: tuple[int, int], colour: bool) -> np.ndarray:
@@ -61,19 +61,19 @@ def decode_resized(photo: bytes, size: tuple[int, int], wanted: tuple[int, int],
         )
     ]
     reduction = fits[-1] if fits and photo.startswith(_JPEG_SIGNATURE) else 0
-    image = _decompress(photo, (_BGR if colour else _GREY) | reduction)
+    image = decompress(photo, (_BGR if colour else _GREY) | reduction)
     image = cv2.resize(image, wanted, interpolation=cv2.INTER_AREA)
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if colour else image
 
 
 def compressed_frame(stamp_ns: int, data: bytes, encoding: str = "") -> Frame:
     """The bytes name the codec. `encoding` is that of the pixels inside, and matters only for a mosaic."""
-    grey = _decompress(data, _GREY)
+    grey = decompress(data, _GREY)
     if encoding.startswith("bayer") and encoding in _INTERLEAVED:
         return _interleaved_frame(stamp_ns, grey, _INTERLEAVED[encoding][0])
     if data.startswith(_PHOTO_SIGNATURES):
         return Frame(stamp_ns, grey, lambda: data)
-    return Frame(stamp_ns, grey, lambda: _jpeg(_decompress(data, _BGR)))
+    return Frame(stamp_ns, grey, lambda: _jpeg(decompress(data, _BGR)))
 
 
 def raw_frame(
@@ -89,7 +89,7 @@ def raw_frame(
         )
     layout, size = _INTERLEAVED[encoding]
     channels = _LAYOUTS[layout][0]
-    rows = _rows(data, height, width * channels * size, step, encoding)
+    rows = rows_of(data, height, width * channels * size, step, encoding)
     high_bytes = rows if size == 1 else rows[:, 0 if big_endian else 1 :: 2]
     return _interleaved_frame(stamp_ns, high_bytes.reshape(height, width, channels), layout)
 
@@ -107,14 +107,14 @@ def _planar_frame(
 ) -> Frame:
     span, to_bgr = _PLANAR[encoding]
     _require_even(encoding, width, height)
-    grey = _rows(data, height, width, step, encoding).copy()
-    pairs = _rows(data[height * step :], height // span, 2 * width // span, 2 * step // span, encoding)
+    grey = rows_of(data, height, width, step, encoding).copy()
+    pairs = rows_of(data[height * step :], height // span, 2 * width // span, 2 * step // span, encoding)
     # OpenCV takes one pair for four pixels, which is also all that the JPEG keeps.
     pairs = pairs.reshape(height // span, width // span, 2)[:: 2 // span, :: 2 // span]
     return Frame(stamp_ns, grey, lambda: _jpeg(cv2.cvtColorTwoPlane(grey, pairs, to_bgr)))
 
 
-def _rows(data: np.ndarray, count: int, row_bytes: int, step: int, encoding: str) -> np.ndarray:
+def rows_of(data: np.ndarray, count: int, row_bytes: int, step: int, encoding: str) -> np.ndarray:
     if not count or not 0 < row_bytes <= step or len(data) < count * step:
         raise InputError(
             f"A {encoding} image needs {count} rows of {row_bytes} bytes, but its step is {step} and it has "
@@ -128,7 +128,7 @@ def _require_even(encoding: str, *sides: int) -> None:
         raise InputError(f"A {encoding} image cannot have an odd size. Check the camera driver's resolution.")
 
 
-def _decompress(data: bytes, flags: int) -> np.ndarray:
+def decompress(data: bytes, flags: int) -> np.ndarray:
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:  # no bytes, or a header that claims an absurd size

@@ -24,3 +24,5 @@ class Rig:
     body_from_camera: Pose
     imu_noise: ImuNoise = ImuNoise()
     time_offset_s: float = 0.0  # IMU clock minus camera clock; tracking refines it
+    has_imu: bool = True
+    has_depth: bool = False  # whether frames come with a depth camera's images; any one may lack its own

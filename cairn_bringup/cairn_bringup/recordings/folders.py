@@ -3,12 +3,16 @@
 import heapq
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from cairn_bringup.recordings.settings import NO_IMU, ReadingSettings
 from cairn_bringup.recordings.source import DEPTH_UNUSED, Sample, Shot, Source, no_imu_message
 from cairn_core.calibration import Calibration
+from cairn_core.depth_images import read_depth
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
 from cairn_core.measurements import Frame, ImuSample
@@ -38,12 +42,22 @@ def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, n
 
 
 def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
-    if needs_imu:
+    has_depth = (folder / "depth.txt").is_file()
+    if needs_imu and not has_depth:
         raise InputError(no_imu_message(folder))
     rig = Calibration([*_existing([folder / "camera.yaml"]), *files]).rig("", None)
     shots = _read_shots(folder / "rgb.txt", folder, "seconds filename", SECONDS)
-    warnings = [DEPTH_UNUSED] if (folder / "depth.txt").is_file() else []
-    return Source(rig, len(shots), shots.__iter__, shots.__iter__, warnings)
+    if has_depth:
+        stamps, names = read_table(folder / "depth.txt", "seconds filename", SECONDS, str)
+
+        def paired(shot: Shot) -> Frame:
+            i = int(np.abs(np.array(stamps) - shot.stamp_ns).argmin())
+            return replace(
+                shot.decode(), depth=read_depth(stamps[i], (folder / names[i][0]).read_bytes(), 5000)
+            )
+
+        shots = [Shot(shot.stamp_ns, partial(paired, shot)) for shot in shots]
+    return Source(replace(rig, has_depth=has_depth), len(shots), shots.__iter__, shots.__iter__, [])
 
 
 def _sensor_folder(folder: Path, setting: str, name: str) -> Path:

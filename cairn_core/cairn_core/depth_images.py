@@ -1,0 +1,74 @@
+"""A depth camera's images as files and messages deliver them, turned into metres."""
+
+import struct
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cairn_core.decoding import stamp_ns
+from cairn_core.errors import InputError
+from cairn_core.images import decompress, rows_of
+from cairn_core.measurements import DepthImage
+
+_MILLIMETRES = 1000.0
+_FARTHEST_M = 200.0
+_RAW = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+# compressed_depth_image_transport's header: a format, then a and b of depth = a / (value - b).
+_TRANSPORT_HEADER = struct.Struct("<i2f")
+
+
+def read_depth(stamp_ns: int, png: bytes, units_per_m: float) -> DepthImage:
+    return DepthImage(stamp_ns, _metres(_decompressed(png), units_per_m))
+
+
+def decode_depth(message: Any) -> DepthImage:
+    """Takes an Image or a CompressedImage. Whole numbers are millimetres, and floats metres."""
+    values = _unpacked(message) if hasattr(message, "format") else _raw(message)
+    return DepthImage(stamp_ns(message.header.stamp), _metres(values, _MILLIMETRES))
+
+
+def _raw(message: Any) -> np.ndarray:
+    if message.encoding not in _RAW:
+        raise InputError(
+            f"A depth image has the encoding {message.encoding!r}. "
+            "Choose a topic of 16UC1 in millimetres, or 32FC1 in metres."
+        )
+    kind = np.dtype((">" if message.is_bigendian else "<") + _RAW[message.encoding])
+    data = np.frombuffer(message.data, np.uint8)
+    return rows_of(data, message.height, message.width * kind.itemsize, message.step, message.encoding).view(
+        kind
+    )
+
+
+def _unpacked(message: Any) -> np.ndarray:
+    data = bytes(message.data)
+    if "compressedDepth" not in message.format:
+        return _decompressed(data)
+    if "rvl" in message.format:
+        raise InputError(
+            "The depth images are compressed with RVL. Record them raw, or set their format to png."
+        )
+    values = _decompressed(data[_TRANSPORT_HEADER.size :])
+    if not message.format.startswith("32FC1"):
+        return values
+    _, a, b = _TRANSPORT_HEADER.unpack_from(data)
+    return np.divide(
+        a, values.astype(np.float32) - b, out=np.zeros(values.shape, np.float32), where=values > 0
+    )
+
+
+def _decompressed(data: bytes) -> np.ndarray:
+    values = decompress(data, cv2.IMREAD_UNCHANGED)
+    if values.ndim > 2 or values.dtype not in (np.uint16, np.float32):
+        raise InputError(
+            "A depth image has 8 bits or colour, so its distances are lost. Save it as a 16-bit PNG."
+        )
+    return values
+
+
+def _metres(values: np.ndarray, units_per_m: float) -> np.ndarray:
+    """Drivers mark what they could not measure with 0, the largest number, NaN or an infinity."""
+    if values.dtype.kind == "f":
+        return np.where((values > 0) & (values < _FARTHEST_M), values, 0).astype(np.float32)
+    return (values * (values < 2**16 - 1)).astype(np.float32) / np.float32(units_per_m)
