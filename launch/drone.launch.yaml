@@ -4,6 +4,9 @@ launch:
   - arg: {name: image, default: image, description: "The camera's topic, raw or compressed."}
   - arg: {name: imu, default: imu, description: "The IMU's topic."}
   - arg: {name: camera_info, default: camera_info, description: "Only if it is not beside the image's topic."}
+  - arg: {name: depth_image, default: depth_image, description: "A depth camera's topic, if there is one."}
+  - arg: {name: depth_info, default: depth_info, description: "Its CameraInfo, only if that is not beside it."}
+  - arg: {name: depth_camera, default: auto, description: "`required` never maps without depth_image."}
   - arg: {name: pressure, default: pressure, description: "The barometer's topic, if there is one."}
   - arg: {name: gnss, default: gnss, description: "The GNSS receiver's topic, if there is one."}
   - arg: {name: odometry_in, default: odometry_in, description: "Outside poses, to map from instead of the IMU."}
@@ -44,6 +47,7 @@ launch:
         - &config {name: config, value: $(var config), type: str}
         - {name: calibration, value: $(var calibration), type: str}
         - {name: mask, value: $(var mask), type: str}
+        - {name: depth_camera, value: $(var depth_camera), type: str}
         - &map_frame {name: map_frame, value: $(var map_frame), type: str}
         - {name: odom_frame, value: $(var odom_frame), type: str}
         - {name: body_frame, value: $(var body_frame), type: str}
@@ -52,6 +56,8 @@ launch:
         - {from: image, to: $(var image)}
         - {from: imu, to: $(var imu)}
         - {from: camera_info, to: $(var camera_info)}
+        - {from: depth_image, to: $(var depth_image)}
+        - {from: depth_info, to: $(var depth_info)}
         - {from: pressure, to: $(var pressure)}
         - {from: gnss, to: $(var gnss)}
         - {from: odometry_in, to: $(var odometry_in)}

@@ -4,11 +4,13 @@ launch:
   - arg: {name: rate, default: "1.0", description: "Seconds of the bag for each second."}
   - arg: {name: image, default: "", description: "The bag's camera topic, if it has several."}
   - arg: {name: imu, default: "", description: "The bag's IMU topic, if it has several."}
+  - arg: {name: depth_image, default: "", description: "The bag's depth topic, if it has several; or `none`."}
   - arg: {name: odometry_in, default: "", description: "The bag's topic of outside poses, to map from those."}
 
-  # Here these three choose from the bag. What is chosen is played on the nodes' own topic names.
+  # Here these four choose from the bag. What is chosen is played on the nodes' own topic names.
   - let: {name: recorded_image, value: $(var image)}
   - let: {name: recorded_imu, value: $(var imu)}
+  - let: {name: recorded_depth, value: $(var depth_image)}
   - let: {name: recorded_odometry, value: $(var odometry_in)}
   - include:
       file: $(find-pkg-share cairn_bringup)/launch/drone.launch.yaml
@@ -16,6 +18,8 @@ launch:
         - {name: image, value: image}
         - {name: imu, value: imu}
         - {name: camera_info, value: camera_info}
+        - {name: depth_image, value: depth_image}
+        - {name: depth_info, value: depth_info}
         - {name: pressure, value: pressure}
         - {name: gnss, value: gnss}
         - {name: odometry_in, value: odometry_in}
@@ -32,6 +36,7 @@ launch:
         - {name: rate, value: $(var rate), type: str}
         - {name: image, value: $(var recorded_image), type: str}
         - {name: imu, value: $(var recorded_imu), type: str}
+        - {name: depth, value: $(var recorded_depth), type: str}
         - {name: odometry_in, value: $(var recorded_odometry), type: str}
         - {name: out, value: $(var out), type: str}
         - {name: config, value: $(var config), type: str}

@@ -18,7 +18,7 @@ def test_replay_adds_one_node_to_the_drones_four():
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("boat", [], "drone, replay"),
+        ("boat", [], "drone, replay, rgbd"),
         ("replay", [], "bag:= is missing"),
         ("replay", ["bag:=b", "recorded_imu:=x"], "no argument recorded_imu"),
         ("drone", ["rate:=2"], "no argument rate"),
@@ -33,6 +33,13 @@ def test_bad_arguments_are_named(name, arguments, message, monkeypatch, tmp_path
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=message):
         read_launch(name, arguments)
+
+
+def test_rgbd_is_the_drones_graph_with_depth_required():
+    rgbd = read_launch("rgbd", ["depth_image:=/depth", "out:=here"])
+    assert [program.name for program in rgbd] == [program.name for program in read_launch("drone", [])]
+    assert "depth_image:=/depth" in rgbd[0].command
+    assert (rgbd[0].parameters["depth_camera"], rgbd[0].parameters["out"]) == ("required", "here")
 
 
 def test_rviz_gets_the_shipped_file_and_the_replays_clock(monkeypatch, tmp_path):

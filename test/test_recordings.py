@@ -112,14 +112,14 @@ def test_an_imu_table_with_the_accelerometer_first_is_refused(tmp_path):
 
 def test_a_tum_folder_is_read_only_with_poses_that_were_asked_for(tmp_path):
     poses = glide(tmp_path, [second * 10**9 for second in (1, 2, 3, 4)]).rename(tmp_path / "truth.tum")
-    write(write_tum(tmp_path) / "depth.txt", "1.0 depth/0.png\n")
+    write_tum(tmp_path)
     with pytest.raises(InputError, match=r"no IMU.*--poses"):
         opened(tmp_path)
     recording = opened(tmp_path, poses=poses)
     assert [type(measurement) for measurement in recording.measurements()] == [OutsidePose, Frame] * 4
     assert of_kind(recording, Frame)[2].photo() == (tmp_path / "rgb/2.png").read_bytes()
     assert (recording.rig.body_from_camera == np.eye(4)).all()
-    assert len(recording.warnings) == 1 and "depth images" in recording.warnings[0]
+    assert not (recording.warnings or recording.rig.has_imu or recording.rig.has_depth)
 
 
 def test_poses_are_interpolated_on_the_imus_clock(tmp_path):
@@ -187,7 +187,7 @@ def test_the_evident_topics_of_a_crowded_bag(tmp_path):
     }
     topics = chosen(tmp_path, rig_topics() | extra)
     assert {topic.name for topic in topics.all()} == {*without("/fix"), "/mavros/raw/fix"}
-    assert len(topics.warnings) == 1 and "depth images" in topics.warnings[0]
+    assert len(topics.warnings) == 1 and "may be depth" in topics.warnings[0]
 
 
 def test_a_throttled_raw_topic_loses_to_the_compressed_one(tmp_path):

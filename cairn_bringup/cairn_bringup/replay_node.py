@@ -35,6 +35,7 @@ from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 
 _STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion", "map_update": "render"}
+_ROLES = ("image", "camera_info", "depth_image", "depth_info", "imu", "pressure", "gnss")
 _COUNTS = ("imu_received", "odometry_received", "images_seen", "pending")  # in tracking's diagnostics
 _CLOCK_STEP_NS = 20_000_000
 _STILL_REPORTS = 4  # of tracking's, with nothing new: the rest of what was sent is lost
@@ -58,10 +59,9 @@ class ReplayNode(CairnNode):
         try:
             self.open_bag()
         except InputError as error:
-            raise InputError(re.sub(r"--set reading\.(\w+)=", r"\1:=", str(error))) from error
-        roles = {
-            role: getattr(self.topics, role) for role in ("image", "camera_info", "imu", "pressure", "gnss")
-        }
+            message = str(error).replace("reading.depth=", "reading.depth_image=")
+            raise InputError(re.sub(r"--set reading\.(\w+)=", r"\1:=", message)) from error
+        roles = {role: getattr(self.topics, role) for role in _ROLES}
         self.outlets = {
             topic: self.create_publisher(
                 getattr(sensor_msgs, topic.msgtype.rpartition("/")[2]),
@@ -92,10 +92,11 @@ class ReplayNode(CairnNode):
             _, child = frames_of(self.bag.first(self.odometry))
             calibration = read_calibration(self.bag, self.topics, files)
             calibration.child_from_body(child, *sensor_frames(self.bag, self.topics))  # for its checks
-        elif not self.topics.imu:
+        elif not (self.topics.imu or self.topics.depth_image):
             raise InputError(
                 f"{path} has no IMU to read, so nothing gives the map its scale. Record a sensor_msgs/Imu "
-                "with gyro and accelerometer together, or name a nav_msgs/Odometry topic with odometry_in:=."
+                "with gyro and accelerometer together, or a depth camera; or name a nav_msgs/Odometry topic "
+                "with odometry_in:=."
             )
 
     def work(self) -> None:
@@ -123,8 +124,14 @@ class ReplayNode(CairnNode):
 
         self.get_logger().info("Waiting for the nodes. The first time, they compile their kernels.")
         self.await_(ready)
-        name = Parameter("recorded_image_topic", value=self.topics.image.name).to_parameter_msg()
-        self.call(SetParameters, "tracking/set_parameters", parameters=[name])
+        recorded = {
+            "recorded_image_topic": self.topics.image,
+            "recorded_depth_topic": self.topics.depth_image,
+        }
+        names = [
+            Parameter(name, value=topic.name).to_parameter_msg() for name, topic in recorded.items() if topic
+        ]
+        self.call(SetParameters, "tracking/set_parameters", parameters=names)
 
     def play(self) -> None:
         for _, _, cdr in self.bag.messages(self.topics.transforms):

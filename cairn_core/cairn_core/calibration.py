@@ -12,6 +12,7 @@ from cairn_core.calibration_files import Pieces, is_rectified, read_calibration
 from cairn_core.camera import Camera
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, invert, pose_from_row
+from cairn_core.registration import HOW_TO_ALIGN, Registration, Reprojection
 from cairn_core.rig import Rig
 
 _HOW_TO_RELATE = (
@@ -58,28 +59,29 @@ class Calibration:
             f"Publish the transform from {child!r} to {camera_frame!r} on /tf_static."
         )
 
+    def registration(
+        self, camera: Camera, camera_frame: str, depth_frame: str, depth_info: Any, topic: str
+    ) -> Registration:
+        """Depth in the colour camera's frame is aligned already. Any other needs its CameraInfo."""
+        if depth_frame.lstrip("/") in ("", camera_frame.lstrip("/")):
+            return Registration(camera)
+        camera_from_depth = self._between(camera_frame, depth_frame)
+        if camera_from_depth is None or depth_info is None:
+            lack = "nothing on /tf_static joins the two" if depth_info else "they have no camera_info"
+            raise InputError(
+                f"The depth images are in the frame {depth_frame!r}, not the colour camera's "
+                f"{camera_frame!r}, and {lack}. {HOW_TO_ALIGN}"
+            )
+        return Reprojection(
+            camera, _camera_of(depth_info, "the depth's camera_info", is_rectified(topic)), camera_from_depth
+        )
+
     def _published_camera(self) -> Camera:
-        if (info := self._camera_info) is None:
+        if self._camera_info is None:
             raise InputError(
                 f"The camera has no calibration: no camera_info, and no file. {HOW_TO_CALIBRATE}"
             )
-        if self._rectified:
-            lens = np.reshape(info.p, (3, 4))[:, :3], "none", np.empty(0)
-        else:
-            lens = np.reshape(info.k, (3, 3)), info.distortion_model or "plumb_bob", np.array(info.d, float)
-        camera = checked_camera("camera_info", info.width, info.height, *lens)
-        # The message describes the whole sensor, of which the images may be a binned window.
-        whole, roi, bins = camera.pinhole, info.roi, (info.binning_x or 1, info.binning_y or 1)
-        pinhole = dataclasses.replace(
-            whole,
-            width=roi.width or whole.width,
-            height=roi.height or whole.height,
-            cx=whole.cx - roi.x_offset,
-            cy=whole.cy - roi.y_offset,
-        )
-        if bins != (1, 1):
-            pinhole = pinhole.resized(pinhole.width // bins[0], pinhole.height // bins[1])
-        return dataclasses.replace(camera, pinhole=pinhole)
+        return _camera_of(self._camera_info, "camera_info", self._rectified)
 
     def _imu_from_camera(self, camera_frame: str, imu_frame: str) -> Pose:
         pieces = self._pieces
@@ -114,6 +116,26 @@ class Calibration:
             poses[parent] = _parent_from_child(link) @ poses[frame]
             frame = parent
         return poses
+
+
+def _camera_of(info: Any, source: str, rectified: bool) -> Camera:
+    if rectified:
+        lens = np.reshape(info.p, (3, 4))[:, :3], "none", np.empty(0)
+    else:
+        lens = np.reshape(info.k, (3, 3)), info.distortion_model or "plumb_bob", np.array(info.d, float)
+    camera = checked_camera(source, info.width, info.height, *lens)
+    # The message describes the whole sensor, of which the images may be a binned window.
+    whole, roi, bins = camera.pinhole, info.roi, (info.binning_x or 1, info.binning_y or 1)
+    pinhole = dataclasses.replace(
+        whole,
+        width=roi.width or whole.width,
+        height=roi.height or whole.height,
+        cx=whole.cx - roi.x_offset,
+        cy=whole.cy - roi.y_offset,
+    )
+    if bins != (1, 1):
+        pinhole = pinhole.resized(pinhole.width // bins[0], pinhole.height // bins[1])
+    return dataclasses.replace(camera, pinhole=pinhole)
 
 
 def _parent_from_child(link: Any) -> Pose:

@@ -1,6 +1,7 @@
 """A depth camera's images as files and messages deliver them, turned into metres."""
 
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -13,6 +14,7 @@ from cairn_core.measurements import DepthImage
 
 _MILLIMETRES = 1000.0
 _FARTHEST_M = 200.0
+_USUAL_LACK = 0.1  # of the frames, where the two cameras run on clocks of their own
 _RAW = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 # compressed_depth_image_transport's header: a format, then a and b of depth = a / (value - b).
 _TRANSPORT_HEADER = struct.Struct("<i2f")
@@ -72,3 +74,25 @@ def _metres(values: np.ndarray, units_per_m: float) -> np.ndarray:
     if values.dtype.kind == "f":
         return np.where((values > 0) & (values < _FARTHEST_M), values, 0).astype(np.float32)
     return (values * (values < 2**16 - 1)).astype(np.float32) / np.float32(units_per_m)
+
+
+class DepthTally:
+    """A frame whose depth is missing or unusable goes on without it. This keeps count, for the report."""
+
+    def __init__(self) -> None:
+        self.fault = ""
+        self._frames = self._lacking = 0
+
+    def take(self, decode: Callable[[], DepthImage] | None) -> DepthImage | None:
+        self._frames += 1
+        try:
+            if decode:
+                return decode()
+        except InputError as error:
+            self.fault = self.fault or f"Unusable depth images were skipped. {error}"
+        self._lacking += 1
+        return None
+
+    def warnings(self) -> list[str]:
+        lacking = f"{self._lacking} of {self._frames} frames had no depth image at their time."
+        return [self.fault] * bool(self.fault) + [lacking] * (self._lacking > _USUAL_LACK * self._frames)

@@ -7,17 +7,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from cairn_bringup.recordings.settings import NO_IMU, ReadingSettings
-from cairn_bringup.recordings.source import DEPTH_UNUSED, Sample, Shot, Source, no_imu_message
+from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
+from cairn_bringup.recordings.source import DepthShot, Sample, Shot, Source, no_imu_message, paired
 from cairn_core.calibration import Calibration
 from cairn_core.depth_images import read_depth
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
-from cairn_core.measurements import Frame, ImuSample
+from cairn_core.measurements import DepthImage, Frame, ImuSample
+from cairn_core.registration import Registration
 from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table
 from cairn_core.text import read_text
+
+_EUROC_DEPTH = "The folder depth0 is not used, since this layout states no unit for it. Record a bag instead."
 
 
 def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
@@ -37,27 +38,29 @@ def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, n
         return iter(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
 
     return Source(
-        rig, len(shots), shots.__iter__, samples, [DEPTH_UNUSED] if (folder / "depth0").is_dir() else []
+        rig, len(shots), shots.__iter__, samples, [_EUROC_DEPTH] if (folder / "depth0").is_dir() else []
     )
 
 
 def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
-    has_depth = (folder / "depth.txt").is_file()
+    has_depth = settings.depth != NO_DEPTH and (folder / "depth.txt").is_file()
     if needs_imu and not has_depth:
         raise InputError(no_imu_message(folder))
-    rig = Calibration([*_existing([folder / "camera.yaml"]), *files]).rig("", None)
+    rig = replace(
+        Calibration([*_existing([folder / "camera.yaml"]), *files]).rig("", None), has_depth=has_depth
+    )
     shots = _read_shots(folder / "rgb.txt", folder, "seconds filename", SECONDS)
-    if has_depth:
-        stamps, names = read_table(folder / "depth.txt", "seconds filename", SECONDS, str)
+    if not has_depth:
+        return Source(rig, len(shots), shots.__iter__, shots.__iter__, [])
+    decode = partial(_read_depth, Registration(rig.camera), settings.tum_depth_per_m)
+    listed = _read_listing(folder / "depth.txt", folder, "seconds filename", SECONDS)
+    depths = [DepthShot(stamp_ns, partial(decode, stamp_ns, path)) for stamp_ns, path in sorted(listed)]
 
-        def paired(shot: Shot) -> Frame:
-            i = int(np.abs(np.array(stamps) - shot.stamp_ns).argmin())
-            return replace(
-                shot.decode(), depth=read_depth(stamps[i], (folder / names[i][0]).read_bytes(), 5000)
-            )
+    def samples() -> Iterator[Sample]:
+        streams: list[Sequence[Shot | DepthShot]] = [depths, shots]
+        return paired(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
 
-        shots = [Shot(shot.stamp_ns, partial(paired, shot)) for shot in shots]
-    return Source(replace(rig, has_depth=has_depth), len(shots), shots.__iter__, shots.__iter__, [])
+    return Source(rig, len(shots), shots.__iter__, samples, [])
 
 
 def _sensor_folder(folder: Path, setting: str, name: str) -> Path:
@@ -85,18 +88,37 @@ def _read_imu(path: Path) -> list[ImuSample]:
 
 
 def _read_shots(listing: Path, images: Path, columns: str, time_unit_ns: int) -> list[Shot]:
+    listed = _read_listing(listing, images, columns, time_unit_ns)
+    return [Shot(stamp_ns, partial(_read_frame, stamp_ns, path)) for stamp_ns, path in listed]
+
+
+def _read_listing(listing: Path, images: Path, columns: str, time_unit_ns: int) -> list[tuple[int, Path]]:
     rows = zip(*read_table(listing, columns, time_unit_ns, lambda name: name.replace("\\", "/")), strict=True)
-    return [Shot(stamp_ns, partial(_read_frame, stamp_ns, images / name)) for stamp_ns, (name,) in rows]
+    return [(stamp_ns, images / name) for stamp_ns, (name,) in rows]
 
 
 def _read_frame(stamp_ns: int, path: Path) -> Frame:
+    data = _read_image(path)
     try:
-        return compressed_frame(stamp_ns, path.read_bytes())
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Restore it, or take it off the list."
-        ) from error
+        return compressed_frame(stamp_ns, data)
     except InputError as error:
         raise InputError(
             f"{path} is no whole JPEG, PNG or TIFF. Restore it, or take it off the list."
+        ) from error
+
+
+def _read_depth(register: Registration, units_per_m: float, stamp_ns: int, path: Path) -> DepthImage:
+    data = _read_image(path)
+    try:
+        return register(read_depth(stamp_ns, data, units_per_m))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _read_image(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Restore it, or take it off the list."
         ) from error

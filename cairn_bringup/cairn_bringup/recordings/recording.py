@@ -1,13 +1,16 @@
 """A recording of any layout, as the stream that tracking takes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from cairn_bringup.recordings.outside_poses import OutsidePoses
-from cairn_bringup.recordings.source import Shot, Source
+from cairn_bringup.recordings.source import WITHOUT_DEPTH, Shot, Source
 from cairn_core.calibration_checks import check_image_size
+from cairn_core.depth_images import DepthTally
 from cairn_core.errors import InputError
 from cairn_core.measurements import Frame, Measurement, OutsidePose
+from cairn_core.pairing import FARTHEST_NS
 
 _PATIENCE = 30  # a camera may start with a few bad frames, but this many mean that all will be
 
@@ -22,13 +25,15 @@ class Recording:
         self._source, self._poses = source, poses
         self._offset_ns = round(source.rig.time_offset_s * 1e9)
         self._check_images()
+        if self.rig.has_depth:
+            self._check_depth()
         if poses:
             self._check_overlap(poses)
 
     def measurements(self) -> Iterator[Measurement]:
         """With outside poses, each frame comes just after its pose; frames with none are left out."""
         self.frames_dropped, self.warnings[:] = 0, self._source.warnings
-        found = unposed = 0
+        found, unposed, tally = 0, 0, DepthTally()
         for sample in self._source.samples():
             if not isinstance(sample, Shot):
                 yield sample
@@ -41,7 +46,8 @@ class Recording:
             elif frame := self._decode_or_drop(sample):
                 if pose is not None:
                     yield OutsidePose(stamp_ns, pose)
-                yield frame
+                yield replace(frame, depth=tally.take(sample.depth)) if self.rig.has_depth else frame
+        self.warnings += tally.warnings()
         if found < self.frame_count:
             self.warnings.append(f"The recording lists {self.frame_count} frames, but holds only {found}.")
         if unposed:
@@ -71,6 +77,20 @@ class Recording:
             except InputError as error:
                 errors.append(error)
         raise errors[0]
+
+    def _check_depth(self) -> None:
+        fault = (
+            f"No depth image is stamped within {FARTHEST_NS / 1e6:.0f} ms of a colour image. "
+            "Have both cameras stamp by one clock."
+        )
+        decoders = (shot.depth for shot in self._source.samples() if isinstance(shot, Shot) and shot.depth)
+        for decode in islice(decoders, _PATIENCE):
+            try:
+                decode()
+                return
+            except InputError as error:
+                fault = str(error)
+        raise InputError(f"{fault} {WITHOUT_DEPTH}")
 
     def _check_overlap(self, poses: OutsidePoses) -> None:
         frames_s = []

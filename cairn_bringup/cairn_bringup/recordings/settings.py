@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from cairn_core.settings import setting
 
-NO_IMU = "none"
+NO_IMU = NO_DEPTH = "none"
 
 
 @dataclass(frozen=True)
@@ -10,4 +10,8 @@ class ReadingSettings:
     image: str = setting("", "The camera's topic, or its folder in EuRoC's layout; empty finds it")
     imu: str = setting(
         "", "The same for the IMU; `none` leaves it out, so that outside poses are the camera's"
+    )
+    depth: str = setting("", "The depth camera's topic; empty finds it, and `none` leaves depth images out")
+    tum_depth_per_m: float = setting(
+        5000.0, "A metre in a TUM folder's depth images; 1000 for millimetres", (1.0, 1e6)
     )

@@ -1,13 +1,14 @@
 """What each layout of recording has to offer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
+from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure
+from cairn_core.pairing import Pairing
 from cairn_core.rig import Rig
 
-DEPTH_UNUSED = "The recording has depth images, which Cairn does not use yet."
+WITHOUT_DEPTH = "To map without the depth images, give --set reading.depth=none."
 
 
 class Shot(NamedTuple):
@@ -15,6 +16,12 @@ class Shot(NamedTuple):
 
     stamp_ns: int
     decode: Callable[[], Frame]  # raises InputError
+    depth: Callable[[], DepthImage] | None = None  # the same
+
+
+class DepthShot(NamedTuple):
+    stamp_ns: int
+    decode: Callable[[], DepthImage]  # raises InputError
 
 
 Sample = Shot | ImuSample | GnssFix | Pressure
@@ -24,14 +31,29 @@ Sample = Shot | ImuSample | GnssFix | Pressure
 class Source:
     rig: Rig
     frame_count: int
-    shots: Callable[[], Iterator[Shot]]
+    shots: Callable[[], Iterator[Shot]]  # with no depth
     samples: Callable[[], Iterator[Sample]]  # the shots and all else, in the order of recording
     warnings: list[str]
+
+
+def paired(samples: Iterable[Sample | DepthShot], has_depth: bool = True) -> Iterator[Sample]:
+    """With each depth shot taken into the shot that it belongs to."""
+    pairing: Pairing[Shot, Callable[[], DepthImage]] = Pairing()
+    for sample in samples:
+        if isinstance(sample, DepthShot):
+            pairs = pairing.add_depth(*sample)
+        elif has_depth and isinstance(sample, Shot):
+            pairs = pairing.add_image(sample.stamp_ns, sample)
+        else:
+            yield sample
+            continue
+        yield from (shot._replace(depth=depth) for shot, depth in pairs)
+    yield from (shot._replace(depth=depth) for shot, depth in pairing.flush())
 
 
 def no_imu_message(where: object) -> str:
     return (
         f"{where} has no IMU to read, so nothing gives the map its scale. Record the IMU (in a bag, as "
-        "sensor_msgs/Imu with gyro and accelerometer together), "
+        "sensor_msgs/Imu with gyro and accelerometer together) or a depth camera, "
         "or give the camera's poses with --poses FILE.tum."
     )

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from cairn_bringup.recordings.bag import Bag, Topic
-from cairn_bringup.recordings.settings import NO_IMU, ReadingSettings
-from cairn_bringup.recordings.source import DEPTH_UNUSED
+from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
 from cairn_core.calibration_files import is_rectified
 from cairn_core.decoding import is_depth
 from cairn_core.errors import InputError
 
 RAW_IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+_OWN = ("/cairn/view", "/cairn/provisional_depth")
 _FULL_RATE = 0.9  # a copy of a camera's topic with a smaller share of its frames was throttled
 
 
@@ -18,6 +18,8 @@ _FULL_RATE = 0.9  # a copy of a camera's topic with a smaller share of its frame
 class Topics:
     image: Topic
     camera_info: Topic | None
+    depth_image: Topic | None
+    depth_info: Topic | None
     imu: Topic | None
     gnss: Topic | None
     pressure: Topic | None
@@ -25,23 +27,31 @@ class Topics:
     warnings: list[str]
 
     def sensors(self) -> list[Topic]:
-        return [topic for topic in (self.image, self.imu, self.gnss, self.pressure) if topic]
+        return [
+            topic for topic in (self.image, self.depth_image, self.imu, self.gnss, self.pressure) if topic
+        ]
 
     def all(self) -> list[Topic]:
-        return self.sensors() + ([self.camera_info] if self.camera_info else []) + self.transforms
+        return (
+            self.sensors() + [info for info in (self.camera_info, self.depth_info) if info] + self.transforms
+        )
 
 
 def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
     images = _of_type(bag, RAW_IMAGE, COMPRESSED_IMAGE)
-    depth = [topic for topic in images if is_depth(bag.first(topic))]
-    warnings = [DEPTH_UNUSED] if depth else []
-    image = _choose_image(bag, [topic for topic in images if topic not in depth], settings.image)
+    images = [t for t in images if not t.name.startswith(_OWN) or t.name == settings.image] or images
+    depths = [topic for topic in images if _holds_depth(bag, topic)]
+    image = _choose_image(bag, [topic for topic in images if topic not in depths], settings.image)
+    warnings: list[str] = []
+    depth = _choose_depth(bag, depths, image, settings.depth, warnings)
     # MAVROS also publishes a pitot tube's pressure, and the autopilot's fused position as a fix.
     barometers = [t for t in _of_type(bag, "sensor_msgs/msg/FluidPressure") if "diff_pressure" not in t.name]
     receivers = _of_type(bag, "sensor_msgs/msg/NavSatFix")
     return Topics(
         image,
         _choose_camera_info(bag, image),
+        depth,
+        _choose_camera_info(bag, depth) if depth else None,
         _choose_imu(bag, settings.imu),
         _first_of([topic for topic in receivers if "/raw/" in topic.name] or receivers, warnings),
         _first_of(barometers, warnings),
@@ -67,9 +77,39 @@ def _choose_image(bag: Bag, images: list[Topic], name: str) -> Topic:
         )
     if name:
         return _named(bag, images, "image", name)
-    images = [topic for topic in images if not topic.name.startswith("/cairn/view")] or images
     if len({_camera_name(topic) for topic in images}) > 1:
         raise _several(bag, images, "image", "cameras")
+    return _best_copy(bag, images)
+
+
+def _holds_depth(bag: Bag, topic: Topic) -> bool:
+    first = bag.first(topic)
+    return is_depth(first) or (_named_depth(topic) and getattr(first, "encoding", "") == "mono16")
+
+
+def _named_depth(topic: Topic) -> bool:
+    return "depth" in topic.name.removesuffix("/compressedDepth").lower()
+
+
+def _choose_depth(
+    bag: Bag, depths: list[Topic], image: Topic, name: str, warnings: list[str]
+) -> Topic | None:
+    """By its name too: thermal and infrared cameras publish 16UC1 as well."""
+    if name:
+        return None if name == NO_DEPTH else _named(bag, depths, "depth", name)
+    named = [topic for topic in depths if _named_depth(topic)]
+    if depths and not named:
+        warnings.append(
+            f"Images that may be depth were not used. If they are, give {_choices(depths, 'depth')}."
+        )
+    frames = {topic: bag.first(topic).header.frame_id for topic in (image, *named)}
+    named = [topic for topic in named if frames[topic] == frames[image]] or named
+    if len({frames[topic] for topic in named}) > 1:
+        raise _several(bag, named, "depth", "depth cameras")
+    return _best_copy(bag, named) if named else None
+
+
+def _best_copy(bag: Bag, images: list[Topic]) -> Topic:
     most = max(bag.counts[topic] for topic in images)
     complete = [topic for topic in images if bag.counts[topic] >= _FULL_RATE * most]
     return min(complete, key=lambda t: (is_rectified(t.name), t.msgtype != RAW_IMAGE, "mono" in t.name))
@@ -83,7 +123,7 @@ def _camera_name(image: Topic) -> str:
 def _choose_camera_info(bag: Bag, image: Topic) -> Topic | None:
     """The one beside the image, as ROS has it, or else the one in the image's frame."""
     infos = _of_type(bag, "sensor_msgs/msg/CameraInfo")
-    namespace = image.name.removesuffix("/compressed").rpartition("/")[0]
+    namespace = re.sub("/compressed(Depth)?$", "", image.name).rpartition("/")[0]
     matching = [topic for topic in infos if topic.name.rpartition("/")[0] == namespace]
     if len(matching) != 1:
         frame = bag.first(image).header.frame_id
@@ -119,8 +159,9 @@ def _first_of(topics: list[Topic], warnings: list[str]) -> Topic | None:
 
 def _named(bag: Bag, topics: list[Topic], setting: str, name: str) -> Topic:
     by_name = {topic.name.strip("/"): topic for topic in topics}
-    if topic := by_name.get(name.strip("/")) or by_name.get(name.strip("/") + "/compressed"):
-        return topic
+    for transport in ("", "/compressed", "/compressedDepth"):
+        if topic := by_name.get(name.strip("/") + transport):
+            return topic
     remedy = f"Choose one: {_choices(topics, setting)}" if topics else "It has none, so leave the setting out"
     raise InputError(f"The bag {bag.path} has no {setting} topic {name}. {remedy}.")
 

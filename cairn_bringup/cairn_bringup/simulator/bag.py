@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 from rosbags.interfaces import (
     Connection,
@@ -22,6 +23,7 @@ from cairn_core.measurements import GnssFix, ImuSample, Pressure
 from cairn_core.rig import Rig
 
 IMU_FRAME, CAMERA_FRAME = "imu_link", "camera_optical_frame"
+_DEPTH = "/camera/aligned_depth/image_raw"
 _UNSET = QosTime(0, 0)
 _LATCHED = Qos(
     QosHistory.KEEP_LAST,
@@ -81,6 +83,22 @@ class Bag:
         else:
             image = self._make("sensor_msgs/CompressedImage", header, "rgb8; jpeg compressed bgr8", data)
             self._write("/camera/image_raw/compressed", logged_ns, image)
+
+    def write_depth(self, stamp_ns: int, depth_mm: np.ndarray, logged_ns: int) -> None:
+        header, (height, width) = self._header(stamp_ns, CAMERA_FRAME), depth_mm.shape
+        if self._raw_images:
+            data = depth_mm.view(np.uint8).ravel()
+            self._write(
+                _DEPTH,
+                logged_ns,
+                self._make("sensor_msgs/Image", header, height, width, "16UC1", 0, 2 * width, data),
+            )
+        else:
+            data = np.append(
+                np.zeros(12, np.uint8), cv2.imencode(".png", depth_mm)[1]
+            )  # the transport's header
+            image = self._make("sensor_msgs/CompressedImage", header, "16UC1; compressedDepth png", data)
+            self._write(f"{_DEPTH}/compressedDepth", logged_ns, image)
 
     def _imu(self, header: Any, sample: ImuSample) -> Any:
         return self._make(

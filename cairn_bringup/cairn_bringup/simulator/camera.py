@@ -44,7 +44,11 @@ def state_rig(plan: FlightPlan) -> Rig:
     stretch, (k1, *others) = 1 + wrong.focal_share, camera.distortion
     pinhole = replace(camera.pinhole, fx=camera.pinhole.fx * stretch, fy=camera.pinhole.fy * stretch)
     turn = make_pose(Rotation.from_rotvec(wrong.mount_deg, degrees=True).as_matrix(), np.zeros(3))
-    return Rig(Camera(pinhole, camera.model, (k1 + wrong.k1, *others)), make_mount() @ turn)
+    return Rig(
+        Camera(pinhole, camera.model, (k1 + wrong.k1, *others)),
+        make_mount() @ turn,
+        has_depth=plan.depth_camera is not None,
+    )
 
 
 def pixel_rays(camera: Camera) -> np.ndarray:

@@ -77,6 +77,17 @@ class Imaging(Checked):
 
 
 @dataclass(frozen=True)
+class DepthCamera(Checked):
+    """A first Kinect's figures. A disparity of 0.1 px is 2.3 mm at 1 m, and 21 mm at 3 m."""
+
+    range_m: tuple[float, float] = within((0.5, 6.0), 0.05, 40.0)
+    noise_px: float = within(0.06, 0.0, 2.0)  # of disparity, before it is rounded to eighths
+    warp_px: float = within(0.03, 0.0, 2.0)  # a smooth error that is the same in every image
+    holes: float = within(0.05, 0.0, 1.0)  # the share of each image that is lost in blotches
+    delay_s: float = within(0.0, -0.03, 0.03)  # it is taken, and stamped, this long after the photo
+
+
+@dataclass(frozen=True)
 class ClockDrift(Checked):
     by_s: float = within(0.0, -1.0, 1.0)  # what the time offset gains: evenly over the flight, unless
     settling_s: float = within(0.0, 0.0)  # this gives a time constant
@@ -127,6 +138,7 @@ class Barometer(Checked):
 @dataclass(frozen=True)
 class Outages(Checked):
     black_s: Spans = ()  # the frames hold only the sensor's noise
+    depth_s: Spans = ()  # the depth images are empty, as in sunlight
     camera_s: Spans = ()  # no frames
     imu_s: Spans = ()  # no samples
 

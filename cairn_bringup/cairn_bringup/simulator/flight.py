@@ -58,6 +58,8 @@ def _record(bag: Bag, log: Log, film: Film, simulation: Simulation) -> np.ndarra
                 bag.write_sample(entry)
                 continue
             bag.write_image(log.picture(entry, film), entry.stamp_ns, entry.logged_ns)
+            if simulation.plan.depth_camera:
+                bag.write_depth(*log.depth(entry), entry.logged_ns)
             if entry.frame in looks and not film.repeats(entry.frame):
                 seen.add(*film.view(entry.frame))
             bar.update()

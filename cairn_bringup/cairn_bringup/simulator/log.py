@@ -11,6 +11,7 @@ from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.source import Sample, Shot, Source
 from cairn_bringup.simulator.camera import Sensor, frame_times_s
 from cairn_bringup.simulator.checks import during
+from cairn_bringup.simulator.depth_camera import measure_depth
 from cairn_bringup.simulator.film import Film, encode
 from cairn_bringup.simulator.imu import simulate_imu
 from cairn_bringup.simulator.navigation import simulate_barometer, simulate_gnss
@@ -18,7 +19,7 @@ from cairn_bringup.simulator.plan import FlightPlan, stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame, raw_frame
-from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
+from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure
 
 _IMAGE_DELAY_S = 0.03  # from exposure to logging
 
@@ -53,7 +54,7 @@ class Log:
             *simulate_barometer(plan, motion),
         ]
         self._readings.sort(key=_arrival_ns)
-        self._plan, self._sensor = plan, Sensor(plan)
+        self._simulation, self._plan, self._sensor = simulation, plan, Sensor(plan)
 
     def __iter__(self) -> Iterator[Reading | Exposure]:
         return iter(heapq.merge(self._readings, self.exposures, key=_arrival_ns))
@@ -63,6 +64,16 @@ class Log:
             return pictures[exposure.frame]
         black = np.zeros((*self._plan.image_size[::-1], 3), np.uint8)
         return encode(self._plan, self._sensor.expose(black, exposure.time_s))
+
+    def depth(self, exposure: Exposure) -> tuple[int, np.ndarray]:
+        """The depth camera's stamp, and its image in millimetres."""
+        simulation, plan = self._simulation, self._plan
+        assert plan.depth_camera
+        time_s = exposure.time_s + plan.depth_camera.delay_s
+        view = simulation.render(simulation.world_from_camera(time_s), time_s < plan.scenery.obstacle_until_s)
+        depth_mm = measure_depth(plan, view, simulation.rig.camera.pinhole.fx, exposure.frame)
+        stamp = exposure.stamp_ns + round(plan.depth_camera.delay_s * 1e9)
+        return stamp, depth_mm * ~during(plan.outages.depth_s, time_s)
 
 
 def open_flight(plan: FlightPlan, pictures: Pictures | None = None) -> Recording:
@@ -79,8 +90,13 @@ def open_flight(plan: FlightPlan, pictures: Pictures | None = None) -> Recording
             exposure.stamp_ns, np.frombuffer(picture, np.uint8), "rgb8", width, height, 3 * width, False
         )
 
+    def decode_depth(exposure: Exposure) -> DepthImage:
+        stamp, depth_mm = log.depth(exposure)
+        return DepthImage(stamp, depth_mm / np.float32(1000))
+
     def shot(exposure: Exposure) -> Shot:
-        return Shot(exposure.stamp_ns, partial(decode, exposure))
+        depth = partial(decode_depth, exposure) if plan.depth_camera else None
+        return Shot(exposure.stamp_ns, partial(decode, exposure), depth)
 
     def samples() -> Iterator[Sample]:
         return (shot(entry) if isinstance(entry, Exposure) else entry for entry in log)

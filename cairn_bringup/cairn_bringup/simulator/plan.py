@@ -10,6 +10,7 @@ from cairn_bringup.simulator.checks import Checked, within
 from cairn_bringup.simulator.faults import (
     Barometer,
     ClockDrift,
+    DepthCamera,
     Gnss,
     Imaging,
     Imu,
@@ -28,6 +29,7 @@ _UNSEEN = (
     "storage",
     "clock_drift",
     "miscalibration",
+    "depth_camera",
     "imu",
     "gnss",
     "barometer",
@@ -55,6 +57,7 @@ class FlightPlan(Checked):
     scenery: Scenery = field(default_factory=Scenery)
     route: Route = field(default_factory=Route)
     imaging: Imaging = field(default_factory=Imaging)
+    depth_camera: DepthCamera | None = None
     clock_drift: ClockDrift = field(default_factory=ClockDrift)
     miscalibration: Miscalibration = field(default_factory=Miscalibration)
     imu: Imu = field(default_factory=Imu)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cairn_bringup.simulator.faults import Imaging, Route, Scenery
+from cairn_bringup.simulator.faults import DepthCamera, Imaging, Route, Scenery
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.plan import FlightPlan
 
@@ -11,6 +11,8 @@ _BLANK = replace(_PLAIN, wall_width_m=18.0, distance_m=8.0, speed_m_s=1.6, scene
 _ROW = replace(_PLAIN, wall_height_m=7.0, rows=1)
 _HEAD_ON = replace(_PLAIN, distance_m=5.0, speed_m_s=0.6, route=Route(pattern="head_on"))
 _TWICE = replace(_ROW, speed_m_s=1.0, route=Route(passes=2))
+_NEAR = replace(_PLAIN, wall_width_m=10.0, wall_height_m=4.5, distance_m=2.0, rows=3, speed_m_s=0.9)
+_KINECT = replace(_NEAR, distance_m=2.5, rows=2, image_rate_hz=15.0, depth_camera=DepthCamera(delay_s=0.01))
 _FAR = replace(
     _PLAIN, wall_width_m=30.0, wall_height_m=18.0, distance_m=25.0, speed_m_s=3.2, image_size=(1280, 720)
 )
@@ -33,7 +35,9 @@ SCENES = {
     "thin": replace(_PLAIN, scenery=Scenery(ironwork=True)),
     "shadows": replace(_PLAIN, scenery=Scenery(light="harsh")),
     "plaster": replace(_PLAIN, scenery=Scenery(plaster=True)),
-    "near": replace(_PLAIN, wall_width_m=10.0, wall_height_m=4.5, distance_m=2.0, rows=3, speed_m_s=0.9),
+    "near": _NEAR,
     "far": _FAR,
     "farthest": replace(_FAR, wall_width_m=40.0, wall_height_m=24.0, distance_m=40.0, speed_m_s=4.5),
+    "kinect": _KINECT,
+    "kinect_blank": replace(_KINECT, wall_width_m=14.0, scenery=Scenery(blank_third=True)),
 }

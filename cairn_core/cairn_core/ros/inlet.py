@@ -1,5 +1,6 @@
 """A subscription to one of the rig's topics, in whatever type and quality of service the rig offers."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ class _Gate(ReentrantCallbackGroup):
 
     def can_execute(self, _entity: object) -> bool:
         return self.open
+
+
+def info_beside(image_topic: str) -> str:
+    return re.sub(r"/[^/]*(/compressed(Depth)?)?$", "", image_topic, count=1) + "/camera_info"
 
 
 class Inlet:
@@ -47,6 +52,9 @@ class Inlet:
     def offered(self) -> bool:
         """Whether `connect` has ever found a publisher."""
         return self._terms is not None
+
+    def remapped_from(self, name: str) -> bool:
+        return self._topics[0] != self._node.resolve_topic_name(name, only_expand=True)
 
     def connect(self) -> None:
         """Look in the graph, and subscribe if what it offers is new."""

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from nav_msgs.msg import Odometry
@@ -13,16 +14,18 @@ from tf2_msgs.msg import TFMessage
 from cairn_core.calibration import Calibration
 from cairn_core.calibration_checks import check_image_size
 from cairn_core.decoding import decode_frame, decode_gnss, decode_pose, decode_pressure, decode_serialized_imu
+from cairn_core.depth_images import DepthTally
 from cairn_core.errors import InputError
-from cairn_core.measurements import Measurement
+from cairn_core.measurements import DepthImage, ImuSample, Measurement
 from cairn_core.outside_odometry import OutsideOdometry, frames_of
 from cairn_core.rig import Rig
 from cairn_core.ros import parameters, qos
-from cairn_core.ros.inlet import Inlet
+from cairn_core.ros.depth_inlet import DepthInlet
+from cairn_core.ros.inlet import Inlet, info_beside
 from cairn_core.ros.running import CairnNode
 
 _PATIENCE_S = 3.0  # before silence or missing calibration is reported
-_IMU_PATIENCE_S = 0.5  # outside poses need no IMU, so a silent one is not waited for any longer
+_IMU_PATIENCE_S = 0.5  # outside poses and depth need no IMU, so a silent one is not waited for any longer
 _FRAME_QUEUE = 30  # frames that may wait for a busy tracker; beyond that the oldest are dropped
 _ODOMETRY_QUEUE = 1000
 _AWAITED_SAMPLES = 40  # a frame that is still not tracked after these is left for the next to bring along
@@ -57,16 +60,16 @@ class Sensors:
         self._unusable = ""
         self._subscribe()
         # The inlet that frames wait for. To remap `odometry_in` is to ask for outside poses.
-        named = self.odometry.topic != node.resolve_topic_name("odometry_in", only_expand=True)
-        self.motion = self.odometry if named else self.imu
-        self._heard = {inlet: (0, time.monotonic()) for inlet in (self.image, self.imu, self.odometry)}
+        self.motion = self.odometry if self.odometry.remapped_from("odometry_in") else self.imu
+        watched = self.image, self.imu, self.odometry, self.depth.images
+        self._heard = {inlet: (0, time.monotonic()) for inlet in watched}
         self._streaming_since_s = float("inf")
         node.create_timer(0.25, self._tick)
 
     @property
     def frames_dropped(self) -> int:
         seen = self.image.lost + self.image.received
-        return seen - self._frames_used - len(self._early_images) - self._dropped_before
+        return seen - self._frames_used - len(self._early_images) - self.depth.waiting - self._dropped_before
 
     def warnings(self) -> list[str]:
         counts = {
@@ -74,11 +77,13 @@ class Sensors:
             "frames were dropped before tracking could take them.": self.frames_dropped,
             "odometry messages were left out for an invalid pose or other frames.": self._poses_refused,
         }
-        return [self._unusable] * bool(self._unusable) + [f"{n} {why}" for why, n in counts.items() if n]
+        counted = [f"{count} {why}" for why, count in counts.items() if count]
+        return [self._unusable] * bool(self._unusable) + counted + self.depth.tally.warnings()
 
     def count_afresh(self) -> None:
         """What went wrong so far is no part of the next scan."""
         self._dropped_before += self.frames_dropped
+        self.depth.tally = DepthTally()
         self._imu_lost_before, self._poses_refused, self._unusable = self.imu.lost, 0, ""
 
     def drain(self) -> None:
@@ -89,11 +94,13 @@ class Sensors:
     def _subscribe(self) -> None:
         node, full = self._node, self._node.resolve_topic_name
         image = full("image")
-        beside = image.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
         kinds = (Image, CompressedImage)
         self.image = Inlet(node, (image, image + "/compressed"), kinds, _FRAME_QUEUE, self._on_image)
+        self.depth = DepthInlet(node, self._on_pair)
         self.imu = Inlet(node, [full("imu")], [Imu], qos.SAMPLES.depth, self._on_imu, raw=True)
-        self._info = Inlet(node, (full("camera_info"), beside), [CameraInfo], 1, self._on_camera_info)
+        self._info = Inlet(
+            node, (full("camera_info"), info_beside(image)), [CameraInfo], 1, self._on_camera_info
+        )
         pressure = Inlet(node, [full("pressure")], [FluidPressure], 500, self._on_pressure)
         gnss = Inlet(node, [full("gnss")], [NavSatFix], 500, self._on_gnss)
         self.odometry = Inlet(node, [full("odometry_in")], [Odometry], _ODOMETRY_QUEUE, self._on_odometry)
@@ -109,12 +116,17 @@ class Sensors:
                 "replay",
                 self._node.get_namespace(),
             ) in self._node.get_node_names_and_namespaces()
+            self.depth.connect()
             for inlet in (*self._samples, self.image):
                 inlet.connect()
         troubles = {"source": self._choose_source()}
         self.drain()
         troubles["image"] = self._silence(self.image, "image")
-        troubles["motion"] = self._silence(self.motion, "imu" if self.motion is self.imu else "odometry_in")
+        troubles["depth"] = self._depth_trouble()
+        if self._needs_motion():
+            troubles["motion"] = self._silence(
+                self.motion, "imu" if self.motion is self.imu else "odometry_in"
+            )
         troubles["calibration"] = "" if self.rig else self._calibrate()
         self.trouble = " ".join(filter(None, troubles.values()))
         for subject, trouble in troubles.items():
@@ -132,6 +144,22 @@ class Sensors:
             self._heard[self.odometry] = self.odometry.received, time.monotonic()
         return ""
 
+    def _needs_motion(self) -> bool:
+        """A depth camera does without an IMU, unless one was named."""
+        if self.motion is self.odometry or not self.depth.wanted:
+            return True
+        return self.rig.has_imu if self.rig else self.imu.remapped_from("imu")
+
+    def _depth_trouble(self) -> str:
+        if self.rig and self.depth.wanted and not self.rig.has_depth:
+            if self.mapping:
+                return (
+                    f"{self.depth.images.topic} appeared after mapping had begun without it, and is ignored. "
+                    "Call new_scan to use it."
+                )
+            self.rig = None
+        return self._silence(self.depth.images, "depth_image") if self.depth.wanted else ""
+
     def _silence(self, inlet: Inlet, argument: str) -> str:
         received, since_s = self._heard[inlet]
         if inlet.received != received:
@@ -145,7 +173,8 @@ class Sensors:
         self._info.connect()
         self._info.drain()
         outside, frames = self.motion is self.odometry, self._odometry_frames
-        if self._camera_frame is None or (frames if outside else self._imu_frame) is None:
+        moving = (frames if outside else self._imu_frame) is not None or not self._needs_motion()
+        if self._camera_frame is None or not moving or (self.depth.wanted and self.depth.frame is None):
             return _NOT_READY if self._invalid_poses and not frames else ""
         self._streaming_since_s = min(self._streaming_since_s, time.monotonic())
         waited_s = time.monotonic() - self._streaming_since_s
@@ -157,6 +186,9 @@ class Sensors:
         calibration.add_transforms(TFMessage(transforms=list(self._links.values())))
         try:
             rig = calibration.rig(self._camera_frame, self._imu_frame)
+            if self.depth.wanted:
+                self.depth.calibrate(calibration, rig.camera, self._camera_frame)
+                rig = replace(rig, has_depth=True)
             if frames:
                 child_from_body = calibration.child_from_body(frames[1], self._camera_frame, self._imu_frame)
                 self.outside = OutsideOdometry(frames, child_from_body)
@@ -183,12 +215,19 @@ class Sensors:
         if not self.rig:
             self._camera_frame = message.header.frame_id
             self._early_images.append(message)
+        elif self.rig.has_depth:
+            self.depth.add_image(message)
+        else:
+            self._on_pair(message, None)
+
+    def _on_pair(self, message: Image | CompressedImage, depth: DepthImage | None) -> None:
+        if not self.rig:
             return
         if self.paused:
             self._frames_used += 1
             return
         try:
-            frame = decode_frame(message)
+            frame = replace(decode_frame(message), depth=depth)
             check_image_size(frame, self.rig.camera)
         except InputError as error:
             self._unusable = self._unusable or f"Unusable images were skipped. {error}"
@@ -229,7 +268,8 @@ class Sensors:
 
     def _take(self, sample: Measurement) -> bool:
         if self.rig:
-            return self._feed(sample)
+            # An IMU that came after the start is not calibrated.
+            return (self.rig.has_imu or not isinstance(sample, ImuSample)) and self._feed(sample)
         self._early_samples.append(sample)
         return False
 

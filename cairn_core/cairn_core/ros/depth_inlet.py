@@ -1,0 +1,84 @@
+"""A depth camera's topics: its images are paired with the colour camera's, and registered to them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from cairn_core.calibration import Calibration
+from cairn_core.camera import Camera
+from cairn_core.decoding import stamp_ns
+from cairn_core.depth_images import DepthTally, decode_depth
+from cairn_core.errors import InputError
+from cairn_core.measurements import DepthImage
+from cairn_core.pairing import Pairing
+from cairn_core.registration import Registration
+from cairn_core.ros import parameters
+from cairn_core.ros.inlet import Inlet, info_beside
+from cairn_core.ros.running import CairnNode
+
+_QUEUE = 30
+
+
+class DepthInlet:
+    def __init__(self, node: CairnNode, on_pair: Callable[[Any, DepthImage | None], None]):
+        """`on_pair` gets each image message that was given to `add_image`, with its depth."""
+        topic = node.resolve_topic_name("depth_image")
+        topics, kinds = (topic, f"{topic}/compressedDepth"), (Image, CompressedImage)
+        self.images = Inlet(node, topics, kinds, _QUEUE, self._on_depth)
+        infos = node.resolve_topic_name("depth_info"), info_beside(topic)
+        self._infos = Inlet(node, infos, [CameraInfo], 1, self._on_info)
+        self._node, self._on_pair = node, on_pair
+        node.declare_parameter(
+            "recorded_depth_topic", ""
+        )  # a replay sets it: the name tells if it is rectified
+        required = parameters.text(
+            node, "depth_camera", "auto", "`required` waits for depth_image; or `auto`."
+        )
+        if required not in ("auto", "required"):
+            raise InputError(f"depth_camera cannot be {required!r}. Give auto or required.")
+        self._named = required == "required" or self.images.remapped_from("depth_image")
+        self.frame: str | None = None  # once a depth image has come
+        self.tally = DepthTally()
+        self._info: CameraInfo | None = None
+        self._pairing: Pairing[Any, Any] = Pairing()
+        self._registration: Registration | None = None
+
+    @property
+    def wanted(self) -> bool:
+        return self._named or self.images.offered
+
+    @property
+    def waiting(self) -> int:
+        return self._pairing.waiting
+
+    def connect(self) -> None:
+        self.images.connect()
+        if self.images.offered and not self._registration:
+            self._infos.connect()
+
+    def calibrate(self, calibration: Calibration, camera: Camera, camera_frame: str) -> None:
+        assert self.frame is not None
+        topic = self._node.get_parameter("recorded_depth_topic").value or self.images.topic
+        self._registration = calibration.registration(camera, camera_frame, self.frame, self._info, topic)
+        self._infos.close()
+
+    def add_image(self, message: Any) -> None:
+        self._hand_over(self._pairing.add_image(stamp_ns(message.header.stamp), message))
+
+    def _on_depth(self, message: Any) -> None:
+        self.frame = message.header.frame_id
+        self._hand_over(self._pairing.add_depth(stamp_ns(message.header.stamp), message))
+
+    def _hand_over(self, pairs: list[tuple[Any, Any]]) -> None:
+        for image, depth in pairs:
+            self._on_pair(image, self.tally.take(depth and self._decoder(depth)))
+            self._node.warn_once(self.tally.fault)
+
+    def _decoder(self, message: Any) -> Callable[[], DepthImage]:
+        registration = self._registration
+        assert registration
+        return lambda: registration(decode_depth(message))
+
+    def _on_info(self, message: CameraInfo) -> None:
+        self._info = message
