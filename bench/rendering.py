@@ -118,21 +118,32 @@ def new_holes(picture, whole):
 
 
 def against_quads(facade):
-    columns = ["View", "Every quad, ms", "Vulkan, ms", "Faster", "Drawn", "Alike", "Alike, of covered"]
-    reference.print_heading([*columns, "New holes", "Vulkan and CPU agree"])
-    building = Building(facade, 5_000_000)
-    with closing(VulkanBackend(0)) as plain, closing(VulkanBackend()) as vulkan:
-        quads, scene, on_cpu = map(building.scene, (plain, vulkan, CpuBackend()))
+    columns = ["View", "Every quad, ms", "Cairn, ms", "Faster", "Against 500,000", "Drawn", "Alike"]
+    reference.print_heading([*columns, "Alike, of covered", "New holes", "Vulkan and CPU agree"])
+    building, small, pictures = Building(facade, 5_000_000), Building(facade, 500_000), []
+    with (
+        closing(VulkanBackend(0)) as plain,
+        closing(VulkanBackend()) as one,
+        closing(VulkanBackend()) as other,
+    ):
+        quads, scene, on_cpu = map(building.scene, (plain, one, CpuBackend()))
+        small_scene = small.scene(other)
         for name, bearing in BEARINGS.items():
             poses = building.camera_from_arrays(bearing)
             (quads_ms, whole), (own_ms, picture) = frame(quads, poses, thinned=False), frame(scene, poses)
-            same = alike(picture, whole)
-            times = [f"{quads_ms:.0f}", f"{own_ms:.0f}", f"{quads_ms / own_ms:.1f}x"]
+            small_ms, same = frame(small_scene, small.camera_from_arrays(bearing))[0], alike(picture, whole)
+            times = [
+                f"{quads_ms:.0f}",
+                f"{own_ms:.0f}",
+                f"{quads_ms / own_ms:.1f}x",
+                f"{own_ms / small_ms:.2f}x",
+            ]
             shares = [picture.surfels_drawn / 5e6, same.mean(), same[whole.covered].mean()]
             agreed = f"{alike(picture, on_cpu.draw(poses, VIEW)).mean():.2%}"
             holes = str(new_holes(picture, whole))
             reference.print_row([name, *times, *(f"{share:.1%}" for share in shares), holes, agreed])
-    return picture, whole
+            pictures.append(np.vstack([picture.rgb(), whole.rgb()]))
+    return np.hstack(pictures)
 
 
 def growth(facade, counts):
@@ -171,16 +182,16 @@ def main():
     parser.add_argument("scan", type=Path, help="a finished scan of a facade, to make the buildings of")
     parser.add_argument("--counts", type=float, nargs="*", default=[0.5, 1, 2, 5, 10, 20], help="in millions")
     parser.add_argument(
-        "--picture", type=Path, help="where to save Cairn's picture beside that of every quad"
+        "--picture", type=Path, help="where to save Cairn's pictures above those of every quad"
     )
     given = parser.parse_args()
     cv2.setNumThreads(1)
     facade, yardstick_ms = Facade(given.scan), reference.yardstick_ms(given.reference / "tools")
     with closing(VulkanBackend()) as vulkan:
         print(f"{vulkan.name}; a yardstick is {yardstick_ms} ms.\n")
-    pictures = against_quads(facade)
+    picture = against_quads(facade)
     if given.picture:
-        cv2.imwrite(str(given.picture), np.hstack([picture.rgb() for picture in pictures])[..., ::-1])
+        cv2.imwrite(str(given.picture), picture[..., ::-1])
     print()
     growth(facade, [round(millions * 1e6) for millions in given.counts])
     print()

@@ -11,6 +11,7 @@ _VIVID_PX = 0.33  # how large a cube may look where its colours differ: it shows
 _CELL_PX = 8
 _OVERLAP = 2.0  # of a surface's disks: their area against its own
 _BEHIND = 1.1  # so many times as deep as another block
+_MOSTLY = 0.6
 
 
 def pieces_in_view(
@@ -23,6 +24,7 @@ def pieces_in_view(
     centres_m = np.einsum("nij,nj->ni", camera_from_block[:, :, :3], info["centre_m"])
     centres_m += camera_from_block[:, :, 3]
     seen = np.flatnonzero((centres_m @ _sides(view).T > -info["reach_m"][:, None]).all(axis=1))
+    seen = seen[np.argsort(centres_m[seen, 2])]  # what comes late and is hidden writes nothing
     centres_m, info = centres_m[seen], info.take(seen)
     pixel_m = np.maximum(centres_m[:, 2] - info["reach_m"], NEAR_M) / max(view.fx, view.fy)
     plain, vivid = (_needed(info, cube_px * pixel_m * thinned) for cube_px in (PLAIN_PX, _VIVID_PX))
@@ -53,19 +55,22 @@ def _seem_hidden(centres_m: np.ndarray, info: np.ndarray, view: Pinhole) -> np.n
     halves = np.sqrt(info["area_m2"][:, None] / _OVERLAP) / 2 * view.fx / depths_m / _CELL_PX
     last = np.array([view.width, view.height]) // _CELL_PX
     squares = np.hstack([(middles + side * halves).clip(0, last) for side in (-1, 1)]).astype(np.uint32)
-    near_m, far_m = (depths_m[:, 0] + side * info["reach_m"] for side in (-1, 1))
-    return _covered(squares, near_m, _BEHIND * far_m, np.full(last[::-1] + 1, np.inf))
+    near_m, far_m = (depths_m[:, 0] + side * info["reach_m"] / 2 for side in (-1, 1))
+    return _shares_behind(squares, near_m, _BEHIND * far_m, np.full(last[::-1] + 1, np.inf)) > _MOSTLY
 
 
 @kernel
-def _covered(squares: np.ndarray, near_m: np.ndarray, far_m: np.ndarray, grid_m: np.ndarray) -> np.ndarray:
-    covered = np.ones(len(squares), np.bool_)
+def _shares_behind(
+    squares: np.ndarray, near_m: np.ndarray, far_m: np.ndarray, grid_m: np.ndarray
+) -> np.ndarray:
+    shares = np.zeros(len(squares))
     for testing in (False, True):
         for i in range(len(squares)):
-            for row in range(squares[i, 1], squares[i, 3] + 1):
-                for column in range(squares[i, 0], squares[i, 2] + 1):
+            rows, columns = range(squares[i, 1], squares[i, 3] + 1), range(squares[i, 0], squares[i, 2] + 1)
+            for row in rows:
+                for column in columns:
                     if testing:
-                        covered[i] &= grid_m[row, column] < near_m[i]
+                        shares[i] += (grid_m[row, column] < near_m[i]) / (len(rows) * len(columns))
                     else:
                         grid_m[row, column] = min(grid_m[row, column], far_m[i])
-    return covered
+    return shares

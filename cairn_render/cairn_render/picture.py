@@ -32,8 +32,9 @@ class Picture:
 
     def normal(self) -> np.ndarray:
         """In the camera's frame; 0 where empty."""
-        piece = np.searchsorted(self._pieces["first"], self._index[self.covered] // BLOCK * BLOCK)
-        turns = self._pieces["camera_from_surfels"][piece, :, :3]
+        turns = np.zeros((len(self._surfels) // BLOCK, 3, 3), np.float32)
+        turns[self._pieces["first"] // BLOCK] = self._pieces["camera_from_surfels"][:, :, :3]
+        turns = turns.take(self._index[self.covered] // BLOCK, axis=0)
         return self._image(np.einsum("nij,nj->ni", turns, self.field("normal")))
 
     def confidence(self) -> np.ndarray:
