@@ -13,6 +13,7 @@ from cairn_core.files import typed_path
 
 _MAX_PICTURE_PX = 8192
 _FARTHEST_M = 1e7
+_AFTER_INTERRUPTION = {"model": "", "refine": " The scan is unharmed; `cairn refine DIR` starts again."}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,8 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"cairn: {error}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
-        advice = (
-            "" if given.command == "model" else " If a scan.db was begun, `cairn finish DIR` finishes it."
+        advice = _AFTER_INTERRUPTION.get(
+            given.command, " If a scan.db was begun, `cairn finish DIR` finishes it."
         )
         print(f"\ncairn: Interrupted.{advice}", file=sys.stderr)
         return 130
@@ -50,6 +51,11 @@ def _run(given: argparse.Namespace) -> int:
         from cairn_bringup.model_command import prepare_model
 
         prepare_model(given)
+        return 0
+    if given.command == "refine":
+        from cairn_bringup.refining import refine_scan
+
+        refine_scan(given.folder)
         return 0
 
     from cairn_bringup import commands
@@ -80,6 +86,10 @@ def _parser() -> argparse.ArgumentParser:
     _add_recording_arguments(command("track", "track a recording, without mapping it"), surface=False)
 
     command("finish", "finish a scan, however its flight ended").add_argument(
+        "folder", type=typed_path, metavar="DIR"
+    )
+
+    command("refine", "fit a scan's map to its photographs, and rewrite its files").add_argument(
         "folder", type=typed_path, metavar="DIR"
     )
 

@@ -1,7 +1,6 @@
 """From scan.db alone: adjust the whole flight, rebuild the surface and write the run's files."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ from cairn_tracking import trajectory
 from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed, stretches
 
-_MIN_SURFELS = 100
+MIN_SURFELS = 100
 
 
 def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> dict:
@@ -41,9 +40,8 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
         report = make_report(scan, final, posed, counts, meter)
-    with replacing(folder / files.REPORT) as path:
-        path.write_text(json.dumps(report, indent=2) + "\n")
-    if surface and report["surfels"] < _MIN_SURFELS:
+    files.write_report(folder / files.REPORT, report)
+    if surface and report["surfels"] < MIN_SURFELS:
         raise NothingMappedError(
             "The camera was tracked, but no surface could be measured. Fly sideways past a textured wall, "
             "and check the calibration and any poses that you gave."
@@ -63,6 +61,20 @@ def open_finished(folder: Path) -> Scan:
 def finished_camera(scan: Scan) -> Camera:
     """The lens that a finished scan's surface was measured with."""
     return corrected_lens(scan.rig().camera, np.array(scan.note("final")["corrections"]))
+
+
+def write_map(
+    scan: Scan, poses: KeyframePoses, submaps: Sequence[Submap], place: Callable[[Path], Path] = Path
+) -> int:
+    """Each segment's surfels and preview, to where `place` says. Returns the main segment's count."""
+    counts = {}
+    for segment, folder in _segment_folders(scan, poses).items():
+        surfels, cameras = gather(submaps, poses, segment), poses.map_from_camera[poses.segments == segment]
+        write_surfels(place(folder / files.SURFELS), surfels)
+        if len(surfels) >= MIN_SURFELS:
+            files.write_png(place(folder / files.PREVIEW), front_view(surfels, cameras))
+        counts[segment] = len(surfels)
+    return counts[poses.main_segment()]
 
 
 def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
@@ -93,19 +105,7 @@ def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
     submaps, counts = rebuild(scan, poses, corrected_lens(scan.rig().camera, final.corrections))
     landed = list(scan.submaps("landed")), scan.poses("landed")
     for segment, folder in _segment_folders(scan, landed[1]).items():
-        _write_surfels(folder / files.LANDED, *landed, segment)
-    for segment, folder in _segment_folders(scan, poses).items():
-        surfels = _write_surfels(folder, submaps, poses, segment)
-        if len(surfels) >= _MIN_SURFELS:
-            cameras = poses.map_from_camera[poses.segments == segment]
-            files.write_png(folder / files.PREVIEW, front_view(surfels, cameras))
-        if folder == scan.folder:
-            counts["surfels"] = len(surfels)
+        write_surfels(folder / files.LANDED / files.SURFELS, gather(*landed, segment))
+    counts["surfels"] = write_map(scan, poses, submaps)
     scan.set_final(poses, submaps, counts | {"corrections": final.corrections.tolist()})
     return counts
-
-
-def _write_surfels(folder: Path, submaps: Sequence[Submap], poses: KeyframePoses, segment: int) -> np.ndarray:
-    surfels = gather(submaps, poses, segment)
-    write_surfels(folder / files.SURFELS, surfels)
-    return surfels

@@ -1,5 +1,6 @@
 """The files of a run's folder. See docs/formats.md."""
 
+import json
 from pathlib import Path
 
 import cv2
@@ -30,6 +31,11 @@ def clear(out: Path) -> None:
     patterns = [*names, *(f"{SEGMENTS}/[0-9]*/{name}" for name in _OF_A_SEGMENT), FILE_NAME]
     for path in [path for pattern in patterns for path in out.glob(pattern)]:
         path.unlink()
+
+
+def write_report(path: Path, report: dict) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(report, indent=2) + "\n")
 
 
 def write_png(path: Path, rgb: np.ndarray) -> None:

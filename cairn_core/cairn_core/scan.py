@@ -39,7 +39,8 @@ FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CRN0")
 
 # Finishing writes beside what was flown, never over it, so it can be interrupted and run again.
-Edition = Literal["landed", "final"]
+# Refining replaces the `final` submaps, and keeps those that it started from as `fused`.
+Edition = Literal["landed", "final", "fused"]
 DepthKind = Literal["survey", "prediction"]  # by stereo, and by the network
 
 _SCHEMA = f"""
@@ -117,7 +118,7 @@ class Scan:
         self._db.close()
 
     def snapshot(self) -> None:
-        """From here until `set_final`, read the scan as it is now, whatever a flight adds to it."""
+        """From here until `set_final` or `set_refined`, read the scan as it is now, whatever is added."""
         self._db.execute("BEGIN")
 
     def note(self, name: str, default: Any = None) -> Any:
@@ -197,7 +198,7 @@ class Scan:
         """Finishing's step. The summary becomes the note `final`, whose presence marks a finished scan."""
         self._db.rollback()  # ends any snapshot
         with self._db:
-            self._db.execute("DELETE FROM submaps WHERE edition = 'final'")
+            self._db.execute("DELETE FROM submaps WHERE edition IN ('final', 'fused')")
             if self.keyframe_count() != len(poses):
                 raise InputError(
                     f"The scan in {self.folder} is still being flown. Stop or pause it, then finish it."
@@ -205,6 +206,22 @@ class Scan:
             self._put_poses("final", poses, np.arange(len(poses)))
             self._put_submaps("final", submaps)
             self._put_note("final", summary)
+
+    def set_refined(self, submaps: Iterable[Submap], began_with: dict, surfels: int) -> None:
+        """Refining's step. `began_with` is the note `final` as it was read then."""
+        self._db.rollback()  # ends any snapshot
+        with self._db:
+            self._db.execute(
+                "UPDATE submaps SET edition = 'fused' WHERE edition = 'final'"
+                " AND NOT (SELECT count(*) FROM submaps WHERE edition = 'fused')"
+            )
+            if self.note("final") != began_with:
+                raise InputError(
+                    f"The scan in {self.folder} changed meanwhile. Let its flight end, then refine it again."
+                )
+            self._db.execute("DELETE FROM submaps WHERE edition = 'final'")
+            self._put_submaps("final", submaps)
+            self._put_note("final", began_with | {"surfels": surfels})
 
     def keyframe_count(self) -> int:
         return self._value("SELECT count(*) FROM keyframes")
@@ -243,6 +260,10 @@ class Scan:
         query = "SELECT scan, segment, keyframe, surfels FROM submaps WHERE edition = ? ORDER BY keyframe"
         for *key, surfels in self._db.execute(query, (edition,)):
             yield Submap(Key(*key), np.frombuffer(surfels, SURFEL))
+
+    def fused_submaps(self) -> list[Submap]:
+        """The finished map as fusion made it, whether or not it has been refined since."""
+        return list(self.submaps("fused")) or list(self.submaps("final"))
 
     def _value(self, query: str, *arguments: object) -> Any:
         row = self._db.execute(query, arguments).fetchone()

@@ -14,7 +14,7 @@ import numpy as np
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
-from cairn_render.raster import MIN_RADIUS_PX, NEAR_M, lens_of
+from cairn_render.raster import MIN_RADIUS_PX, NEAR_M, Lens, lens_of
 
 # The columns of a table of disks, in metres and levels, and of its gradients.
 POSITION, NORMAL, RADIUS, RGB, COLUMNS = 0, 3, 6, 7, 10
@@ -28,8 +28,6 @@ _WHITE = 255
 _EMPTY = np.int64(np.iinfo(np.int64).max)
 _ROW = np.int64(0xFFFFFFFF)
 _STEPS_PER_M = 2.0**19  # depth is sorted as an integer: steps of 2 micrometres, up to 4 km
-
-Lens = tuple[float, float, float, float]
 
 
 class Target(NamedTuple):

@@ -1,0 +1,153 @@
+"""`cairn refine`: fit each segment's map to its photos, and keep the fit if photos left out of it agree."""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from cairn_bringup import run_folder as files
+from cairn_bringup.finishing import MIN_SURFELS, finish, finished_camera, open_finished, write_map
+from cairn_bringup.rebuilding import stored_settings
+from cairn_bringup.summary import refinement_summary
+from cairn_core.blur import too_blurred
+from cairn_core.errors import InputError
+from cairn_core.files import replacing
+from cairn_core.geometry import invert
+from cairn_core.records import KeyframePoses, Submap
+from cairn_core.scan import FILE_NAME, Scan
+from cairn_core.surfels import fit_to_show, gather, join, moved, select
+from cairn_depth.photo import coloured, prepare
+from cairn_fusion.refinement.fitting import Fit
+from cairn_fusion.refinement.judging import Album, judge
+
+HOLD_EVERY, FIRST_HELD = 8, 4  # which of a segment's sharp keyframes judge the fit, and take no part in it
+_LEAST_KEYFRAMES = 3
+_LEAST_GAIN_DB = 0.1
+_LEAST_COVER = 0.99  # of the fused map's: trimming its outlines costs a little
+_BLUR_PEERS = 4  # to each side
+_PHOTO_BYTES = 200_000_000  # photos beyond these are decoded anew each time
+
+
+def refine_scan(folder: Path) -> None:
+    cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they save
+    print(refinement_summary(refine(folder), folder))
+
+
+def refine(folder: Path) -> dict:
+    """Returns the report. It always starts from the fused map, so a second run gives what the first gave."""
+    started_s = time.process_time()
+    Scan(folder).close()
+    if not all(os.access(path, os.W_OK) for path in (folder, folder / FILE_NAME)):
+        raise InputError(f"Cannot write to the scan in {folder}. Copy the folder to where you may write.")
+    with open_finished(folder) as scan:
+        report = _stored_report(folder) or finish(folder)
+        scan.snapshot()
+        note, poses, submaps, verdicts = scan.note("final"), scan.poses("final"), scan.fused_submaps(), []
+        for segment in np.unique(poses.segments).tolist():
+            submaps, verdict = _refine_segment(scan, poses, segment, submaps)
+            verdicts.append({"segment": segment} | verdict)
+        # All files are written aside first, and take their places straight after the scan's one transaction.
+        with _undisturbed(), ExitStack() as stack:
+            surfels = write_map(scan, poses, submaps, lambda path: stack.enter_context(replacing(path)))
+            refinement = {"segments": verdicts, "cpu_s": round(time.process_time() - started_s, 3)}
+            report |= {"surfels": surfels, "refinement": refinement}
+            files.write_report(stack.enter_context(replacing(folder / files.REPORT)), report)
+            scan.set_refined(submaps, note, surfels)
+    return report
+
+
+def open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, list[int]]:
+    """The photos at the size that stereo used, and those of the segment's keyframes that are sharp."""
+    camera, max_pixels = finished_camera(scan), stored_settings(scan, "depth").max_pixels
+    members, blurs_px = np.flatnonzero(poses.segments == segment).tolist(), []
+    kept: dict[int, np.ndarray] = {}
+    for index in members:
+        photo = prepare(keyframe := replace(scan.keyframe(index), camera=camera), max_pixels)
+        blurs_px.append(photo.blur_px)
+        if 3 * photo.grey[0].size * len(kept) < _PHOTO_BYTES:
+            kept[index] = coloured(photo.grey[0], keyframe, photo.views[0])
+
+    def developed(index: int) -> np.ndarray:
+        if index in kept:
+            return kept[index]
+        photo = prepare(keyframe := replace(scan.keyframe(index), camera=camera), max_pixels)
+        return coloured(photo.grey[0], keyframe, photo.views[0])
+
+    sharp = [
+        index
+        for at, index in enumerate(members)
+        if not too_blurred(blurs_px[at], blurs_px[max(at - _BLUR_PEERS, 0) : at + _BLUR_PEERS + 1])
+    ]
+    return Album(photo.views[0], poses.map_from_camera, developed), sharp
+
+
+def _refine_segment(
+    scan: Scan, poses: KeyframePoses, segment: int, submaps: list[Submap]
+) -> tuple[list[Submap], dict]:
+    """All the submaps, with the segment's replaced if the fit is better; and the verdict for the report."""
+    fused, (album, sharp) = gather(submaps, poses, segment), open_album(scan, poses, segment)
+    if len(fused) < MIN_SURFELS or len(sharp) < _LEAST_KEYFRAMES:
+        return submaps, {"refined": False, "reason": "It has too few surfels or sharp keyframes."}
+    held_out = sharp[min(FIRST_HELD, len(sharp) // 2) :: HOLD_EVERY]
+    fit = Fit(fused, album, [index for index in sharp if index not in held_out])
+    for _ in tqdm(fit.run(), total=fit.steps, desc="Refining", unit=" views", disable=None):
+        pass
+    refined = _hung_back(fit.disks.surfels(), fit.disks.state["source"], submaps, poses, segment)
+    verdict = {"held_out": held_out, "pruned": fit.pruned, "split": fit.split}
+    del fit
+    if not (figures := judge([fused, gather(refined, poses, segment)], album, held_out)):
+        return submaps, {"refined": False, "reason": "The keyframes that were left out do not show it."}
+    before, after = figures
+    for name, likeness in (("before", before), ("after", after)):
+        verdict[name] = {key: round(value, 4) for key, value in asdict(likeness).items()}
+    if not after.psnr_db >= before.psnr_db + _LEAST_GAIN_DB:
+        return submaps, {"refined": False, "reason": "The fit was no more like the photos."} | verdict
+    if after.covered < _LEAST_COVER * before.covered:
+        return submaps, {"refined": False, "reason": "The fit covered less of the photos."} | verdict
+    return refined, {"refined": True} | verdict
+
+
+def _hung_back(
+    surfels: np.ndarray, sources: np.ndarray, submaps: list[Submap], poses: KeyframePoses, segment: int
+) -> list[Submap]:
+    """Each surfel goes to the submap of its source, a row of `gather`'s. Those not fit to show stay too."""
+    order, start, result = np.argsort(sources, kind="stable"), 0, []
+    sources = sources[order]
+    for submap in submaps:
+        if poses.lists(submap.key.keyframe, segment):
+            shown = fit_to_show(submap.surfels)
+            first, last = np.searchsorted(sources, [start, start := start + int(shown.sum())])
+            own = moved(
+                invert(poses.map_from_camera[submap.key.keyframe]), select(surfels, order[first:last])
+            )
+            submap = Submap(submap.key, join([own, select(submap.surfels, ~shown)]))
+        if len(submap.surfels):
+            result.append(submap)
+    return result
+
+
+def _stored_report(folder: Path) -> dict | None:
+    try:
+        report = json.loads((folder / files.REPORT).read_text())
+    except (OSError, ValueError):
+        return None
+    return report if isinstance(report, dict) else None
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """For the last seconds: stopping then would only throw the work away."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Fitting a finished map to its photographs. See docs/refinement.md."""
