@@ -56,6 +56,16 @@ def test_thinning_opens_no_hole_in_a_ragged_wall(backend, seed):
     assert picture.covered[inner].all()
 
 
+def test_patching_closes_a_chink_and_leaves_a_window_open():
+    surfels = wall(6, 4, 0.1)  # one to a pixel
+    surfels["position_m"], surfels["radius_m"] = surfels["position_m"].round(1), 0.06
+    x, y = np.abs(surfels["position_m"][:, :2].T)
+    scene = scene_of(CpuBackend(), select(surfels, (np.abs(x - 2) > 0.05) & (np.maximum(x, y) > 0.35)))
+    view = Pinhole(50, 30, 80.0, 80.0, 25.0, 15.0)
+    plain, patched = (~scene.draw(ahead(8), view, patched=patched).covered[1:-1] for patched in (False, True))
+    assert plain[:, 5].all() and not patched[:, :15].any() and patched[:, 15:35].sum() == 49
+
+
 def test_fine_colour_is_kept_where_it_shows_and_not_behind_another_wall():
     bricks = wall(6, 4, 0.04, contrast=60)
     scene, poses = scene_of(CpuBackend(), wall(8, 6, 0.04), bricks), np.vstack([ahead(5), ahead(14)])

@@ -39,10 +39,16 @@ class Scene:
         self.backend, self._unsent[:] = backend, True
 
     def draw(
-        self, camera_from_arrays: Pose, view: Pinhole, shown: np.ndarray | None = None, thinned: bool = True
+        self,
+        camera_from_arrays: Pose,
+        view: Pinhole,
+        shown: np.ndarray | None = None,
+        thinned: bool = True,
+        patched: bool = False,
     ) -> Picture:
         """An array is left out if it has no pose, or if the mask `shown` does not mark it.
 
+        If `patched`, the chinks between disks are closed too, as far as they are a pixel wide.
         The picture reads the scene, so take its images before the next `put`.
         """
         blocks = np.flatnonzero((self._owners != _FREE) & (self._owners < len(camera_from_arrays)))
@@ -54,7 +60,7 @@ class Scene:
             self.backend.upload(self._surfels, unsent)
             self._unsent[unsent] = False
         index, depth_m = self.backend.draw(self._surfels, pieces, view)
-        close_pinholes(index, depth_m, np.isin(np.arange(len(self._owners)), far))
+        close_pinholes(index, depth_m, np.isin(np.arange(len(self._owners)), far) | patched)
         return Picture(index, depth_m, self._surfels.reshape(-1), pieces)
 
     def _grow(self, blocks: int) -> None:

@@ -35,9 +35,8 @@ class Viewer:
             keyframe, surfels = self._changed.popitem()
             self.scene.put(keyframe, select(surfels, fit_to_show(surfels)))
             self._held.add(keyframe)
-        return self.scene.draw(
-            invert(map_from_camera) @ poses.map_from_camera, view, poses.segments == segment
-        )
+        camera_from_submaps = invert(map_from_camera) @ poses.map_from_camera
+        return self.scene.draw(camera_from_submaps, view, poses.segments == segment, patched=True)
 
     def _drop(self, keyframes: Iterable[int]) -> None:
         for keyframe in keyframes:
