@@ -119,7 +119,7 @@ def new_holes(picture, whole):
 
 def against_quads(facade):
     columns = ["View", "Every quad, ms", "Cairn, ms", "Faster", "Against 500,000", "Drawn", "Alike"]
-    reference.print_heading([*columns, "Alike, of covered", "New holes", "Vulkan and CPU agree"])
+    reference.print_heading([*columns, "Alike, of covered", "New holes", "Vulkan and CPU agree, of covered"])
     building, small, pictures = Building(facade, 5_000_000), Building(facade, 500_000), []
     with (
         closing(VulkanBackend(0)) as plain,
@@ -139,7 +139,7 @@ def against_quads(facade):
                 f"{own_ms / small_ms:.2f}x",
             ]
             shares = [picture.surfels_drawn / 5e6, same.mean(), same[whole.covered].mean()]
-            agreed = f"{alike(picture, on_cpu.draw(poses, VIEW)).mean():.2%}"
+            agreed = f"{alike(picture, on_cpu.draw(poses, VIEW))[whole.covered].mean():.2%}"
             holes = str(new_holes(picture, whole))
             reference.print_row([name, *times, *(f"{share:.1%}" for share in shares), holes, agreed])
             pictures.append(np.vstack([picture.rgb(), whole.rgb()]))
@@ -147,15 +147,22 @@ def against_quads(facade):
 
 
 def growth(facade, counts):
-    reference.print_heading(["Surfels", "Drawn", "Vulkan, ms", "CPU rasteriser, ms", "They agree"])
+    reference.print_heading(["Surfels", "Drawn", "Of them as quads", "Vulkan, ms", "CPU rasteriser, ms"])
     for count in counts:
         building = Building(facade, count)
         poses = building.camera_from_arrays(BEARINGS["corner"])
         with closing(VulkanBackend()) as vulkan:
             vulkan_ms, picture = frame(building.scene(vulkan), poses)
-        cpu_ms, on_cpu = frame(building.scene(CpuBackend()), poses)
-        cells = [f"{count:,}", f"{picture.surfels_drawn:,}", f"{vulkan_ms:.0f}", f"{cpu_ms:.1f}"]
-        reference.print_row([*cells, f"{alike(picture, on_cpu).mean():.2%}"])
+            quads = vulkan.quads_drawn
+        cpu_ms, _ = frame(building.scene(CpuBackend()), poses)
+        cells = [
+            f"{count:,}",
+            f"{picture.surfels_drawn:,}",
+            f"{quads:,}",
+            f"{vulkan_ms:.0f}",
+            f"{cpu_ms:.1f}",
+        ]
+        reference.print_row(cells)
 
 
 def rasteriser(facade, yardstick_ms):

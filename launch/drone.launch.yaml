@@ -74,8 +74,10 @@ launch:
       exec: fusion_node
       param: [*out, *config, *map_frame]
 
+  # The flight goes on without this one: a GPU's driver may crash it.
   - node:
-      <<: *stage
+      namespace: cairn
+      output: screen
       pkg: cairn_render
       exec: render_node
       param: [*out, *config, *map_frame, *camera_frame]

@@ -100,7 +100,7 @@ def test_unusable_depth_names_its_cause(message, cause):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_pairs_are_the_nearest_whatever_the_rates_and_the_order_of_arrival(seed):
-    rng, pairing = np.random.default_rng(seed), Pairing()
+    rng, pairing = np.random.default_rng(seed), Pairing(300 * MS)
     images = np.arange(60) * rng.choice([33, 67]) * MS
     stamps = np.arange(-5, 400) * rng.choice([11, 33, 67, 167]) * MS + rng.integers(33 * MS)
     lag_ns = rng.integers(-150, 150) * MS
@@ -123,7 +123,7 @@ def test_pairs_are_the_nearest_whatever_the_rates_and_the_order_of_arrival(seed)
 
 
 def test_images_do_not_wait_long_for_a_depth_camera_that_has_stopped():
-    pairing, waiting = Pairing(), []
+    pairing, waiting = Pairing(300 * MS), []
     pairing.add_depth(0, "the last")
     for stamp_ns in range(0, 3000 * MS, 100 * MS):
         pairing.add_image(stamp_ns, stamp_ns)
@@ -161,8 +161,9 @@ def test_depth_from_another_lens_lands_on_the_same_surface(distortion):
 @pytest.mark.parametrize("name", ["bag", "old.bag"])
 def test_a_bags_aligned_depth_is_found_and_needs_no_imu(tmp_path, name):
     topics = rig_topics() | {
-        "/camera/aligned_depth_to_color/image_raw": depths(shift_ns=9 * MS),
+        "/camera/aligned_depth_to_color/image_rect_raw": depths(shift_ns=9 * MS),
         "/camera/depth/image_rect_raw": depths("depth_optical", values=MILLIMETRES // 2),
+        "/depth_camera/ir/image_raw": depths(values=MILLIMETRES // 5),
         "/thermal/image_raw": depths(values=MILLIMETRES // 3),
         "/cairn/view_depth": depths(values=MILLIMETRES // 4),
     }

@@ -12,7 +12,8 @@ def test_replay_adds_one_node_to_the_drones_four():
     assert {program.parameters["out"] for program in replay} == {"a $(var bag):=007"}
     assert replay[-1].parameters["image"] == "/left"
     assert "image:=image" in replay[0].command
-    assert all(program.essential and program.environment["OPENBLAS_NUM_THREADS"] == "1" for program in replay)
+    assert all(program.environment["OPENBLAS_NUM_THREADS"] == "1" for program in replay)
+    assert [program.name for program in replay if not program.essential] == ["render_node"]
 
 
 @pytest.mark.parametrize(

@@ -126,10 +126,12 @@ def test_tf_leads_from_every_display_to_the_fixed_frame(replay):
         ("config:=absent.yaml", "Cannot read absent.yaml"),
         ("image:=/absent", "Choose one: image:=/camera/image_raw/compressed"),
         ("odometry_in:=/absent", "has no odometry_in topic /absent"),
+        ("config:=opengl.yaml", "render.backend cannot be 'opengl'"),
         ("rate:=0", "rate cannot be '0'"),
     ],
 )
 def test_bad_input_ends_the_graph_with_one_message(argument, message, graph, flight):
+    (graph.folder / "opengl.yaml").write_text("render: {backend: opengl}")
     (graph.folder / "taken").mkdir()
     (graph.folder / "taken/scan.db").write_text("an earlier flight")
     process = graph.launch("replay", f"bag:={flight / 'bag'}", "out:=out", argument)
@@ -163,7 +165,12 @@ def test_ctrl_c_commits_the_scan_and_leaves_no_process(graph, flight):
 def test_a_death_leaves_nothing_hanging(victim, graph):
     process = graph.launch("drone")
     graph.until(lambda: len(graph.reports) == 4)
-    fusion = next(pid for command, pid in session_members(process).items() if "cairn_fusion" in command)
+    fusion, render = (
+        next(pid for command, pid in session_members(process).items() if name in command)
+        for name in ("cairn_fusion", "cairn_render")
+    )
+    kill(render)
+    graph.until(lambda: "render_node was ended by signal 9. The others go on." in process.said())
     kill(fusion if victim == "node" else process.pid)
     assert graph.exit_code(process) != 0
     graph.until(lambda: not session_members(process))

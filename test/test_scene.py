@@ -75,6 +75,14 @@ def test_fine_colour_is_kept_where_it_shows_and_not_behind_another_wall():
     assert alone > 0.9 * len(bricks) and both - screen < 0.4 * len(bricks)
 
 
+def test_a_surfel_kilometres_away_takes_nothing_from_the_rest():
+    near, strays = wall(6, 4, 0.02), [disk(at_m, 0.1) for at_m in ((-2200, 0, 0), (0, -1e6, 3000))]
+    alone, both = (
+        scene_of(CpuBackend(), join(parts)).draw(ahead(9), VIEW) for parts in ([near], [near, *strays])
+    )
+    np.testing.assert_array_equal(both.covered, alone.covered)
+
+
 def test_a_large_disk_among_specks_is_never_left_out():
     surfels = wall(2, 2, 0.01)
     surfels["radius_m"][12345] = 3

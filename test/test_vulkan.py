@@ -83,6 +83,7 @@ def test_drawing_every_surfel_as_a_quad_gives_the_same_cover(vulkan):
         one, other = (
             scene_of(b, wall(8, 6, 0.03)).draw(ahead(40, 30), VIEW, thinned=False) for b in (vulkan, quads)
         )
+        assert (vulkan.quads_drawn, quads.quads_drawn) == (0, other.surfels_drawn)
         assert one.covered.sum() > 5000 and np.count_nonzero(one.covered != other.covered) < 3
 
 

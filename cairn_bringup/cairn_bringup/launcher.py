@@ -5,6 +5,7 @@ import importlib.util
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -36,6 +37,8 @@ def launch(name: str, arguments: list[str]) -> int:
         try:
             children.extend(_Child(program, Path(folder)) for program in programs)
             while not signals and not any(child.has_ended_the_graph() for child in children):
+                for child in children:
+                    child.report_loss()
                 time.sleep(0.05)
             first = [child for child in children if child.has_ended_the_graph()]
         finally:
@@ -50,6 +53,7 @@ def launch(name: str, arguments: list[str]) -> int:
 class _Child:
     def __init__(self, program: Program, folder: Path):
         self._program, self._error_file = program, folder / f"{program.name}.error"
+        self._reported = False
         parameters = folder / f"{program.name}.yaml"
         # ROS reads quoted text as text, whatever it looks like.
         dumper = type("Quoting", (yaml.SafeDumper,), {})
@@ -65,7 +69,12 @@ class _Child:
         )
 
     def has_ended_the_graph(self) -> bool:
-        return self._program.essential and self.process.poll() is not None
+        return self.process.poll() is not None and (self._program.essential or self._error_file.exists())
+
+    def report_loss(self) -> None:
+        if self.process.returncode and not (self._reported or self.has_ended_the_graph()):
+            print(f"cairn: {self._how_it_ended()} The others go on.", file=sys.stderr)
+            self._reported = True
 
     def ended_unready(self) -> bool:
         """A node that is still importing is simply ended by SIGTERM."""
@@ -78,8 +87,12 @@ class _Child:
             error.exit_code = code
             raise error
         if self._program.essential and code != 0 and (unasked or not self.ended_unready()):
-            how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
-            raise CairnError(f"{self._program.name} {how}. `cairn finish DIR` finishes what the scan holds.")
+            raise CairnError(f"{self._how_it_ended()} `cairn finish DIR` finishes what the scan holds.")
+
+    def _how_it_ended(self) -> str:
+        code = self.process.returncode
+        how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
+        return f"{self._program.name} {how}."
 
 
 def _bind_to_launcher() -> None:

@@ -27,7 +27,7 @@ def render_scan(given: Namespace) -> None:
     if given.over_photo and given.keyframe is None:
         raise InputError("--over-photo needs to know which photo. Add --keyframe N.")
     if given.at is not None and given.eye is None:
-        raise InputError("--at needs a place to look from. Add --eye X,Y,Z.")
+        raise InputError("--at needs a place to look from. Add --eye X Y Z.")
     try:
         with (
             closing(open_vulkan() if given.backend == "vulkan" else CpuBackend()) as backend,

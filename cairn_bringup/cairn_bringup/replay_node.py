@@ -34,7 +34,7 @@ from cairn_core.scan import Scan
 from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 
-_STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion", "map_update": "render"}
+_STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion"}
 _ROLES = ("image", "camera_info", "depth_image", "depth_info", "imu", "pressure", "gnss")
 _COUNTS = ("imu_received", "odometry_received", "images_seen", "pending")  # in tracking's diagnostics
 _CLOCK_STEP_NS = 20_000_000

@@ -13,7 +13,7 @@ from cairn_core.images import decompress, rows_of
 from cairn_core.measurements import DepthImage
 
 _MILLIMETRES = 1000.0
-_FARTHEST_M = 200.0
+_FARTHEST_M = 200.0  # of floats
 _USUAL_LACK = 0.1  # of the frames, where the two cameras run on clocks of their own
 _RAW = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 # compressed_depth_image_transport's header: a format, then a and b of depth = a / (value - b).

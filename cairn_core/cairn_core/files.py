@@ -23,7 +23,7 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         raise InputError(
-            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
+            f"Cannot write {path}: {error.strerror}. Choose another place, or free some space."
         ) from error
     finally:
         with suppress(OSError):

@@ -7,15 +7,16 @@ Image = TypeVar("Image")
 Depth = TypeVar("Depth")
 
 FARTHEST_NS = 35_000_000  # half a period at 15 Hz, and a little
-_PATIENCE_NS = 300_000_000  # of later images, before one goes on without depth
-_SILENCE_NS = 2_000_000_000  # of the depth camera, after which none waits for it
-_MOST_HELD = 64
+_SILENT = 6  # times the patience: the depth camera has stopped, and no image waits for it
+_MOST_HELD = 100
 
 
 class Pairing(Generic[Image, Depth]):
     """Images come out in their order. No depth image is given out twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience_ns: int):
+        """An image goes on without depth once there are others that much later."""
+        self._patience_ns = patience_ns
         self._images: deque[tuple[int, Image]] = deque()
         self._depths: deque[tuple[int, Depth]] = deque(maxlen=_MOST_HELD)
         self._image_ns: int | None = None  # of the last that was given out
@@ -47,9 +48,10 @@ class Pairing(Generic[Image, Depth]):
 
     def _may_improve(self, stamp_ns: int) -> bool:
         """Whether a depth image that is yet to come could be the nearest."""
-        patient = 0 <= self._images[-1][0] - stamp_ns < _PATIENCE_NS and len(self._images) < _MOST_HELD
+        patient = 0 <= self._images[-1][0] - stamp_ns < self._patience_ns and len(self._images) < _MOST_HELD
         return patient and (
-            self._depth_ns is None or self._depth_step_ns / 2 < stamp_ns - self._depth_ns < _SILENCE_NS
+            self._depth_ns is None
+            or self._depth_step_ns / 2 < stamp_ns - self._depth_ns < _SILENT * self._patience_ns
         )
 
     def _pair(self) -> tuple[Image, Depth | None]:

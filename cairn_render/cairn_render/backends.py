@@ -44,6 +44,8 @@ class CpuBackend:
 def open_vulkan() -> Backend:
     try:
         from cairn_render.vulkan.backend import VulkanBackend
-    except OSError as error:
-        raise BackendError("The Vulkan loader (libvulkan1) is not installed.") from error
+    except (OSError, ImportError) as error:
+        raise BackendError(
+            "The Vulkan loader (libvulkan1), or Python's vulkan package, is not installed."
+        ) from error
     return VulkanBackend()

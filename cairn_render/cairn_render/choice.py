@@ -7,11 +7,14 @@ import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.errors import InputError
+from cairn_core.geometry import invert, pose_from_row
 from cairn_core.records import SURFEL
+from cairn_core.surfels import moved
 from cairn_render.backends import Backend, BackendError, CpuBackend, open_vulkan
 from cairn_render.scene import Scene
 
 _VIEW = Pinhole(320, 240, 260.0, 260.0, 159.5, 119.5)
+_ASKEW = pose_from_row(np.array([0.3, -1.1, 0.7, 0.1, -0.5, 0.7, 0.5]))  # so that rounding plays its part
 _SURFELS = 20_000
 _LEAST_AGREEMENT = 0.98
 
@@ -64,7 +67,8 @@ def _try(backend: Backend) -> _Trial:
     surfels["position_m"] = rng.uniform([-4, -3, 7], [4, 3, 8], (_SURFELS, 3))
     surfels["normal"], surfels["radius_m"] = (0.6, 0.0, -0.8), rng.uniform(0.005, 0.05, _SURFELS)
     surfels["rgb"] = rng.integers(256, size=(_SURFELS, 3))
-    scene.put(0, surfels)
-    rgb, began_s = scene.draw(np.eye(4)[None], _VIEW).rgb(), time.process_time()
-    scene.draw(np.eye(4)[None], _VIEW)
+    scene.put(0, moved(invert(_ASKEW), surfels))
+    picture = scene.draw(_ASKEW[None], _VIEW)
+    rgb, began_s = np.dstack([picture.rgb(), picture.rgb("normals")]), time.process_time()
+    scene.draw(_ASKEW[None], _VIEW)
     return _Trial(rgb, time.process_time() - began_s)

@@ -7,7 +7,7 @@ small with a surfel that is drawn. Nothing is averaged or enlarged, so the rest 
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_core.surfels import select
+from cairn_core.surfels import bounds, select
 from cairn_render.raster import SPECK_RADIUS_PX
 
 BLOCK = 1024  # surfels
@@ -32,6 +32,11 @@ BLOCK_INFO = np.dtype(
 def arrange(surfels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(N, BLOCK) surfels, each block padded with copies of one of them, and (N,) BLOCK_INFO."""
     surfels = select(surfels, np.isfinite(surfels["position_m"].sum(axis=1) + surfels["radius_m"]))
+    for axis, (low_m, high_m) in enumerate(bounds(surfels).T.tolist() if len(surfels) else []):
+        if high_m - low_m >= SMALLEST_M * 2 ** (SIZES - 1):  # wider than the largest cube
+            below = surfels["position_m"][:, axis] < np.array([(low_m + high_m) / 2])
+            blocks, infos = zip(*(arrange(select(surfels, half)) for half in (below, ~below)), strict=True)
+            return np.concatenate(blocks), np.concatenate(infos)
     codes = _morton_codes(surfels)
     along = np.argsort(codes)
     surfels = select(surfels, along)

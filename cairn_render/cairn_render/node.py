@@ -145,7 +145,7 @@ class RenderNode(FollowerNode[RenderSettings]):
     def draw(self, segment: int, map_from_eye: Pose, view: Pinhole) -> Picture:
         try:
             return self.viewer.draw(self.poses, segment, map_from_eye, view)
-        except BackendError as error:  # a node that ends takes the flight with it
+        except BackendError as error:
             self.backend.close()
             self.backend = CpuBackend()
             self.viewer.scene.move_to(self.backend)

@@ -7,13 +7,15 @@ import numpy as np
 
 from cairn_core.jit import kernel
 from cairn_render.detail import BLOCK
-from cairn_render.raster import BACKGROUND
+from cairn_render.raster import BACKGROUND, turned
 
 Look = Literal["colour", "depth", "normals", "confidence"]
 
 _WORTHLESS_M = 0.1  # a sigma that earns no confidence; a tenth of it earns all
 _DOUBTFUL, _FAIR, _SURE = (215, 48, 39), (254, 224, 144), (69, 117, 180)  # told apart with any colour vision
-_CONFIDENCE_RGB = np.linspace([_DOUBTFUL, _FAIR], [_FAIR, _SURE], 128).swapaxes(0, 1).reshape(256, 3)
+_CONFIDENCE_RGB = (
+    np.linspace([_DOUBTFUL, _FAIR], [_FAIR, _SURE], 128).swapaxes(0, 1).reshape(256, 3).astype(np.float32)
+)
 
 
 class Picture:
@@ -34,8 +36,9 @@ class Picture:
         """In the camera's frame; 0 where empty."""
         turns = np.zeros((len(self._surfels) // BLOCK, 3, 3), np.float32)
         turns[self._pieces["first"] // BLOCK] = self._pieces["camera_from_surfels"][:, :, :3]
-        turns = turns.take(self._index[self.covered] // BLOCK, axis=0)
-        return self._image(np.einsum("nij,nj->ni", turns, self.field("normal")))
+        normals = np.zeros((*self._index.shape, 3), np.float32)
+        _turn_normals(self._index, self._surfels, turns, normals)
+        return normals
 
     def confidence(self) -> np.ndarray:
         """1 at a sigma of 1 cm, falling with its logarithm to 0 at 10 cm; 0 where inferred or empty."""
@@ -55,7 +58,9 @@ class Picture:
 
     def _false_colours(self, look: Look) -> np.ndarray:
         if look == "normals":  # as in a normal map: right is red, up is green, towards the camera is blue
-            return 127.5 * (1 + self.normal()[self.covered].clip(-1, 1) * [1, -1, -1])
+            return 127.5 + self.normal()[self.covered].clip(-1, 1) * np.array(
+                [127.5, -127.5, -127.5], np.float32
+            )
         if look == "confidence":
             return _CONFIDENCE_RGB[np.rint(255 * self.confidence()[self.covered]).astype(int)]
         depth_m = self._depth_m[self.covered]
@@ -67,6 +72,16 @@ class Picture:
         image = np.zeros(self._index.shape + values.shape[1:], np.float32)
         image[self.covered] = values
         return image
+
+
+@kernel
+def _turn_normals(index: np.ndarray, surfels: np.ndarray, turns: np.ndarray, normals: np.ndarray) -> None:
+    for row in range(index.shape[0]):
+        for column in range(index.shape[1]):
+            surfel = index[row, column]
+            if surfel >= 0:
+                for axis, value in enumerate(turned(turns[surfel // BLOCK], surfels[surfel].normal)):
+                    normals[row, column, axis] = value
 
 
 @kernel

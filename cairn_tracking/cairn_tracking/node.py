@@ -186,7 +186,7 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def close_flight(self) -> None:
         if self.tracker and self.flying():
-            self.sensors.drain()
+            self.sensors.flush()
             self.await_jobs()
             self.send(self.tracker.close())
             self.await_jobs()  # those that were put off for more keyframes

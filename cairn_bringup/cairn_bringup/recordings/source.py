@@ -8,6 +8,7 @@ from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Press
 from cairn_core.pairing import Pairing
 from cairn_core.rig import Rig
 
+_PATIENCE_NS = 2_000_000_000
 WITHOUT_DEPTH = "To map without the depth images, give --set reading.depth=none."
 
 
@@ -38,7 +39,7 @@ class Source:
 
 def paired(samples: Iterable[Sample | DepthShot], has_depth: bool = True) -> Iterator[Sample]:
     """With each depth shot taken into the shot that it belongs to."""
-    pairing: Pairing[Shot, Callable[[], DepthImage]] = Pairing()
+    pairing: Pairing[Shot, Callable[[], DepthImage]] = Pairing(_PATIENCE_NS)
     for sample in samples:
         if isinstance(sample, DepthShot):
             pairs = pairing.add_depth(*sample)

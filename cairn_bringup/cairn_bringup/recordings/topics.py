@@ -84,11 +84,12 @@ def _choose_image(bag: Bag, images: list[Topic], name: str) -> Topic:
 
 def _holds_depth(bag: Bag, topic: Topic) -> bool:
     first = bag.first(topic)
-    return is_depth(first) or (_named_depth(topic) and getattr(first, "encoding", "") == "mono16")
+    return is_depth(first) or ("depth" in topic.name and getattr(first, "encoding", "") == "mono16")
 
 
 def _named_depth(topic: Topic) -> bool:
-    return "depth" in topic.name.removesuffix("/compressedDepth").lower()
+    name = topic.name.removesuffix("/compressedDepth").lower()
+    return "depth" in name and not re.search(r"(?<![a-z])(ir(?![a-z])|infra|confidence)", name)
 
 
 def _choose_depth(

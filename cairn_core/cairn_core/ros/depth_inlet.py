@@ -18,6 +18,7 @@ from cairn_core.ros.inlet import Inlet, info_beside
 from cairn_core.ros.running import CairnNode
 
 _QUEUE = 30
+_PATIENCE_NS = 300_000_000
 
 
 class DepthInlet:
@@ -41,7 +42,8 @@ class DepthInlet:
         self.frame: str | None = None  # once a depth image has come
         self.tally = DepthTally()
         self._info: CameraInfo | None = None
-        self._pairing: Pairing[Any, Any] = Pairing()
+        self._pairing: Pairing[Any, Any] = Pairing(_PATIENCE_NS)
+        self._unpaired = 0  # frames in a row
         self._registration: Registration | None = None
 
     @property
@@ -66,12 +68,25 @@ class DepthInlet:
     def add_image(self, message: Any) -> None:
         self._hand_over(self._pairing.add_image(stamp_ns(message.header.stamp), message))
 
+    def flush(self) -> None:
+        self.images.drain()
+        self._hand_over(self._pairing.flush())
+
+    def trouble(self) -> str:
+        if self._unpaired < _QUEUE:
+            return ""
+        return (
+            f"The images on {self.images.topic} do not meet the camera's: they are stamped by another "
+            f"clock, or come over {_PATIENCE_NS / 1e9} s later. Have the driver synchronise the two."
+        )
+
     def _on_depth(self, message: Any) -> None:
         self.frame = message.header.frame_id
         self._hand_over(self._pairing.add_depth(stamp_ns(message.header.stamp), message))
 
     def _hand_over(self, pairs: list[tuple[Any, Any]]) -> None:
         for image, depth in pairs:
+            self._unpaired = 0 if depth else self._unpaired + 1
             self._on_pair(image, self.tally.take(depth and self._decoder(depth)))
             self._node.warn_once(self.tally.fault)
 

@@ -91,6 +91,11 @@ class Sensors:
         for inlet in self._samples:
             inlet.drain()
 
+    def flush(self) -> None:
+        """Take all that has come, and let no frame wait for its depth any longer."""
+        self.depth.flush()
+        self.drain()
+
     def _subscribe(self) -> None:
         node, full = self._node, self._node.resolve_topic_name
         image = full("image")
@@ -122,7 +127,9 @@ class Sensors:
         troubles = {"source": self._choose_source()}
         self.drain()
         troubles["image"] = self._silence(self.image, "image")
-        troubles["depth"] = self._depth_trouble()
+        troubles["late"] = self._admit_late_sensors()
+        if self.depth.wanted:
+            troubles["depth"] = self._silence(self.depth.images, "depth_image") or self.depth.trouble()
         if self._needs_motion():
             troubles["motion"] = self._silence(
                 self.motion, "imu" if self.motion is self.imu else "odometry_in"
@@ -145,20 +152,23 @@ class Sensors:
         return ""
 
     def _needs_motion(self) -> bool:
-        """A depth camera does without an IMU, unless one was named."""
+        """A depth camera does without an IMU, unless one was named or is in the bag."""
         if self.motion is self.odometry or not self.depth.wanted:
             return True
-        return self.rig.has_imu if self.rig else self.imu.remapped_from("imu")
+        if self.rig:
+            return self.rig.has_imu
+        return self.imu.remapped_from("imu") or (self.replayed and self.imu.offered)
 
-    def _depth_trouble(self) -> str:
-        if self.rig and self.depth.wanted and not self.rig.has_depth:
-            if self.mapping:
-                return (
-                    f"{self.depth.images.topic} appeared after mapping had begun without it, and is ignored. "
-                    "Call new_scan to use it."
-                )
-            self.rig = None
-        return self._silence(self.depth.images, "depth_image") if self.depth.wanted else ""
+    def _admit_late_sensors(self) -> str:
+        """The rig is calibrated again, unless it is in use."""
+        if not self.rig:
+            return ""
+        late = [self.depth.images.topic] * (self.depth.wanted and not self.rig.has_depth)
+        late += [self.imu.topic] * (self.imu.received > 0 and not (self.rig.has_imu or self.outside))
+        if late and self.mapping:
+            return f"{late[0]} began after mapping had, and is ignored. Call new_scan to use it."
+        self.rig = None if late else self.rig
+        return ""
 
     def _silence(self, inlet: Inlet, argument: str) -> str:
         received, since_s = self._heard[inlet]

@@ -36,6 +36,7 @@ class VulkanBackend:
     def __init__(self, speck_radius_px: float = SPECK_RADIUS_PX):
         """With a radius of 0, every surfel is drawn as a quad."""
         self._speck_radius_px = speck_radius_px
+        self.quads_drawn = 0
         self._pages: dict[int, Page] = {}
         self._target: Target | None = None
         with _explained(), ExitStack() as owner:
@@ -78,7 +79,8 @@ class VulkanBackend:
         return index, depth_m
 
     def close(self) -> None:
-        self._owner.close()
+        if not self.device.busy:  # what a hung device still uses must not be destroyed
+            self._owner.close()
 
     def _target_of(self, width: int, height: int) -> Target:
         if self._target is None or self._target.size != (width, height):
@@ -97,6 +99,7 @@ class VulkanBackend:
         with self.device.running() as commands:
             self._record_specks(commands, jobs, target)
             self._record_quads(commands, jobs, target)
+        self.quads_drawn = sum(job.page.quad_count for job in jobs)
         if sum(job.page.make_room() for job in jobs):
             self._draw_frame(jobs, target)
 
@@ -159,3 +162,5 @@ def _explained() -> Iterator[None]:
         raise BackendError("No Vulkan driver here has a device that can draw.") from error
     except (vk.VkError, vk.VkException) as error:
         raise BackendError(f"The Vulkan device failed with {type(error).__name__}.") from error
+    except KeyError as error:  # the bindings have no name for every result
+        raise BackendError(f"The Vulkan device failed with the result {error}.") from error

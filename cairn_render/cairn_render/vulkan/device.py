@@ -16,7 +16,7 @@ _WORK = vk.VK_QUEUE_GRAPHICS_BIT | vk.VK_QUEUE_COMPUTE_BIT
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _MAPPED = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _COPIED = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
-_PATIENCE_NS = 120 * 10**9
+_GPU_PATIENCE_NS, _SOFTWARE_PATIENCE_NS = 10 * 10**9, 300 * 10**9
 DEPTH_FORMAT = vk.VK_FORMAT_D32_SFLOAT
 INDEX_FORMAT = vk.VK_FORMAT_R32_SINT
 
@@ -38,6 +38,7 @@ class Device:
         properties = vk.vkGetPhysicalDeviceProperties(physical)
         self.name: str = properties.deviceName
         self.is_gpu = properties.deviceType in _GPUS
+        self.busy = False
         memory = vk.vkGetPhysicalDeviceMemoryProperties(physical)
         self._memory_kinds = [memory.memoryTypes[i].propertyFlags for i in range(memory.memoryTypeCount)]
 
@@ -115,7 +116,9 @@ class Device:
         vk.vkEndCommandBuffer(self._commands)
         vk.vkResetFences(self.handle, 1, [self._fence])
         vk.vkQueueSubmit(self._queue, 1, [vk.VkSubmitInfo(pCommandBuffers=[self._commands])], self._fence)
-        vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _PATIENCE_NS)
+        self.busy, patience_ns = True, _GPU_PATIENCE_NS if self.is_gpu else _SOFTWARE_PATIENCE_NS
+        vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, patience_ns)
+        self.busy = False
 
     def _allocate(self, owner: ExitStack, needs: Any, required: int, preferred: int) -> Any:
         fitting = [

@@ -32,10 +32,14 @@ class Page:
         self._list_owner = owner.enter_context(ExitStack())
         self._make_list(_FIRST_QUADS)
 
+    @property
+    def quad_count(self) -> int:
+        """Of the frame that was just drawn."""
+        return int(self._read.view(np.uint32)[0])
+
     def make_room(self) -> bool:
-        """Whether the frame that was just drawn had more quads than the list could hold."""
-        count = int(self._read.view(np.uint32)[0])
-        if overflowed := count > self._room:
+        """Whether that was more than the list could hold."""
+        if overflowed := (count := self.quad_count) > self._room:
             self._list_owner.close()
             self._make_list(1 << (count - 1).bit_length())
         return overflowed
