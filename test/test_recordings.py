@@ -122,6 +122,12 @@ def test_a_tum_folder_is_read_only_with_poses_that_were_asked_for(tmp_path):
     assert not (recording.warnings or recording.rig.has_imu or recording.rig.has_depth)
 
 
+def test_poses_in_utm_are_refused(tmp_path):
+    poses = write(tmp_path / "utm.tum", "1 500000 5300000 400 0 0 0 1\n2 500001 5300000 400 0 0 0 1\n")
+    with pytest.raises(InputError, match=r"5,300 km.*Subtract"):
+        opened(write_tum(tmp_path), poses=poses)
+
+
 def test_poses_are_interpolated_on_the_imus_clock(tmp_path):
     poses = glide(tmp_path, [START_NS + index * 33_000_000 for index in range(7)])
     recording = opened(
