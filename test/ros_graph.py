@@ -134,11 +134,14 @@ class PlayedRig:
             kind = getattr(importlib.import_module(module), kind)
             terms = qos.STATIC_TF if kind is TFMessage else best_effort
             self._publishers[name] = graph.node.create_publisher(kind, name, terms)
-        self.image = next(name for name in self._publishers if "image" in name)
+        self._cameras = sorted(
+            (name for name in self._publishers if "image" in name), key=lambda n: "depth" in n
+        )
+        self.image = self._cameras[0]
         self._counted = {name: _FIGURES[kind] for name, kind in topics if kind in _FIGURES}
 
     def connect(self):
-        wanted = [self._publishers[name] for name in (self.image, *self._counted)]
+        wanted = [self._publishers[name] for name in (*self._cameras, *self._counted)]
         self._graph.until(lambda: all(publisher.get_subscription_count() for publisher in wanted))
         self._graph.idle(1.0)  # best effort loses what is sent before both ends have matched
 

@@ -44,14 +44,15 @@ def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
     image = _choose_image(bag, [topic for topic in images if topic not in depths], settings.image)
     warnings: list[str] = []
     depth = _choose_depth(bag, depths, image, settings.depth, warnings)
+    info, depth_info = _choose_camera_info(bag, image), depth and _choose_camera_info(bag, depth)
     # MAVROS also publishes a pitot tube's pressure, and the autopilot's fused position as a fix.
     barometers = [t for t in _of_type(bag, "sensor_msgs/msg/FluidPressure") if "diff_pressure" not in t.name]
     receivers = _of_type(bag, "sensor_msgs/msg/NavSatFix")
     return Topics(
         image,
-        _choose_camera_info(bag, image),
+        info,
         depth,
-        _choose_camera_info(bag, depth) if depth else None,
+        None if depth_info == info else depth_info,
         _choose_imu(bag, settings.imu),
         _first_of([topic for topic in receivers if "/raw/" in topic.name] or receivers, warnings),
         _first_of(barometers, warnings),
