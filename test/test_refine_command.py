@@ -84,8 +84,14 @@ def test_refining_again_changes_nothing_and_finishing_again_undoes_it(fused, ref
     assert outputs(run) == outputs(refined) and "PSNR" in capsys.readouterr().out
     assert cairn("finish", run) == 0
     assert outputs(run) == outputs(fused) and "refinement" not in report_of(run)
+    assert "Run `cairn refine` again" in capsys.readouterr().out
     with Scan(run) as scan:
         assert not list(scan.submaps("fused"))
+
+
+def test_photos_that_do_not_fit_in_memory_are_decoded_again(run, refined, monkeypatch):
+    monkeypatch.setattr(refining, "_PHOTO_BYTES", 200_000)
+    assert cairn("refine", run) == 0 and outputs(run) == outputs(refined)
 
 
 def test_an_unfinished_scan_is_finished_first(run, refined):

@@ -23,6 +23,7 @@ from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed, stretches
 
 MIN_SURFELS = 100
+UNREFINED = "Finishing fused the map afresh, in place of the refined one. Run `cairn refine` again."
 
 
 def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> dict:
@@ -35,11 +36,13 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         if not scan.keyframe_count():
             advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")
             raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
-        final = adjust_flight(scan)
+        final, was_refined = adjust_flight(scan), scan.is_refined()
         posed = _write_trajectories(scan, final)
         counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
         report = make_report(scan, final, posed, counts, meter)
+    if surface and was_refined:
+        report["warnings"].append(UNREFINED)
     files.write_report(folder / files.REPORT, report)
     if surface and report["surfels"] < MIN_SURFELS:
         raise NothingMappedError(

@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from cairn_bringup import run_folder as files
-from cairn_bringup.finishing import MIN_SURFELS, finish, finished_camera, open_finished, write_map
+from cairn_bringup.finishing import MIN_SURFELS, UNREFINED, finish, finished_camera, open_finished, write_map
 from cairn_bringup.rebuilding import stored_settings
 from cairn_bringup.summary import refinement_summary
 from cairn_core.blur import too_blurred
@@ -24,7 +24,7 @@ from cairn_core.geometry import invert
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import FILE_NAME, Scan
 from cairn_core.surfels import fit_to_show, gather, join, moved, select
-from cairn_depth.photo import coloured, prepare
+from cairn_depth.photo import Photo, in_colour
 from cairn_fusion.refinement.fitting import Fit
 from cairn_fusion.refinement.judging import Album, judge
 
@@ -58,7 +58,8 @@ def refine(folder: Path) -> dict:
         with _undisturbed(), ExitStack() as stack:
             surfels = write_map(scan, poses, submaps, lambda path: stack.enter_context(replacing(path)))
             refinement = {"segments": verdicts, "cpu_s": round(time.process_time() - started_s, 3)}
-            report |= {"surfels": surfels, "refinement": refinement}
+            warnings = [warning for warning in report.get("warnings", []) if warning != UNREFINED]
+            report |= {"surfels": surfels, "warnings": warnings, "refinement": refinement}
             files.write_report(stack.enter_context(replacing(folder / files.REPORT)), report)
             scan.set_refined(submaps, note, surfels)
     return report
@@ -69,24 +70,23 @@ def open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, l
     camera, max_pixels = finished_camera(scan), stored_settings(scan, "depth").max_pixels
     members, blurs_px = np.flatnonzero(poses.segments == segment).tolist(), []
     kept: dict[int, np.ndarray] = {}
+
+    def developed(index: int) -> tuple[Photo, np.ndarray]:
+        return in_colour(replace(scan.keyframe(index), camera=camera), max_pixels)
+
     for index in members:
-        photo = prepare(keyframe := replace(scan.keyframe(index), camera=camera), max_pixels)
+        photo, rgb = developed(index)
         blurs_px.append(photo.blur_px)
-        if 3 * photo.grey[0].size * len(kept) < _PHOTO_BYTES:
-            kept[index] = coloured(photo.grey[0], keyframe, photo.views[0])
-
-    def developed(index: int) -> np.ndarray:
-        if index in kept:
-            return kept[index]
-        photo = prepare(keyframe := replace(scan.keyframe(index), camera=camera), max_pixels)
-        return coloured(photo.grey[0], keyframe, photo.views[0])
-
+        if rgb.nbytes * len(kept) < _PHOTO_BYTES:
+            kept[index] = rgb
     sharp = [
         index
         for at, index in enumerate(members)
         if not too_blurred(blurs_px[at], blurs_px[max(at - _BLUR_PEERS, 0) : at + _BLUR_PEERS + 1])
     ]
-    return Album(photo.views[0], poses.map_from_camera, developed), sharp
+    return Album(
+        photo.views[0], poses.map_from_camera, lambda i: kept[i] if i in kept else developed(i)[1]
+    ), sharp
 
 
 def _refine_segment(

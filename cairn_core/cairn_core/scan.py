@@ -263,7 +263,10 @@ class Scan:
 
     def fused_submaps(self) -> list[Submap]:
         """The finished map as fusion made it, whether or not it has been refined since."""
-        return list(self.submaps("fused")) or list(self.submaps("final"))
+        return list(self.submaps("fused" if self.is_refined() else "final"))
+
+    def is_refined(self) -> bool:
+        return bool(self._value("SELECT count(*) FROM submaps WHERE edition = 'fused'"))
 
     def _value(self, query: str, *arguments: object) -> Any:
         row = self._db.execute(query, arguments).fetchone()

@@ -52,10 +52,18 @@ def prepare(keyframe: Keyframe, max_pixels: int) -> Photo:
         for level, clear in zip(_pyramid(cv2.remap(grey, *sources, cv2.INTER_LINEAR)), seen, strict=True)
     ]
     blur_px = smear_px(grey, tracks["pixel"] * scale, tracks["flow_px_s"] * scale)
-    return Photo(views, levels, partial(coloured, levels[DEPTH_LEVEL], keyframe, views[DEPTH_LEVEL]), blur_px)
+    return Photo(
+        views, levels, partial(_coloured, levels[DEPTH_LEVEL], keyframe, views[DEPTH_LEVEL]), blur_px
+    )
 
 
-def coloured(grey: np.ndarray, keyframe: Keyframe, view: Pinhole) -> np.ndarray:
+def in_colour(keyframe: Keyframe, max_pixels: int) -> tuple[Photo, np.ndarray]:
+    """The photo, and its level 0 as RGB."""
+    photo = prepare(keyframe, max_pixels)
+    return photo, _coloured(photo.grey[0], keyframe, photo.views[0])
+
+
+def _coloured(grey: np.ndarray, keyframe: Keyframe, view: Pinhole) -> np.ndarray:
     """A level of the pyramid as RGB. Only the hues are read anew: `grey` was undistorted at full size."""
     lens = keyframe.camera.pinhole
     rgb = decode_resized(keyframe.photo, (lens.width, lens.height), (view.width, view.height), colour=True)
