@@ -16,11 +16,14 @@ import numpy as np
 from cairn_bringup import refining, run_folder
 from cairn_bringup.finishing import finished_camera
 from cairn_bringup.simulator.faults import Imaging
+from cairn_core.camera import Pinhole
+from cairn_core.geometry import Pose, invert
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather
 from cairn_depth.photo import in_colour
 from cairn_export.pictures import keyframe_view
-from cairn_fusion.refinement.judging import Album, says_something
+from cairn_fusion.refinement.judging import says_something
+from cairn_render.raster import Canvas
 from mapping import FLIGHTS, TOLERANCES_M
 from reference import HELP, print_heading, print_row, score_run
 from runs import apart, run_cairn, stored_flight
@@ -101,11 +104,16 @@ def _renderings(out: Path, keyframes: list[int]):
         for index in keyframes:
             prepared, photo = in_colour(replace(scan.keyframe(index), camera=camera), sys.maxsize)
             view = prepared.views[0]
-            album = Album(view, poses.map_from_camera, lambda _, photo=photo: photo)
-            covers = [album.drawn(surfels, index).index >= 0 for surfels in maps]
+            covers = [_covered(surfels, poses.map_from_camera[index], view) for surfels in maps]
             pictures = [keyframe_view(surfels, poses.map_from_camera[index], view) for surfels in maps]
             if (shared := says_something(photo) & covers[0] & covers[1]).any():
                 yield photo, pictures, shared
+
+
+def _covered(surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> np.ndarray:
+    canvas = Canvas(view)
+    canvas.draw(surfels, invert(map_from_camera))
+    return canvas.index >= 0
 
 
 def _report(out: Path) -> dict:

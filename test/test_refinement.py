@@ -96,6 +96,13 @@ def test_a_step_in_the_wall_is_not_flattened_and_open_sky_is_not_covered():
     assert after.covered == pytest.approx(before.covered, rel=0.04)
 
 
+def test_photos_that_are_black_or_face_away_do_no_harm():
+    album = album_of(2.0, gains=[0, *[1] * 11])
+    album.map_from_camera[1] = album.map_from_camera[1] @ np.diag([-1, 1, -1, 1])
+    before, after = judge([wall(), fitted(wall(), album)[0]], album, [0, 1, *HELD_OUT])
+    assert after.psnr_db > before.psnr_db + 2 and not judge([wall()], album, [0, 1])
+
+
 def test_removing_wrong_surfels_buys_no_psnr():
     surfels = wall()
     surfels["rgb"][:120] = 255

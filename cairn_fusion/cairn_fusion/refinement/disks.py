@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cairn_core.camera import Pinhole
-from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
-from cairn_core.surfels import boxes_in_view, select
+from cairn_core.surfels import select
 from cairn_fusion.kernels import Vector
+from cairn_fusion.refinement.spans import Spans
 from cairn_render.gradients import NORMAL, POSITION, RADIUS, RGB
 
 UNKNOWNS = 9  # two slides in the surface, depth, two tilts, radius, red, green and blue
@@ -35,8 +34,6 @@ STATE = np.dtype(
     ]
 )
 
-_SPAN = 256  # rows that are culled together
-_MARGIN_RADII = 3.0  # round a span's centres, for its disks and for their moves in one round
 _ORDER_BITS = 16
 
 
@@ -52,19 +49,9 @@ class Disks:
         self.state["source"], self.state["home_m"] = order, surfels["position_m"]
         for name in ("normal", "radius_m", "sigma_m"):
             self.state[name] = surfels[name]
-        self.box()
 
-    def box(self) -> None:
-        """Call it once disks have moved, come or gone."""
-        starts = np.arange(0, len(self.table), _SPAN)
-        self._spans = np.column_stack([starts, np.minimum(starts + _SPAN, len(self.table))])
-        centres_m = self.table[:, POSITION:NORMAL]
-        margins_m = _MARGIN_RADII * np.maximum.reduceat(self.table[:, RADIUS], starts)[:, None]
-        low_m, high_m = np.minimum.reduceat(centres_m, starts), np.maximum.reduceat(centres_m, starts)
-        self._boxes = np.stack([low_m - margins_m, high_m + margins_m], axis=1)
-
-    def spans_in_view(self, camera_from_map: Pose, view: Pinhole) -> np.ndarray:
-        return self._spans[boxes_in_view(self._boxes, camera_from_map[None], view)]
+    def spans(self) -> Spans:
+        return Spans(self.table[:, POSITION:NORMAL], self.table[:, RADIUS])
 
     def surfels(self) -> np.ndarray:
         surfels, table = select(self._fused, self.state["source"]), self.table

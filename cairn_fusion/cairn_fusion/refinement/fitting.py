@@ -65,17 +65,18 @@ class Fit:
 
     def _survey(self) -> Iterator[None]:
         """From the fused map: each photo's exposure and outline, and the parallax that each disk has."""
-        surfels = self.disks.surfels()
+        surfels, spans = self.disks.surfels(), self.disks.spans()
         sums = np.zeros((len(surfels), 5))  # of the unit lines of sight, their inverse lengths, and 1
         for keyframe in self._keyframes:
-            index, photo = self._album.drawn(surfels, keyframe).index, self._album.photo(keyframe)
-            covered = index >= 0
+            (canvas, rows), photo = self._album.drawn(surfels, spans, keyframe), self._album.photo(keyframe)
+            index, covered = canvas.index, canvas.index >= 0
             closed = cv2.morphologyEx(covered.view(np.uint8), cv2.MORPH_CLOSE, np.ones((_CHINK_PX,) * 2))
             self._surfaces[keyframe] = np.packbits(closed > 0)
             covered &= says_something(photo)
             some = covered[::4, ::4]
-            self._gains[keyframe] = fitted_gain(surfels["rgb"][index[::4, ::4][some]], photo[::4, ::4][some])
-            rows = np.flatnonzero(np.bincount(index[covered]))
+            colours = surfels["rgb"][rows[index[::4, ::4][some]]]
+            self._gains[keyframe] = fitted_gain(colours, photo[::4, ::4][some])
+            rows = rows[np.flatnonzero(np.bincount(index[covered]))]
             sights_m = self._album.map_from_camera[keyframe, :3, 3] - surfels["position_m"][rows]
             per_m = 1 / np.sqrt(np.einsum("ij,ij->i", sights_m, sights_m))
             sums[rows] += np.column_stack([sights_m * per_m[:, None], per_m, np.ones(len(rows))])
@@ -97,15 +98,16 @@ class Fit:
         usual = np.maximum(np.median(self._gains[self._keyframes], axis=0), 0.1)
         self._gains /= usual  # so that the map has the flight's usual exposure
         disks.table[:, RGB:] *= usual.astype(np.float32)
-        disks.box()
+        spans = disks.spans()
         for step, keyframe in zip(range(self._round), turns, strict=False):
             surface = np.unpackbits(self._surfaces[keyframe], count=view.height * view.width)
             target = Target(
                 self._album.photo(keyframe), surface.reshape(view.height, -1), self._gains[keyframe]
             )
             camera_from_map = invert(self._album.map_from_camera[keyframe])
-            spans = disks.spans_in_view(camera_from_map, view)
-            found = self._canvas.compare(disks.table, spans, camera_from_map, target)
+            found = self._canvas.compare(
+                disks.table, spans.in_view(camera_from_map, view), camera_from_map, target
+            )
             self._gains[keyframe] = found.gain
             sizes = adam.step_sizes(_pace(done + step / self._round), shaping=done < _SHAPING_ROUNDS)
             adam.step(disks.table, disks.state, found.rows, found.gradients, sizes)

@@ -7,6 +7,8 @@ import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert
+from cairn_core.surfels import select
+from cairn_fusion.refinement.spans import Spans
 from cairn_render.raster import Canvas
 
 _LEAST_COVER = 0.02  # of a photo, for it to count
@@ -21,10 +23,12 @@ class Album:
     map_from_camera: Pose  # (N, 4, 4)
     photo: Callable[[int], np.ndarray]  # (H, W, 3) uint8
 
-    def drawn(self, surfels: np.ndarray, keyframe: int) -> Canvas:
-        canvas = Canvas(self.view)
-        canvas.draw(surfels, invert(self.map_from_camera[keyframe]))
-        return canvas
+    def drawn(self, surfels: np.ndarray, spans: Spans, keyframe: int) -> tuple[Canvas, np.ndarray]:
+        """The picture, and the rows of `surfels` that its index counts through."""
+        canvas, camera_from_map = Canvas(self.view), invert(self.map_from_camera[keyframe])
+        rows = spans.rows_in_view(camera_from_map, self.view)
+        canvas.draw(select(surfels, rows), camera_from_map)
+        return canvas, rows
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,9 @@ class Likeness:
 
 def judge(maps: Iterable[np.ndarray], album: Album, keyframes: Iterable[int]) -> list[Likeness]:
     """One for each map, all on the pixels that every map covers. Empty if no photo shows enough of them."""
-    maps, figures = list(maps), []
+    culled, figures = [(surfels, Spans(surfels["position_m"], surfels["radius_m"])) for surfels in maps], []
     for keyframe in keyframes:
-        photo, canvases = album.photo(keyframe), [album.drawn(surfels, keyframe) for surfels in maps]
+        photo, canvases = album.photo(keyframe), [album.drawn(*one, keyframe)[0] for one in culled]
         told = says_something(photo)
         covers = [told & (canvas.index >= 0) for canvas in canvases]
         if (shared := np.logical_and.reduce(covers)).mean() < _LEAST_COVER:
