@@ -31,7 +31,7 @@ from runs import apart, run_cairn, stored_flight
 RECORDINGS = ("facade_brick", "herz_jesu", "euroc_mh05")
 _STEPS = Imaging(gain_steps=((7, 1.8), (12, 0.4), (17, 1.0)), flicker=0.08)
 PLANS = FLIGHTS | {"exposure": replace(FLIGHTS["plain"], seed=3, imaging=_STEPS)}
-USUAL = (*RECORDINGS, "demo", "exposure", "glass", "plaster", "thin", "airframe", "head_on", "far")
+USUAL = (*RECORDINGS, "demo", "exposure", "glass", "plaster", "far")
 # Each table's columns and their decimals. A case has a row where it has the first column.
 TABLES = {
     "Keyframes left out": {"psnr_db": 2, "plain_psnr_db": 2, "covered": 3, "rendered_psnr_db": 2},

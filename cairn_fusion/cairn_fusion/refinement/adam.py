@@ -12,7 +12,7 @@ from cairn_render.gradients import HARM, LOSS, NORMAL, PIXELS, POSITION, RADIUS,
 
 _MAX_SIGMAS = 3.0  # from the fused depth
 _MAX_SLIDE_RADII = 1.5
-_SLIDE_SIGMAS = 0.5  # how far off a bent surface a slide may take a disk
+_SLIDE_SIGMAS = 1.0  # how far off a bent surface a slide may take a disk
 _MIN_FACING = 0.3  # the least cosine between a disk's normal and the way that its depth moves
 
 _FORGET_MEAN, _FORGET_SQUARE = 0.2, 0.02  # faster than is usual: a disk gets only some tens of steps

@@ -20,9 +20,7 @@ _SPILL_LOSS = 100.0  # for covering what fusion left open, such as sky and glass
 _OUTLIER_LOSS = 3000.0  # beyond it an error is likely a passer-by or a reflection
 
 _CHINK_PX = 5  # narrower gaps in the fused map's picture should be closed
-_LEAST_PARALLAX_RAD = (
-    0.04  # RMS, of the lines of sight about their mean; as of two that are 4.6 degrees apart
-)
+_LEAST_PARALLAX_RAD = 0.04  # RMS about the mean line of sight, as of two views 4.6 degrees apart
 _LEAST_VIEWS = 3
 
 _SHAPING_ROUNDS, _PAINTING_ROUNDS = 5, 3

@@ -12,12 +12,13 @@ from cairn_fusion.refinement.disks import Disks, put, tangents, vector
 from cairn_render.gradients import NORMAL, POSITION, RADIUS
 
 _NEIGHBOURS = 24  # counting the disk itself
-_FLAT_RELIEF = 0.5  # and so is a fused surface that bends more: stereo rounds every step into a ramp
-_NEAREST = 9
+_NEAREST = 9  # of those, for what should stay local
+_LEAST_SUPPORT = 16  # of those, in the plane; a few points always have one
 _QUERIES = 50_000  # at once, for memory's sake
 _LEAST_COSINE = 0.7  # between the normals of one face
 _STEP_RADII = 0.2  # a neighbour farther off the plane than this and a sigma lies beyond a step
-_FLAT_SIGMAS = 0.5  # neighbours that scatter more about their plane are relief, which is left alone
+_FLAT_SIGMAS = 0.4  # neighbours that scatter more about their plane are relief, which is left alone
+_FLAT_RELIEF = 0.5  # and so is a fused surface that bends more: stereo rounds every step into a ramp
 _STEADY_RADII2 = 0.2  # keeps the tilt where neighbours lie in a line
 
 
@@ -74,6 +75,7 @@ def _flatten(
             continue
         centre, normal, radius_m = vector(before, i, POSITION), vector(before, i, NORMAL), before[i, RADIUS]
         (across, up), step_m = tangents(normal), _STEP_RADII * radius_m + sigmas_m[i]
+        support = 0
         total = u = v = h = uu = uv = vv = uh = vh = hh = 0.0
         for j in neighbours[i]:
             cosine = dot(normal, vector(before, j, NORMAL))
@@ -82,10 +84,11 @@ def _flatten(
             offset = shifted(vector(before, j, POSITION), centre, -1.0)
             x, y, z = dot(offset, across), dot(offset, up), dot(offset, normal)
             w = cosine**8 / ((1 + (z / step_m) ** 2) ** 2 * (sigmas_m[i] ** 2 + sigmas_m[j] ** 2))
+            support += abs(z) < step_m
             total, u, v, h = total + w, u + w * x, v + w * y, h + w * z
             uu, uv, vv = uu + w * x * x, uv + w * x * y, vv + w * y * y
             uh, vh, hh = uh + w * x * z, vh + w * y * z, hh + w * z * z
-        if not total > 0:
+        if support < _LEAST_SUPPORT:
             continue
         # Weighted least squares for the height h = a u + b v + c, about the neighbours' mean.
         u, v, h, steady = u / total, v / total, h / total, _STEADY_RADII2 * radius_m**2
