@@ -75,6 +75,7 @@ class Keyframe:
     photo: bytes  # JPEG or PNG, distorted, colour or grey
     observations: np.ndarray  # OBSERVATION; may be empty
     mask: bytes = b""  # where the airframe is in view, as far as is known by now; see masks.py
+    depth: bytes = b""  # a depth camera's image, at the photo's moment and with its lens; see sensed_depth.py
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,7 @@ class DepthFrame:
     sigma_m: np.ndarray  # (H, W) float32
     rgb: np.ndarray  # (H, W, 3) uint8
     inferred: bool = False  # by the network, with no parallax to vouch for it
+    sensed: bool = False  # by a depth camera, which needs no second view to vouch for it
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cairn_core.records import DepthFrame, Keyframe, KeyframePoses
+from cairn_depth.sensor import is_sensed
 from cairn_depth.settings import DepthSettings
 from cairn_depth.survey import SKIPPED, pack, unpack
 from cairn_depth.surveyor import Surveyor
@@ -47,7 +48,7 @@ class Depth:
         self._waiting.append(index)
         if len(self._recent) > _BEHIND + 1 + _AHEAD:
             del self._recent[min(self._recent)]
-        return frames + self._release(_AHEAD)
+        return frames + self._release(0 if is_sensed(keyframe) else _AHEAD)
 
     def flush(self) -> list[DepthFrame]:
         """Measure what was held back for later neighbours."""
@@ -62,7 +63,9 @@ class Depth:
         frames = []
         while self._poses is not None and len(self._waiting) > hold:
             index, survey = self._waiting.pop(0), None
-            if self._waiting and self._surveyor.adds_little(index, self._poses):
+            if is_sensed(self._recent[index]):
+                pass
+            elif self._waiting and self._surveyor.adds_little(index, self._poses):
                 self._surveys.append((index, SKIPPED))
             elif survey := self._surveyor.survey(index, np.array([*self._recent]), self._poses):
                 self._surveys.append((index, pack(survey)))
@@ -83,7 +86,9 @@ def measure_flight(
     surveyor = Surveyor(load, settings)
     for index, segment in enumerate(poses.segments):
         candidates, packed, survey = np.flatnonzero(poses.segments == segment), stored(index), None
-        if packed and (earlier := unpack(packed)):
+        if is_sensed(load(index)):
+            pass
+        elif packed and (earlier := unpack(packed)):
             survey = surveyor.revise(index, earlier, candidates, poses)
         elif packed != SKIPPED and (index == candidates[-1] or not surveyor.adds_little(index, poses)):
             survey = surveyor.survey(index, candidates, poses)

@@ -9,11 +9,10 @@ import numpy as np
 
 from cairn_core.camera import Camera
 from cairn_core.geometry import Pose, pose_from_row, row_from_pose
+from cairn_core.sensed_depth import LEAST_M, from_steps, to_steps
 
 SKIPPED = b""  # stored for a keyframe that was not worth measuring
 
-_LEAST_M = 0.05
-_DEPTH_STEPS = 7000  # in a factor of e: a millimetre at 7 m, and 16 bits reach to 580 m
 _LEAST_SIGMA = 1e-5  # as a share of the depth
 _SIGMA_STEPS = 8
 
@@ -35,12 +34,9 @@ def pack(survey: Survey) -> bytes:
         "neighbours": survey.neighbours,
         "from_reference": row_from_pose(survey.from_reference).tolist(),
     }
-    depth_m = np.maximum(survey.depth_m, np.float32(_LEAST_M))
-    shares = np.maximum(survey.sigma_m / depth_m, np.float32(_LEAST_SIGMA))
-    steps = np.vstack(
-        [_DEPTH_STEPS * np.log(depth_m / _LEAST_M), _SIGMA_STEPS * np.log(shares / _LEAST_SIGMA)]
-    )
-    image = np.where(steps < 2**16 - 1, steps + 0.5, 0).astype(np.uint16)
+    shares = survey.sigma_m / np.maximum(survey.depth_m, np.float32(LEAST_M))
+    sigmas = _SIGMA_STEPS * np.log(np.maximum(shares, np.float32(_LEAST_SIGMA)) / _LEAST_SIGMA) + 0.5
+    image = np.vstack([to_steps(survey.depth_m), np.where(sigmas < 2**16 - 1, sigmas, 0).astype(np.uint16)])
     return json.dumps(header).encode() + b"\n" + cv2.imencode(".png", image)[1].tobytes()
 
 
@@ -58,7 +54,7 @@ def _unpacked(packed: bytes) -> Survey:
     if image is None:
         raise ValueError("no PNG")
     depths, shares = np.split(image.astype(np.float32), 2)
-    depth_m = np.exp(depths / _DEPTH_STEPS) * _LEAST_M * (depths > 0)
+    depth_m = from_steps(depths)
     return Survey(
         Camera.from_json(header["camera"]),
         header["typical_m"],

@@ -13,6 +13,7 @@ from cairn_depth.parallax import Neighbour, baseline_m
 from cairn_depth.photo import DEPTH_LEVEL, Photo, prepare
 from cairn_depth.revision import revised
 from cairn_depth.search import sweep_all
+from cairn_depth.sensor import overlaid, sensor_frame
 from cairn_depth.settings import DepthSettings
 from cairn_depth.stereo import measure
 from cairn_depth.survey import Survey
@@ -80,13 +81,16 @@ class Surveyor:
 
     def frame(self, index: int, survey: Survey | None) -> DepthFrame:
         keyframe = self._load(index)
+        if survey is None and keyframe.depth:
+            return sensor_frame(keyframe, self._settings.max_pixels)
         if survey is None:
             nothing, no_colour = np.zeros((0, 0), np.float32), np.zeros((0, 0, 3), np.uint8)
             return DepthFrame(keyframe.key, keyframe.stamp_ns, NO_VIEW, nothing, nothing, no_colour)
         photo = self._photo(index)
         seen = photo.grey[DEPTH_LEVEL] > 0  # the airframe may have been found since
         images = survey.depth_m * seen, survey.sigma_m * seen, photo.rgb
-        return DepthFrame(keyframe.key, keyframe.stamp_ns, photo.views[DEPTH_LEVEL], *images)
+        frame = DepthFrame(keyframe.key, keyframe.stamp_ns, photo.views[DEPTH_LEVEL], *images)
+        return overlaid(frame, keyframe) if keyframe.depth else frame
 
     def _choose(self, index: int, others: np.ndarray, poses: KeyframePoses, typical_m: float) -> list[int]:
         view, far_rad = self._photo(index).views[0], np.radians(self._settings.baseline_deg)

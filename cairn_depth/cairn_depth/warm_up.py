@@ -6,6 +6,7 @@ import numpy as np
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.geometry import make_pose
 from cairn_core.records import OBSERVATION, Key, Keyframe
+from cairn_core.sensed_depth import warm_up_sensing
 from cairn_depth.parallax import Neighbour
 from cairn_depth.photo import prepare
 from cairn_depth.stereo import measure
@@ -20,3 +21,4 @@ def warm_up() -> None:
         for half in (wall[:, :128], wall[:, 8:])
     )
     measure(left, [Neighbour(right, make_pose(np.eye(3), np.array([-0.08, 0.0, 0.0])))], 1.0)
+    warm_up_sensing()

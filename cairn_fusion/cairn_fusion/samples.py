@@ -22,13 +22,15 @@ def samples_of(frame: DepthFrame) -> np.ndarray:
     """(H, W) SURFEL; `views` is 0 where the frame has no depth, and only `rgb` is set there."""
     usable = (frame.depth_m > 0) & (frame.sigma_m > 0) & np.isfinite(frame.depth_m + frame.sigma_m)
     rgb, ring = frame.rgb.copy(), np.ones((2 * _RIM + 1,) * 2, np.uint8)
-    if not frame.inferred:
+    if not (frame.inferred or frame.sensed):
         usable = _trimmed(usable, usable & (cv2.erode(usable.view(np.uint8), ring) == 0), rgb)
     depth_m = np.where(usable, frame.depth_m, np.float32(0))
     samples = np.zeros(depth_m.shape, SURFEL)
     _fill(samples, depth_m, frame.sigma_m.copy(), rgb, lens_of(frame.view))
     if frame.inferred:
         samples["inferred"] = 1
+    if frame.sensed:
+        samples["views"] *= 2
     return samples
 
 

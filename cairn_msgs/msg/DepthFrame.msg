@@ -8,3 +8,4 @@ float32[] depth_m  # along z; 0 where unknown
 float32[] sigma_m
 uint8[] rgb
 bool inferred  # by the network, with no parallax to vouch for it
+bool sensed  # by a depth camera, which needs no second view to vouch for it

@@ -19,11 +19,14 @@ from cairn_tracking.corrections import (
     FOCAL,
     LENS,
     LENS_SIGMAS,
+    MOUNT_TURN_RAD,
     OFFSET_SIGMA_S,
     SIGMAS,
+    corrected_mount,
 )
 from cairn_tracking.draft import Draft, Exposures
 from cairn_tracking.inertial import Delta
+from cairn_tracking.links import compare
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors, Reprojection
 from cairn_tracking.state import (
@@ -122,9 +125,17 @@ class Linearised:
 
 
 class Adjustment:
-    def __init__(self, prior: Prior, drafts: Sequence[Draft], deltas: Sequence[Delta], vision: Reprojection):
+    def __init__(
+        self,
+        prior: Prior,
+        drafts: Sequence[Draft],
+        deltas: Sequence[Delta],
+        vision: Reprojection,
+        links: np.ndarray,
+    ):
         """`deltas[n]` joins node n to the next. They may stop short of the last node; so does rest, then."""
         self._prior, self._deltas, self._vision = prior, deltas, vision
+        self._links = links
         self._exposures = Exposures(drafts)
         resting = drafts if len(deltas) == len(drafts) - 1 else drafts[: len(deltas)]
         self._resting = np.flatnonzero([draft.at_rest for draft in resting])
@@ -136,8 +147,12 @@ class Adjustment:
         self._imu_columns = firsts[: len(deltas), None] + np.arange(2 * CHANGE)
         self._rest_columns = (firsts[self._resting, None] + np.arange(6, 9)).reshape(-1, 1)
         self._prior_columns = np.arange(len(prior.gradient))[None]
+        mounts = np.tile(np.arange(CORRECTIONS)[MOUNT_TURN_RAD], (len(links), 1))
+        ends = (self._vision_columns[1 + links[end]] for end in ("earlier", "later"))
+        self._link_columns = np.hstack([mounts, *ends])
         self._size = CORRECTIONS + CHANGE * vision.nodes
-        squares = [(c, c) for c in (self._imu_columns, self._rest_columns, self._prior_columns)]
+        self._columns = self._imu_columns, self._rest_columns, self._prior_columns, self._link_columns
+        squares = [(columns, columns) for columns in self._columns]
         pairs = [tuple(self._vision_columns[vision.pairs.T]), *squares]
         self._cells = np.concatenate([(r[:, :, None] * self._size + c[:, None, :]).ravel() for r, c in pairs])
         # The Hessian is built as U + U', so blocks that are their own mirror image count half.
@@ -159,11 +174,16 @@ class Adjustment:
         pull = prior.gradient + prior.hessian @ offset
 
         cost = seen.cost + felt[:, -1, -1].sum() + creep @ creep + offset @ (prior.gradient + pull)
-        columns = (self._vision_columns, self._imu_columns, self._rest_columns, self._prior_columns)
+        linked = np.empty((0, 18, 18))
+        if len(self._links):
+            mount = corrected_mount(self._vision.body_from_camera, estimate.corrections)
+            link_cost, rows = compare(self._links, bodies, by_change[1:], mount)
+            cost, linked = cost + link_cost, rows.swapaxes(1, 2) @ rows
+        columns = (self._vision_columns, *self._columns)
         slopes = (seen.gradient[:, None] @ by_change, felt[:, :-1, -1], creep / _REST_SIGMA_M_S, pull)
-        gradient = np.bincount(_joined(columns), _joined(slopes), self._size)
+        gradient = np.bincount(_joined(columns), _joined((*slopes, linked[:, :-1, -1])), self._size)
         rest = np.full(len(creep), 0.5 / _REST_SIGMA_M_S**2)
-        values = _joined((blocks, felt[:, :-1, :-1] / 2, rest, prior.hessian / 2))
+        values = _joined((blocks, felt[:, :-1, :-1] / 2, rest, prior.hessian / 2, linked[:, :-1, :-1] / 2))
         if len(states) <= _MOST_DENSE_NODES:
             upper = np.bincount(self._cells, values, self._size**2).reshape(self._size, self._size)
         else:

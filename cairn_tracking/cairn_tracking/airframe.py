@@ -23,8 +23,8 @@ _NOTABLE_CHANGE = 0.03  # of the mask's area
 
 
 class Airframe:
-    def __init__(self, camera: Camera, setting: str):
-        """`setting` is `tracking.mask`."""
+    def __init__(self, camera: Camera, setting: str, may_search: bool = True):
+        """`setting` is `tracking.mask`. A search needs to be told how the camera turns."""
         lens, self._factor = camera.pinhole, 1
         self._size = lens.width, lens.height
         while lens.width * lens.height > _SMALL_PIXELS * self._factor**2:
@@ -32,7 +32,8 @@ class Airframe:
         width, height = (math.ceil(side / self._factor) for side in self._size)
         self._lens = Pinhole(width, height, *(v / self._factor for v in dataclasses.astuple(lens)[2:]))
         searching = _SEARCHING.get(setting.lower())
-        self._fixtures = Fixtures(dataclasses.replace(camera, pinhole=self._lens)) if searching else None
+        small = dataclasses.replace(camera, pinhole=self._lens)
+        self._fixtures = Fixtures(small) if searching and may_search else None
         self._found = np.zeros((height, width), bool)
         self._world_from_camera, self._shift_px = np.eye(3), np.zeros(2)
         self._views, self._due_s = 0, -math.inf

@@ -36,6 +36,9 @@ class Draft:
     state: np.ndarray
     at_rest: bool = False
     linked: bool = True  # to the draft before, by the IMU
+    depth: bytes = b""  # as in a Keyframe
+    told: np.ndarray | None = None  # by a depth camera, for each observation; see SIGHTING
+    link: np.ndarray | None = None  # LINK from the draft before, with this one as node 0
     noise: np.ndarray = field(init=False)  # the IMU's densities during its leg
     delta: Delta | None = None  # from the draft before
     index: int | None = None  # in the scan, once its pose is confirmed

@@ -27,13 +27,14 @@ _MAX_READING = 1000.0  # rad/s or m/s2: beyond any IMU's range
 
 
 class Intake:
-    def __init__(self, offset_s: float, outside_poses: bool):
+    def __init__(self, offset_s: float, outside_poses: bool, has_imu: bool = True):
         kinds = {ImuSample: IMU, GnssFix: GNSS, Pressure: PRESSURE, OutsidePose: OUTSIDE_POSE}
         self.samples: dict[type, Samples] = {sensor: Samples(kind) for sensor, kind in kinds.items()}
         self.motion, self._outside_poses = (
             self.samples[OutsidePose if outside_poses else ImuSample],
             outside_poses,
         )
+        self._waits = outside_poses or has_imu  # for `motion`
         self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
         self.offset_s = offset_s  # what frames are stamped with
         self.frame: Frame | None = None  # the newest that was let through
@@ -49,9 +50,10 @@ class Intake:
 
     def ready(self, is_frozen: Callable[[Frame, int], bool]) -> Iterator[Frame]:
         """The frames that the samples have reached."""
-        while self._waiting and self.motion.reach(
-            stamp_ns := self._waiting[0].stamp_ns + round(self.offset_s * 1e9)
-        ):
+        while self._waiting:
+            stamp_ns = self._waiting[0].stamp_ns + round(self.offset_s * 1e9)
+            if self._waits and not self.motion.reach(stamp_ns):
+                return
             frame = self._waiting.popleft()
             if self._is_usable(frame, stamp_ns) and not is_frozen(frame, stamp_ns):
                 self._step_ns = frame.stamp_ns - (self.frame or frame).stamp_ns
@@ -102,6 +104,8 @@ class Intake:
     def _is_usable(self, frame: Frame, stamp_ns: int) -> bool:
         if self.frame and (frame.stamp_ns <= self.frame.stamp_ns or stamp_ns <= self.stamp_ns):
             return False
+        if not self._waits:
+            return True
         before_ns, after_ns = self.motion.covering(stamp_ns, stamp_ns)["stamp_ns"][[0, -1]]
         known = not self._outside_poses or after_ns - before_ns <= _LONGEST_POSE_GAP_NS
         return bool(known and before_ns <= stamp_ns)

@@ -26,7 +26,7 @@ class Logbook:
         self.scan = 0
         self.segment = 0  # the stretch of unbroken tracking, as in a Key
         self.poses = KeyframePoses.empty()
-        self._atlas = Atlas()
+        self._atlas = Atlas(rig.has_imu)
         self._unsent: list[Draft] = []
         self._bridge: Bridge | None = None  # to this stretch, until it has a keyframe
         self._lost: Bridge | None = None  # to the stretch before
@@ -76,7 +76,7 @@ class Logbook:
             self._follow_graph()
         return moved
 
-    def send(self, window: Window, mask: bytes) -> list[tuple[Keyframe, Leg]]:
+    def send(self, window: Window, mask: bytes, depth_noise: float) -> list[tuple[Keyframe, Leg]]:
         """Number what was held, and bring the table up to date."""
         new, self._unsent, sent = self._unsent, [], []
         camera = replace(self._camera, readout_s=float(window.corrections[READOUT_S]))
@@ -85,7 +85,8 @@ class Logbook:
             draft.index = index
             sent.append(self._records(draft, index, camera, mask))
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
-            self._atlas.add(*sent[-1], poses, Optics(window.corrections.copy(), window.sigma), self._bridge)
+            optics = Optics(window.corrections.copy(), window.sigma, depth_noise, window.rig.has_imu)
+            self._atlas.add(*sent[-1], poses, optics, self._bridge)
         self._tabulate()
         return sent
 
@@ -120,7 +121,7 @@ class Logbook:
 
     def _records(self, draft: Draft, index: int, camera: Camera, mask: bytes) -> tuple[Keyframe, Leg]:
         key = Key(self.scan, self.segment, index)
-        keyframe = Keyframe(key, draft.stamp_ns, camera, draft.photo, draft.observations, mask)
+        keyframe = Keyframe(key, draft.stamp_ns, camera, draft.photo, draft.observations, mask, draft.depth)
         sensors, state = (draft.imu, draft.gnss, draft.pressure), draft.state.copy()
         state[VELOCITY] = self.map_from_odom[:3, :3] @ state[VELOCITY]
         return keyframe, Leg(draft.frame_table(), *sensors, state[MOTION], draft.offset_s, draft.at_rest)

@@ -23,7 +23,7 @@ class Outside:
     def __init__(self, window: Window, settings: TrackingSettings, poses: Samples):
         self._settings, self._poses, self._stamp_ns = settings, poses, 0
         self.window = window
-        self.metric, self.confirmed = True, False  # nothing is sent until the poses have moved
+        self.metric, self.confirmed = True, window.rig.has_depth  # stereo has to wait for the poses to move
         self.parked = self.keyframe_due = self.lacks_anchors = False
         self.state, self.turn_rate_rad_s = make_state(np.eye(4), np.zeros(9)), np.zeros(3)
         self._resets: set[int] = set()  # the counts that this segment has met

@@ -49,7 +49,7 @@ class Reduced(NamedTuple):
 class Reprojection:
     def __init__(self, sightings: np.ndarray, nodes: int, body_from_camera: Pose, sigma: float):
         """`sightings` are sorted by track, then node. `sigma` is their noise on the plane z = 1."""
-        self._sightings, self._body_from_camera, self._sigma = sightings, body_from_camera, sigma
+        self._sightings, self.body_from_camera, self._sigma = sightings, body_from_camera, sigma
         self.nodes, self._nodes = nodes, sightings["node"].copy()
         self._starts = np.flatnonzero(np.diff(sightings["track"], prepend=-1, append=-2))
         self._whitening, self._told = sightings["whitening"] / sigma, sightings["told"].copy()
@@ -61,7 +61,7 @@ class Reprojection:
     def reduce(self, odom_from_body: Pose, corrections: np.ndarray) -> Reduced:
         blocks, gradient = np.zeros((len(self.pairs), 6, 6)), np.zeros((len(self._slots), 6))
         found = np.zeros((3, len(self._nodes)))
-        mount = corrected_mount(self._body_from_camera, corrections)
+        mount = corrected_mount(self.body_from_camera, corrections)
         points, size = corrected(self._sightings, corrections)
         cost = _reduce(
             self._starts,

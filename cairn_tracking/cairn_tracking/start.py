@@ -3,10 +3,10 @@
 import itertools
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import make_pose
 from cairn_tracking.adjustment import Estimate, Linearised, Prior
+from cairn_tracking.changes import level
 from cairn_tracking.clocks import Clocks
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft
 from cairn_tracking.plausibility import objection
@@ -137,7 +137,7 @@ class Start:
         )
         up = np.einsum("nij,nj->i", turns[:-1], np.array([delta.shift[3:] for delta in deltas]))
         mount = window.rig.body_from_camera[:3, :3]
-        turns = _level(up, mount[:, 2]) @ turns
+        turns = level(up, mount[:, 2]) @ turns
 
         steps_m = [self._step(node, turns @ mount) for node in range(len(deltas))]
         path_m = self._origin_m + np.cumsum([np.zeros(3), *steps_m], axis=0)
@@ -160,10 +160,3 @@ class Start:
         return (
             _GUESSED_DEPTH_M * camera @ np.linalg.lstsq(by_step.reshape(-1, 3), flow.ravel(), rcond=None)[0]
         )
-
-
-def _level(up_body: np.ndarray, ahead_body: np.ndarray) -> np.ndarray:
-    """odom_from_body's rotation, with the camera looking along x as far as it can."""
-    tilt = Rotation.align_vectors([[0.0, 0.0, 1.0]], [up_body + 1e-9])[0]
-    ahead = tilt.apply(ahead_body.copy())
-    return (Rotation.from_rotvec([0.0, 0.0, -np.arctan2(ahead[1], ahead[0])]) * tilt).as_matrix()

@@ -1,6 +1,7 @@
 """The tracking stage: measurements in; poses and keyframes out."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,6 +38,9 @@ from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import Outside
 from cairn_tracking.plausibility import AIMED_AWAY, DISAGREE, REMEDY
 from cairn_tracking.rest import is_pushed
+from cairn_tracking.rgbd.depth_camera import DepthCamera
+from cairn_tracking.rgbd.inertial import DepthInertial
+from cairn_tracking.rgbd.visual import DepthVisual
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.smears import Smears
 from cairn_tracking.state import POSITION, VELOCITY, pose_of, rotation_of
@@ -47,6 +51,8 @@ from cairn_tracking.window import Window
 _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
+_BARE_KEYFRAME_STEP_S = 2.0  # each looks for corners again
+_LONGEST_LEG_S = 60.0
 _LONGEST_BRIDGE_NS = 40_000_000_000
 _MAX_BRIDGE_SIGMA_M = 30.0
 _MOVING_M_S = 0.2
@@ -68,9 +74,10 @@ class Tracker:
                 f"Images of {size} px are too small to track. Record {_MIN_SIDE_PX} or more a side."
             )
         self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
-        self._intake = Intake(rig.time_offset_s, outside_poses)
+        self._intake = Intake(rig.time_offset_s, outside_poses, rig.has_imu)
+        self._depth = DepthCamera(rig.camera) if rig.has_depth else None
         self._tracks = Tracks(rig.camera, settings.corners)
-        self._airframe = Airframe(rig.camera, settings.mask)
+        self._airframe = Airframe(rig.camera, settings.mask, may_search=rig.has_imu or outside_poses)
         self._tracks.avoid(self._airframe.mask)
         self._smears, self._logbook = Smears(shrink_factor(rig.camera)), Logbook(rig)
         self._odometer = self._new_odometer(Window(rig))
@@ -78,6 +85,7 @@ class Tracker:
         self._wanted_views: list[Key] = []
         self._leg: list[FramePose] = []
         self._warnings: list[str] = []
+        self._troubles = Counter[str]()  # frames by their advice, where there is no IMU
         self._begun = self._frozen = False
         self._sent_ns = 0  # the stamp of the last keyframe that was sent
 
@@ -126,7 +134,7 @@ class Tracker:
 
     def progress(self, frames_lost: int = 0, input_warnings: Sequence[str] = ()) -> dict:
         """The arguments tell what happened to the input before it came here."""
-        intake = self._intake
+        intake, inertial = self._intake, self._rig.has_imu and not self._outside_poses
         return {
             "duration_s": (intake.frame.stamp_ns - self._logbook.scan) * 1e-9 if intake.frame else 0.0,
             "frames": intake.frames + frames_lost,
@@ -134,12 +142,14 @@ class Tracker:
             "imu_samples": intake.samples[ImuSample].received,
             "time_offset_s": self._odometer.window.offset_s,
             "corrections": self._odometer.window.corrections.tolist(),
-            "imu_noise": None if self._outside_poses else self._odometer.window.vibration.measured,
+            "imu_noise": self._odometer.window.vibration.measured if inertial else None,
+            "depth_noise": self._depth.noise if self._depth else 0.0,
             "loops": self._logbook.loops,
             "outside_poses": self._outside_poses,
             "warnings": [
                 *input_warnings,
                 *self._warnings,
+                *(f"In {n} of the frames: {advice}" for advice, n in self._troubles.items() if advice),
                 *self._airframe.warnings(),
                 *self._smears.warnings(),
                 *intake.warnings(),
@@ -157,11 +167,17 @@ class Tracker:
             misled = self._tracks.avoid(self._airframe.mask) > _MISLEADING_SHARE
             if misled and not odometer.metric:
                 return self._lose("the start followed the airframe")
+        if self._depth:
+            self._depth.take(frame, self._airframe.mask)
         self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
         odometer.correct(self._tracks)
         self._coast()
         if reason := odometer.loss():
             return self._lose(reason)
+        if isinstance(odometer, DepthVisual):
+            self._troubles[odometer.advice()] += 1
+            if not odometer.confirmed:  # with no IMU there is no pose to give
+                return Step()
 
         odometry = self._note_pose()
         keyframes = self._make_keyframe() if self._wants_keyframe() else []
@@ -173,6 +189,8 @@ class Tracker:
         last, odometer = self._intake.frame, self._odometer
         if last is None or not (len(self._tracks) and np.array_equal(last.grey[::8], frame.grey[::8])):
             self._frozen = False
+        elif not self._rig.has_imu and not self._outside_poses:
+            self._frozen = False  # nothing can contradict it
         elif not self._frozen:
             moving = odometer.metric and bool(np.linalg.norm(odometer.state[VELOCITY]) > _MOVING_M_S)
             self._frozen = moving or is_pushed(
@@ -214,12 +232,26 @@ class Tracker:
             return True
         if since_s < _MIN_KEYFRAME_STEP_S or self._odometer.parked:
             return False
+        if self._depth and drafts and self._odometer.metric:
+            if self._has_new_depth(self._depth):
+                return True
+            if self._tracks.bare:
+                return since_s > _BARE_KEYFRAME_STEP_S
+            if isinstance(self._odometer, DepthVisual):  # its tracks cannot tell a turn from parallax
+                return self._tracks.surviving_share() < _MIN_SURVIVING_SHARE or since_s > _LONGEST_LEG_S
         return (
             not drafts
             or (not self._odometer.metric and since_s > _START_KEYFRAME_STEP_S)
             or self._tracks.surviving_share() < _MIN_SURVIVING_SHARE
             or self._tracks.parallax_rad() > math.radians(self._settings.keyframe_parallax_deg)
         )
+
+    def _has_new_depth(self, depth: DepthCamera) -> bool:
+        window = self._odometer.window
+        moved = invert(pose_of(window.drafts[-1].state)) @ pose_of(self._odometer.state)
+        moved = invert(window.body_from_camera) @ moved @ window.body_from_camera
+        stale = not self._outside_poses and depth.stale
+        return stale or depth.has_moved(moved, math.radians(self._settings.keyframe_parallax_deg))
 
     def _make_keyframe(self) -> list[tuple[Keyframe, Leg]]:
         """Returns the keyframes that can now be sent: none, this one, or all that waited for it."""
@@ -229,6 +261,10 @@ class Tracker:
         if self._tracks.bare and not odometer.confirmed:
             return []
         draft = self._draft()
+        if self._depth:
+            if self._outside_poses:
+                self._depth.shot.follow(draft.state, odometer.turn_rate_rad_s, self._rig.body_from_camera)
+            self._depth.attach(draft)
         odometer.add_keyframe(draft, self._tracks)
         self._leg = []
         if odometer.metric:
@@ -236,7 +272,8 @@ class Tracker:
             self._smears.add(self._intake.frame.grey, draft.observations)
             self._bridge()
             self._logbook.hold(odometer.window.drafts)
-        sent = self._logbook.send(odometer.window, self._airframe.mask) if odometer.confirmed else []
+        noise = self._depth.noise if self._depth else 0.0
+        sent = self._logbook.send(odometer.window, self._airframe.mask, noise) if odometer.confirmed else []
         self._sent_ns = sent[-1][0].stamp_ns if sent else self._sent_ns
         self._forget_samples()
         self._wanted_views = [keyframe.key for keyframe, _ in sent[-1:] if odometer.lacks_anchors]
@@ -298,4 +335,9 @@ class Tracker:
             return Outside(window, self._settings, self._intake.motion)
         cameras = self._logbook.poses.map_from_camera
         origin_m = cameras[-1, :3, 3] if len(cameras) else np.zeros(3)
+        if self._depth:
+            self._depth.forget()
+            if self._rig.has_imu:
+                return DepthInertial(window, self._settings, self._intake.motion, self._depth, origin_m)
+            return DepthVisual(window, self._settings, self._depth, origin_m)
         return VisualInertial(window, self._settings, self._intake.motion, origin_m)

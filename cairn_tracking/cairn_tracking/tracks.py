@@ -78,6 +78,11 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def picture(self) -> np.ndarray:
+        """The newest, at the size that corners are followed in."""
+        return self._pyramid[0]
+
     def avoid(self, mask: bytes) -> float:
         """No track starts or lives where its patch would touch the mask. Returns the share that it ends."""
         lens = self._camera.pinhole

@@ -27,12 +27,13 @@ from cairn_tracking.window import Window
 _LONGEST_GAP_S = 0.6  # in the IMU, unless anchors hold every frame: guessing has bent whole flights
 _LONGEST_START_LEG_S = 1.5
 _PARKING_S = 1.0  # of rest
-_VOTING_FRAMES = 5  # a new anchor agrees with the pose that made it, and would hold that pose's error
 _FEW_ANCHORS = 0.3  # of the tracks
 _PUSHED_COVARIANCE = np.diag([0.02] * 3 + [0.5] * 3) ** 2
 
 
 class VisualInertial:
+    voting_frames = 5  # a new anchor agrees with the pose that made it, and would hold that pose's error
+
     def __init__(self, window: Window, settings: TrackingSettings, imu: Samples, origin_m: np.ndarray):
         self._settings, self._imu = settings, imu
         self._noise = window.vibration.densities
@@ -153,7 +154,7 @@ class VisualInertial:
 
     def _locate(self, tracks: Tracks) -> bool:
         assert self._anchors is not None
-        reckoning, window, voters = self._reckoning, self.window, tracks.table["frames"] >= _VOTING_FRAMES
+        reckoning, window, voters = self._reckoning, self.window, tracks.table["frames"] >= self.voting_frames
         points = tracks.points_at_mid_frame(window.corrections[READOUT_S])[voters]
         seen = self._anchors, tracks.table["id"][voters], points, reckoning.state
         rig = window.body_from_camera, window.sigma * tracks.table["looseness"][voters]

@@ -5,6 +5,7 @@ import numpy as np
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.measurements import IMU
 from cairn_core.rig import Rig
+from cairn_core.sensed_depth import warm_up_sensing
 from cairn_tracking.adjustment import Prior
 from cairn_tracking.draft import Draft
 from cairn_tracking.icp import warm_up_icp
@@ -32,3 +33,4 @@ def warm_up() -> None:
     locate(anchors, ids, points, state, np.eye(6), rig.body_from_camera, window.sigma)
     whiten(np.ones((1, 1)), *np.ones((4, 1)))
     warm_up_icp()
+    warm_up_sensing()

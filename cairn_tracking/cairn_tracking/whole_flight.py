@@ -11,6 +11,7 @@ from cairn_core.geometry import Pose, invert
 from cairn_core.records import KeyframePoses
 from cairn_core.rig import ImuNoise
 from cairn_core.scan import Scan
+from cairn_core.sensed_depth import sense_keyframe
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Linearised, Prior
 from cairn_tracking.airframe import clear_observations
 from cairn_tracking.bridges import bridge
@@ -21,7 +22,9 @@ from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.restamping import restamp, state_at, whole_imu
 from cairn_tracking.revisits import Revisits
+from cairn_tracking.rgbd.finishing import measure_links, retie
 from cairn_tracking.state import OFFSET_S, make_state, pose_of
+from cairn_tracking.told_depths import tell_depths
 from cairn_tracking.window import Window
 
 _ROUNDS = 8
@@ -58,6 +61,9 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     if scan.note("tracking")["outside_poses"]:
         return as_landed(scan)
     landed = as_landed(scan, join_segments(scan))
+    if not scan.rig().has_imu:
+        poses, ties = retie(scan, landed.poses)
+        return replace(as_landed(scan, poses), ties=ties)
     drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments.copy()
     bridges = bridge(drafts, segments, ImuNoise(**scan.note("tracking")["imu_noise"]))
     poses = replace(landed.poses, segments=segments)
@@ -89,6 +95,8 @@ def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
         )
         seen = keyframe.stamp_ns, leg.time_offset_s, b"", clear_observations(keyframe)
         draft = Draft(*seen, [], leg.imu, leg.gnss, leg.pressure, state, leg.at_rest)
+        if keyframe.depth:
+            draft.told = tell_depths(draft.observations, keyframe.camera, sense_keyframe(keyframe))
         steps_ns = np.diff(leg.imu["stamp_ns"], prepend=before_ns)
         draft.linked = keyframe.key.segment == stretch or steps_ns.max() < _LONGEST_STEP_NS
         stretch, before_ns = keyframe.key.segment, keyframe.stamp_ns
@@ -104,12 +112,14 @@ class _Segment:
         for draft, step in zip(drafts[1:], np.diff(members), strict=True):
             draft.linked &= step == 1
         self.window.add(*drafts)
+        if scan.rig().has_depth:
+            self.window.links = measure_links(scan, members, self.window.cameras())
         self.tied: set[int] = set()
         self._first_state = drafts[0].state
 
     def adjust(self, lens: np.ndarray | None) -> None:
-        """Finds the lens's corrections unless they are given."""
-        window, self._free_lens = self.window, np.full(2, lens is None)
+        """Finds the lens's corrections, unless they are given or a depth camera's images rest on it."""
+        window, self._free_lens = self.window, np.full(2, lens is None and not self._scan.rig().has_depth)
         window.believed[LENS] = window.corrections[LENS] = 0.0 if lens is None else lens
         # The flown poses come first: they obey the loops, which an adjustment without ties would open again.
         self._tie(window.anchors())

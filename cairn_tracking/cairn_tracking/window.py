@@ -21,6 +21,7 @@ from cairn_tracking.corrections import as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.inertial import Delta
 from cairn_tracking.legs import Hold, delta_from
+from cairn_tracking.links import LINK, renumbered
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
@@ -42,7 +43,7 @@ class Window:
         self.rig, self.sigma = rig, _FIRST_SIGMA_PX * pixel_size(rig.camera)
         self.vibration = Vibration(rig.imu_noise)
         self.drafts: list[Draft] = []
-        self.sightings = np.empty(0, SIGHTING)
+        self.sightings, self.links = np.empty(0, SIGHTING), np.empty(0, LINK)
         self.corrections = self.believed = as_calibrated(rig.camera) if corrections is None else corrections
         self.offset_s = rig.time_offset_s if offset_s is None else offset_s  # the newest
 
@@ -57,8 +58,12 @@ class Window:
     def add(self, *drafts: Draft) -> None:
         numbered = enumerate(drafts, len(self.drafts))
         new = [make_sightings(d.observations, self.rig.camera, node) for node, d in numbered]
+        for sightings, draft in zip(new, drafts, strict=True):
+            sightings["told"] = 0.0 if draft.told is None else draft.told
         self.add_sightings(new)
         for draft in drafts:
+            if draft.link is not None:
+                self.links = np.concatenate([self.links, renumbered(draft.link, len(self.drafts))])
             self.drafts.append(draft)
             self.vibration.add(draft.imu, draft.at_rest)
             # The first legs were flown before there was a spectrum, but hardly with another noise.
@@ -84,7 +89,7 @@ class Window:
         return Reprojection(sightings, len(self.drafts), self.rig.body_from_camera, self.sigma)
 
     def adjust(self, prior: Prior, rounds: int, navigation: Navigation | None = None) -> Linearised:
-        adjustment = Adjustment(prior, self.drafts, self.deltas(), self.vision(self.sightings))
+        adjustment = Adjustment(prior, self.drafts, self.deltas(), self.vision(self.sightings), self.links)
         if navigation is None or not len(navigation.unknowns):
             return solve(adjustment.linearise, self.estimate(), rounds)
         guess = replace(self.estimate(), sensors=navigation.unknowns)
@@ -132,7 +137,8 @@ class Window:
         bad_tracks = self.sightings["track"][newest & ~good]
         anchor_set = self.anchor_set(anchors, newest & good, self.cameras()[-1])
         # The map was made from these poses, so it may not go on vouching for a track that has its own depth.
-        self.sightings["told"][self.sightings["told"][:, 1] < 0.5 / anchors.inverse_depth_sigma] = 0.0
+        if not self.rig.has_depth:
+            self.sightings["told"][self.sightings["told"][:, 1] < 0.5 / anchors.inverse_depth_sigma] = 0.0
         self.sightings = self.sightings.compress(good)
         return anchor_set, bad_tracks
 
@@ -147,9 +153,9 @@ class Window:
         leaving = np.isin(tracks, tracks[nodes == 0])
         first, second = self.drafts[:2]
         vision = self.vision(self.sightings.compress(leaving))
-        linearised = Adjustment(prior, self.drafts, [self._delta(first, second)], vision).linearise(
-            self.estimate()
-        )
+        links = self.links[self.links["earlier"] == 0]
+        adjustment = Adjustment(prior, self.drafts, [self._delta(first, second)], vision, links)
+        linearised = adjustment.linearise(self.estimate())
         self.sightings = self.sightings.compress(~leaving | (nodes >= len(self.drafts) // 2))
         self.forget_first()
         return linearised.without_first_node()
@@ -157,6 +163,7 @@ class Window:
     def forget_first(self) -> Draft:
         self.sightings = self.sightings.compress(self.sightings["node"] > 0)
         self.sightings["node"] -= 1
+        self.links = renumbered(self.links, -1)
         return self.drafts.pop(0)
 
     def _delta(self, before: Draft, after: Draft) -> Delta:

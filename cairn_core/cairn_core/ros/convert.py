@@ -63,6 +63,7 @@ def keyframe_to_msg(keyframe: Keyframe) -> msg.Keyframe:
     )
     message.photo.frombytes(keyframe.photo)
     message.mask.frombytes(keyframe.mask)
+    message.depth.frombytes(keyframe.depth)
     fill(message.observations, keyframe.observations)
     return message
 
@@ -76,7 +77,7 @@ def keyframe_from_msg(message: msg.Keyframe) -> Keyframe:
     )
     observations = np.frombuffer(message.observations, OBSERVATION)
     key, photo, mask = key_from_msg(message.key), message.photo.tobytes(), message.mask.tobytes()
-    return Keyframe(key, stamp_ns(message.stamp), camera, photo, observations, mask)
+    return Keyframe(key, stamp_ns(message.stamp), camera, photo, observations, mask, message.depth.tobytes())
 
 
 def sight_to_msg(sight: Sight | None) -> GetSight.Response:
@@ -114,6 +115,7 @@ def depth_frame_to_msg(frame: DepthFrame) -> msg.DepthFrame:
         stamp=time_to_msg(frame.stamp_ns),
         view=pinhole_to_msg(frame.view),
         inferred=frame.inferred,
+        sensed=frame.sensed,
     )
     fill(message.depth_m, frame.depth_m)
     fill(message.sigma_m, frame.sigma_m)
@@ -124,7 +126,9 @@ def depth_frame_to_msg(frame: DepthFrame) -> msg.DepthFrame:
 def depth_frame_from_msg(message: msg.DepthFrame) -> DepthFrame:
     view = pinhole_from_msg(message.view)
     images = _image(message.depth_m, view), _image(message.sigma_m, view), _image(message.rgb, view, 3)
-    return DepthFrame(key_from_msg(message.key), stamp_ns(message.stamp), view, *images, message.inferred)
+    return DepthFrame(
+        key_from_msg(message.key), stamp_ns(message.stamp), view, *images, message.inferred, message.sensed
+    )
 
 
 def map_update_to_msg(update: MapUpdate) -> msg.MapUpdate:

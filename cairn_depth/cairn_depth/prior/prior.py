@@ -15,6 +15,7 @@ from cairn_depth.prior.guess import Guess, predict
 from cairn_depth.prior.inference import infer
 from cairn_depth.prior.picture import Picture
 from cairn_depth.prior.sky import sky
+from cairn_depth.sensor import is_sensed
 from cairn_depth.settings import DepthSettings
 
 Job = Callable[[], Guess | None]
@@ -61,7 +62,8 @@ class Prior:
 
     def add(self, keyframe: Keyframe, poses: KeyframePoses) -> None:
         if (index := keyframe.key.keyframe) > self._added:
-            self._added, self._newest = index, (keyframe, poses.map_from_camera[index, 2, :3])
+            self._added = index
+            self._newest = None if is_sensed(keyframe) else (keyframe, poses.map_from_camera[index, 2, :3])
 
     def follow_stereo(self, frame: DepthFrame) -> None:
         if frame.key.keyframe > self._surveyed:

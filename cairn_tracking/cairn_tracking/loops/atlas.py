@@ -41,8 +41,8 @@ class Bridge(NamedTuple):
 
 
 class Atlas:
-    def __init__(self, most_rest_s: float = _MOST_REST_S):
-        self.graph, self.joins, self._places = Graph(), Joins(), Places()
+    def __init__(self, upright: bool = True, most_rest_s: float = _MOST_REST_S):
+        self.graph, self.joins, self._places = Graph(upright=upright), Joins(), Places()
         self.closed = False  # no keyframe follows for now, so nothing should wait for one
         self._most_rest_s = most_rest_s
         self._newest: Place | None = None
@@ -69,7 +69,7 @@ class Atlas:
                 distance_m = float(np.linalg.norm(moved[:3, 3]))
                 # A wait on the ground leaves no samples, and no doubt.
                 moving_s = (keyframe.stamp_ns - leg.imu["stamp_ns"].min(initial=keyframe.stamp_ns)) * 1e-9
-                step = moved, *steps.tracked(place, distance_m, moving_s, optics.sigma, index - self._broken)
+                step = moved, *steps.tracked(place, distance_m, moving_s, optics, index - self._broken)
             elif bridge:
                 lever_m2 = np.sum((odom_from_camera[:3, 3] - bridge.at_m) ** 2)
                 step = (
@@ -81,8 +81,10 @@ class Atlas:
                 step = np.eye(4), *steps.unknown(before, place)
         node = np.array([(keyframe.stamp_ns, stretch, segment, odom_from_camera, map_from_odom, *step)], NODE)
         tables = {"nodes": node, "gnss": leg.gnss, "pressure": leg.pressure}
-        grown = {name: np.concatenate([getattr(self.graph, name), rows]) for name, rows in tables.items()}
-        self.graph = Graph(loops=self.graph.loops, guide=self.graph.guide, **grown)
+        grown: dict = {
+            name: np.concatenate([getattr(self.graph, name), rows]) for name, rows in tables.items()
+        }
+        self.graph = replace(self.graph, **grown)
         self._guided_ns = self._guided_ns if before else keyframe.stamp_ns
         self._newest, self._optics, self.closed = place, optics, False
         self._places.add(place, self.graph)
@@ -153,7 +155,7 @@ class Atlas:
         if len(graph.loops) > self._solved_loops and (rested or self.closed):
             return self._solving(graph, graph.loops["later"][-1])
         # With no loop, gravity still has to keep the map upright.
-        return self._solving(graph, -1) if rested and new_nodes >= _LEVEL_EVERY else None
+        return self._solving(graph, -1) if graph.upright and rested and new_nodes >= _LEVEL_EVERY else None
 
     def _solving(self, graph: Graph, node: int) -> Job:
         self._solved, self._solved_loops = len(graph), len(graph.loops)

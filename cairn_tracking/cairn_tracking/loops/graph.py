@@ -59,6 +59,7 @@ class Graph:
     gnss: np.ndarray = field(default_factory=lambda: np.empty(0, GNSS))
     pressure: np.ndarray = field(default_factory=lambda: np.empty(0, PRESSURE))
     guide: Guide | None = None
+    upright: bool = True  # whether an IMU has found gravity for each node
 
     def __len__(self) -> int:
         return len(self.nodes)

@@ -114,7 +114,7 @@ def check(tie: Tie, frame: DepthFrame, model: ModelView, query_from_frame: Pose)
     carry = np.eye(6)
     carry[:3, :3], carry[3:, :3] = query_from_frame[:3, :3].T, -place_from_query[:3, :3] @ hat(offset_m)
     prior = carry @ covariance @ carry.T + np.diag([0] * 3 + [_SCALE_SIGMA**2 * offset_m @ offset_m] * 3)
-    aligned = icp.align(frame, model, guess, prior)
+    aligned = icp.align(frame, icp.points_of(model), guess, prior)
     if aligned.overlap < _MIN_OVERLAP:
         return Verdict(tie, None)
     if aligned.agreeing < _MIN_AGREEING or not same_placement(

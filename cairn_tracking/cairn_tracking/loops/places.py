@@ -8,6 +8,7 @@ import numpy as np
 from cairn_core.geometry import transform_points
 from cairn_core.images import compressed_frame
 from cairn_core.records import Keyframe
+from cairn_core.sensed_depth import SensedDepth, sense_keyframe
 from cairn_tracking.loops.features import Features, describe
 from cairn_tracking.loops.graph import Graph
 from cairn_tracking.tracks import shrink_factor, shrunk
@@ -54,7 +55,11 @@ class Place:
     @cached_property
     def features(self) -> Features:
         """Most flights never need them."""
-        return describe(self.keyframe.camera, self.grey(), self.anchors, self.up, self.keyframe.mask)
+        camera, sensed = self.keyframe.camera, self.sensed()
+        return describe(camera, self.grey(), self.up, self.keyframe.mask, self.anchors, sensed)
+
+    def sensed(self) -> SensedDepth | None:
+        return sense_keyframe(self.keyframe) if self.keyframe.depth else None
 
     def grey(self) -> np.ndarray:
         """At the size that corners are followed in."""
@@ -91,7 +96,7 @@ class Places:
                 self._drop_one(graph)
 
     def _bytes(self) -> int:
-        return sum(len(place.keyframe.photo) + _FEATURE_BYTES for place in self.kept)
+        return sum(len(p.keyframe.photo) + len(p.keyframe.depth) + _FEATURE_BYTES for p in self.kept)
 
     def _apart(self, place: Place, graph: Graph) -> np.ndarray:
         indices = np.array([kept.index for kept in self.kept], int)

@@ -10,13 +10,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import Pose, invert, make_pose
+from cairn_tracking.loops.features import Features
 from cairn_tracking.loops.places import Place
 from cairn_tracking.loops.ties import resect
 
 _MATCHES = 3  # for each feature
 _MAX_BITS, _RIVAL_BITS = 60, 12
 _SHORTLIST_STRIDE = 4
-_PAIRS, _HYPOTHESES = 6000, 100
+_PAIRS, _TRIANGLES, _HYPOTHESES = 6000, 12000, 100
 _AGREE_RAD, _AGREE_DEPTH = 0.03, 0.2
 _MIN_REACH = 0.15  # between two features that fix a heading, as a share of their distance
 _MIN_VOTES = 14
@@ -33,23 +34,29 @@ def most_alike(query: Place, places: Sequence[Place], count: int) -> list[Place]
     return sorted(rich, key=unlikeness)[:count]
 
 
-def placements(query: Place, place: Place) -> Iterator[tuple[int, Pose]]:
+def placements(query: Place, place: Place, upright: bool = True) -> Iterator[tuple[int, Pose]]:
     """Votes and place_from_query, the best first. Against itself, a keyframe shows how its wall repeats."""
-    bits, partners = _nearest(
-        query.features.descriptors, place.features.descriptors, _MATCHES + (place is query)
-    )
+    return place_features(query.features, place.features, (query.up, place.up) if upright else None)
+
+
+def place_features(
+    query: Features, place: Features, ups: tuple[np.ndarray, np.ndarray] | None
+) -> Iterator[tuple[int, Pose]]:
+    """With no `ups`, all three turns are sought."""
+    if min(len(query.points_m), len(place.points_m)) < _MIN_VOTES:
+        return
+    bits, partners = _nearest(query.descriptors, place.descriptors, _MATCHES + (place is query))
+    depth_m = float(np.median(query.points_m[:, 2]))
     if place is query:
-        points_m = query.features.points_m
-        bits[np.linalg.norm(points_m[partners] - points_m[:, None], axis=2) < _MIN_REACH * query.depth_m] = (
-            256
-        )
+        apart_m = np.linalg.norm(query.points_m[partners] - query.points_m[:, None], axis=2)
+        bits[apart_m < _MIN_REACH * depth_m] = 256
     mine, rank = np.nonzero((bits < _MAX_BITS) & (bits < bits.min(axis=1, keepdims=True) + _RIVAL_BITS))
-    seen_m, known_m = query.features.points_m[mine], place.features.points_m[partners[mine, rank]]
+    seen_m, known_m = query.points_m[mine], place.points_m[partners[mine, rank]]
     if len(mine) < _MIN_VOTES:
         return
-    level_from_query, level_from_place = _levelling(query.up), _levelling(place.up)
+    level_from_query, level_from_place = map(_levelling, ups) if ups else (np.eye(4), np.eye(4))
     seen, known = seen_m @ level_from_query[:3, :3].T, known_m @ level_from_place[:3, :3].T
-    moves = _hypotheses(seen, known, query.depth_m)
+    moves = (_hypotheses if ups else _free_hypotheses)(seen, known, depth_m)
     votes = _votes(moves, seen, known)
     for _ in range(_PLACEMENTS):
         counts = votes.sum(axis=1)
@@ -58,7 +65,7 @@ def placements(query: Place, place: Place) -> Iterator[tuple[int, Pose]]:
         voters = votes[counts.argmax()].copy()
         guess = invert(level_from_place) @ moves[counts.argmax()] @ level_from_query
         points, sigma_m = seen_m[voters, :2] / seen_m[voters, 2:], _DEPTH_SIGMA * known_m[voters, 2]
-        fit = resect(known_m[voters], sigma_m, points, guess, query.up, _FEATURE_SIGMA_RAD)
+        fit = resect(known_m[voters], sigma_m, points, guess, ups[0] if ups else None, _FEATURE_SIGMA_RAD)
         if fit is not None and fit.agreeing >= _MIN_VOTES:
             yield fit.agreeing, fit.place_from_query
         votes &= ~voters
@@ -89,6 +96,20 @@ def _hypotheses(seen: np.ndarray, known: np.ndarray, depth_m: float) -> Pose:
     ).as_matrix()
     middle_here, middle_there = ((side[first[best]] + side[second[best]]) / 2 for side in (seen, known))
     return make_pose(turns, middle_there - (turns @ middle_here[:, :, None])[:, :, 0])
+
+
+def _free_hypotheses(seen: np.ndarray, known: np.ndarray, depth_m: float) -> Pose:
+    """known_from_seen, from triangles of matches that have the same sides on both."""
+    corners = np.random.default_rng(0).integers(len(seen), size=(_TRIANGLES, 3))
+    here, there = (
+        np.linalg.norm(side[corners] - side[corners[:, [1, 2, 0]]], axis=2) for side in (seen, known)
+    )
+    odds = np.where(here > _MIN_REACH * depth_m, np.abs(here - there), np.inf).max(axis=1)
+    best = corners[np.argsort(odds, kind="stable")[:_HYPOTHESES]]
+    middle_here, middle_there = seen[best].mean(axis=1), known[best].mean(axis=1)
+    left, _, right = np.linalg.svd(known[best].swapaxes(1, 2) @ (seen[best] - middle_here[:, None]))
+    left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
+    return make_pose(left @ right, middle_there - (left @ right @ middle_here[:, :, None])[:, :, 0])
 
 
 def _votes(moves: Pose, seen: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class _Seeker:
 
     def _repeats(self, placed: Pose) -> Iterator[tuple[float, Pose]]:
         """How well the keyframe passes for one taken elsewhere on its own wall, and from where."""
-        for _, shift in recognition.placements(self._query, self._query):
+        for _, shift in recognition.placements(self._query, self._query, self._graph.upright):
             if tie := self._surveyor.tie(self._query, shift):
                 yield tie.likeness, placed @ tie.edge["earlier_from_later"][0]
 
@@ -119,7 +119,7 @@ class _Seeker:
         proposed = [
             (votes, place, place_from_query)
             for place in recognition.most_alike(self._query, places, _SHORTLIST)
-            for votes, place_from_query in recognition.placements(self._query, place)
+            for votes, place_from_query in recognition.placements(self._query, place, self._graph.upright)
         ]
         tried: list[Pose] = []
         ties = []
@@ -138,7 +138,10 @@ class _Seeker:
         return bool(
             turn_rad < _GATE_SIGMAS * np.hypot(self._sigma_rad[index], own_rad)
             and shift_m < _GATE_SIGMAS * np.hypot(self._sigma_m[index], own_m)
-            and np.linalg.norm(expected[2, :3] - map_from_query[2, :3]) < _MAX_TILT_RAD
+            and (
+                np.linalg.norm(expected[2, :3] - map_from_query[2, :3]) < _MAX_TILT_RAD
+                or not self._graph.upright
+            )
             and fix.sigmas_from(map_from_query[:3, 3]) < _GATE_SIGMAS
         )
 

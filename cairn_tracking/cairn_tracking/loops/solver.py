@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import Pose, invert, make_pose
-from cairn_tracking.changes import misfit, nudged, turn_about_z
+from cairn_tracking.changes import by_ends, hats, misfit, nudged, turn_about_z
 from cairn_tracking.loops.graph import EDGE, Graph, Guide
 from cairn_tracking.navigation.factors import Navigation
 
@@ -42,22 +43,24 @@ def solve(graph: Graph, segment: int) -> Graph:
     guide = graph.guide if graph.guide and graph.guide.segment == segment else None
     unknowns = guide.navigation.unknowns if guide else np.empty(0)
     for _ in range(_MOST_ROUNDS):
-        rows = [_edge_rows(poses, edges, roots, robust), _tilt_rows(poses, nodes["odom_from_camera"])]
+        rows = [_edge_rows(poses, edges, roots, robust)]
+        rows += [_tilt_rows(poses, nodes["odom_from_camera"])] if graph.upright else []
         rows += [_guide_rows(poses, guide, unknowns)] if guide else []
         step = _least_squares(rows, 6 * len(poses) + len(unknowns))
         change, unknowns = step[: 6 * len(poses)].reshape(-1, 6), unknowns + step[6 * len(poses) :]
         poses = nudged(poses, change)
         if np.abs(change[:, 3:]).max() < _SETTLED_M:
             break
-    poses = _moved_back(poses, graph.map_from_camera[members])
+    poses = _moved_back(poses, graph.map_from_camera[members], graph.upright)
     solved = graph.nodes.copy()
     solved["map_from_odom"][members] = poses @ invert(nodes["odom_from_camera"])
     return replace(graph, nodes=solved)
 
 
-def _moved_back(poses: Pose, published: Pose) -> Pose:
+def _moved_back(poses: Pose, published: Pose, upright: bool) -> Pose:
     """Nothing fixes the map's heading and origin, so on average they stay as they were."""
-    turn = turn_about_z((published[:, :3, :3] @ poses[:, :3, :3].swapaxes(1, 2)).sum(axis=0))
+    turns = published[:, :3, :3] @ poses[:, :3, :3].swapaxes(1, 2)
+    turn = turn_about_z(turns.sum(axis=0)) if upright else Rotation.from_matrix(turns).mean().as_matrix()
     return make_pose(turn, published[:, :3, 3].mean(axis=0) - turn @ poses[:, :3, 3].mean(axis=0)) @ poses
 
 
@@ -77,11 +80,7 @@ def _edge_rows(poses: Pose, edges: np.ndarray, roots: np.ndarray, robust: np.nda
     errors = (roots @ misfit(edges["earlier_from_later"], relative)[:, :, None])[:, :, 0]
     weights = (1 + robust * (errors**2).sum(axis=1) / _CAUCHY_SIGMAS**2) ** -0.5
 
-    blocks = np.zeros((len(edges), 2, 6, 6))
-    blocks[:, 0, :3, :3], blocks[:, 1, :3, :3] = -relative[:, :3, :3].swapaxes(1, 2), np.eye(3)
-    blocks[:, 0, 3:, :3] = _hats(relative[:, :3, 3])
-    blocks[:, 0, 3:, 3:], blocks[:, 1, 3:, 3:] = -earlier_from_map[:, :3, :3], earlier_from_map[:, :3, :3]
-    blocks = (weights[:, None, None] * roots)[:, None] @ blocks
+    blocks = (weights[:, None, None] * roots)[:, None] @ by_ends(earlier_from_map, relative)
     ends = np.column_stack([edges["earlier"], edges["later"]])
     return _block_rows(blocks, ends, len(poses)), (weights[:, None] * errors).ravel()
 
@@ -89,7 +88,7 @@ def _edge_rows(poses: Pose, edges: np.ndarray, roots: np.ndarray, robust: np.nda
 def _tilt_rows(poses: Pose, odom_from_camera: Pose) -> Rows:
     """Gravity: each camera keeps the direction of up that the window found for it."""
     up, blocks = poses[:, 2, :3], np.zeros((len(poses), 1, 3, 6))
-    blocks[:, 0, :, :3] = _hats(up) / _TILT_SIGMA_RAD
+    blocks[:, 0, :, :3] = hats(up) / _TILT_SIGMA_RAD
     errors = (up - odom_from_camera[:, 2, :3]) / _TILT_SIGMA_RAD
     return _block_rows(blocks, np.arange(len(poses))[:, None], len(poses)), errors.ravel()
 
@@ -118,7 +117,3 @@ def _least_squares(rows: list[Rows], size: int) -> np.ndarray:
         damped += hessian
         gradient[: jacobian.shape[1]] += jacobian.T @ errors
     return splu(damped, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve(-gradient)
-
-
-def _hats(vectors: np.ndarray) -> np.ndarray:
-    return np.cross(np.eye(3), vectors[:, None])

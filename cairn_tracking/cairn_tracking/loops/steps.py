@@ -3,6 +3,7 @@
 import math
 
 from cairn_tracking.loops.places import MIN_ANCHORS, Place
+from cairn_tracking.loops.ties import Optics
 
 _TURN_SIGMAS, _SHIFT_SIGMAS = 0.3, 0.7  # in sigmas of a sighting, over the usual parallax of a step
 _USUAL_PARALLAX_RAD = 0.05
@@ -12,11 +13,16 @@ _GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.03, 0.04
 _TOP_SPEED_M_S = 3.0
 
 
-def tracked(after: Place, distance_m: float, moving_s: float, sigma: float, age: int) -> tuple[float, float]:
+def tracked(
+    after: Place, distance_m: float, moving_s: float, optics: Optics, age: int
+) -> tuple[float, float]:
     """`age` counts the keyframes since tracks were last broken; at 0, only the IMU links the two."""
     depth_m = after.depth_m if len(after.anchors) >= MIN_ANCHORS else _FAR_M
+    sigma = max(optics.sigma, optics.depth_noise)
     steps = 0.2 + distance_m / depth_m / _USUAL_PARALLAX_RAD
     rad2, m2 = steps * (_TURN_SIGMAS * sigma) ** 2, steps * (_SHIFT_SIGMAS * sigma * depth_m) ** 2
+    if optics.depth_noise and after.keyframe.depth:  # ICP needs no tracks, and knows the scale
+        return rad2, m2
     if age:
         return rad2, m2 + (_YOUNG_SCALE_SIGMA * distance_m / (1 + age)) ** 2
     blind_m = _SPEED_M_S * moving_s + _ACCEL_M_S2 * moving_s**2 / 2

@@ -24,10 +24,9 @@ def join_segments(scan: Scan) -> KeyframePoses:
     landed = scan.poses("landed")
     if (apart := len(np.unique(landed.segments))) < 2:
         return landed
-    sigma = _SIGMA_PX * pixel_size(scan.rig().camera)
     atlas, optics = (
-        Atlas(most_rest_s=0.0),
-        Optics(np.array(scan.note("tracking")["corrections"]), sigma),
+        Atlas(scan.rig().has_imu, most_rest_s=0.0),
+        stored_optics(scan),
     )
     for index, leg in enumerate(scan.legs(landed)):
         keyframe, nodes = scan.keyframe(index), atlas.graph.nodes
@@ -43,6 +42,11 @@ def join_segments(scan: Scan) -> KeyframePoses:
     if len(np.unique(segments)) == apart:
         return landed
     return replace(landed, segments=segments, map_from_camera=atlas.graph.map_from_camera)
+
+
+def stored_optics(scan: Scan) -> Optics:
+    tracking, sigma = scan.note("tracking"), _SIGMA_PX * pixel_size(scan.rig().camera)
+    return Optics(np.array(tracking["corrections"]), sigma, tracking["depth_noise"], scan.rig().has_imu)
 
 
 def _keep_join(atlas: Atlas, landed: KeyframePoses, first: int) -> None:

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
-from cairn_tracking import flow, patches
-from cairn_tracking.changes import nudged, turn_about_z
+from cairn_tracking import flow, icp, patches
+from cairn_tracking.changes import misfit, nudged, turn_about_z
 from cairn_tracking.loops.graph import make_edge
 from cairn_tracking.loops.places import MIN_ANCHORS, Place
 from cairn_tracking.matching import find_again
@@ -22,6 +22,7 @@ from cairn_tracking.tracks import shrink_factor
 _GUESS_RAD, _GUESS_DEPTHS = 0.03, 0.1
 _GUESS_TILT_RAD = 0.004  # a strip of wall cannot tell a climb from a nod, but gravity can
 _MIN_AGREEING_SHARE = 0.6
+_MIN_OVERLAP, _MIN_ON_SURFACE = 0.1, 0.5  # of a depth camera's points
 _NEAR_PX = 3.0
 _LOST_PER_RAD, _MOST_PARALLAX_RAD = 0.45, 0.8
 _MARGIN = 2.0  # anchors share their errors, which PnP takes to be independent
@@ -34,6 +35,8 @@ class Optics:
 
     corrections: np.ndarray
     sigma: float  # of a sighting, on the plane z = 1
+    depth_noise: float = 0.0  # of a depth camera's pairs in ICP, as a share of their depth
+    upright: bool = True  # whether an IMU has found gravity
 
 
 class Fit(NamedTuple):
@@ -51,14 +54,19 @@ class Tie(NamedTuple):
 
 
 def resect(
-    anchors_m: np.ndarray, sigma_m: np.ndarray, points: np.ndarray, guess: Pose, up: np.ndarray, sigma: float
+    anchors_m: np.ndarray,
+    sigma_m: np.ndarray,
+    points: np.ndarray,
+    guess: Pose,
+    up: np.ndarray | None,
+    sigma: float,
 ) -> Fit | None:
-    """The camera that sees a place's anchors at those points on its plane z = 1. `up` is in its frame."""
+    """The camera that sees a place's anchors at those points on its plane z = 1. Any `up` is in its frame."""
     rows, depth_m = np.arange(len(points)), anchors_m[:, 2]
     depths = Anchors(np.zeros(len(rows)), 1 / depth_m, sigma_m / depth_m**2)
     anchors = AnchorSet(rows, anchors_m[:, :2] / anchors_m[:, 2:], depths, np.eye(4))
     covariance = np.diag([_GUESS_TILT_RAD] * 3 + [_GUESS_DEPTHS * np.median(depth_m)] * 3) ** 2
-    covariance[:3, :3] += _GUESS_RAD**2 * np.outer(up, up)
+    covariance[:3, :3] += _GUESS_RAD**2 * (np.eye(3) if up is None else np.outer(up, up))
     fix = locate(anchors, rows, points, make_state(guess, np.zeros(9)), covariance, np.eye(4), sigma)
     if fix is None:
         return None
@@ -66,12 +74,21 @@ def resect(
     return Fit(pose, fix.information[:6, :6] + np.linalg.inv(covariance), len(rows) - len(fix.disagreeing))
 
 
+def sensed_edge(earlier: int, later: int, aligned: icp.Alignment, prior: np.ndarray) -> np.ndarray:
+    """An EDGE by ICP. A noisy sensor is bent too, which tells the more the further two views differ."""
+    covariance = np.linalg.inv(aligned.information / _MARGIN**2 + np.linalg.inv(prior))
+    apart = np.linalg.norm(misfit(np.eye(4), aligned.model_from_frame).reshape(2, 3), axis=1).repeat(3)
+    return make_edge(
+        earlier, later, aligned.model_from_frame, covariance + np.diag(aligned.noise * apart) ** 2
+    )
+
+
 class Surveyor:
     """Ties one keyframe to places."""
 
     def __init__(self, query: Place, optics: Optics):
         self._query, self._optics, self._camera = query, optics, query.keyframe.camera
-        self._grey = cache(Place.grey)
+        self._grey, self._sensed = cache(Place.grey), cache(Place.sensed)
 
     def tie(self, place: Place, place_from_query: Pose) -> Tie | None:
         """The guess must be good to about 30 px."""
@@ -84,6 +101,12 @@ class Surveyor:
         covariance = _MARGIN**2 * np.linalg.inv(fit.information)
         covariance[3:, 3:] += _SCALE_SIGMA**2 * np.outer(*[fit.place_from_query[:3, 3]] * 2)
         edge = make_edge(place.index, self._query.index, fit.place_from_query, covariance)
+        if (frame := self._sensed(self._query)) and (model := self._sensed(place)):
+            aligned = icp.align(frame, icp.points_of(model), fit.place_from_query, covariance)
+            if aligned.overlap > _MIN_OVERLAP:
+                if aligned.agreeing < _MIN_ON_SURFACE:
+                    return None
+                edge = sensed_edge(place.index, self._query.index, aligned, covariance)
         points_m = transform_points(invert(fit.place_from_query), place.points_m[rows])
         misses_px = np.hypot(*(self._camera.project(points_m) - pixels).T) / shrink_factor(self._camera)
         share = float(np.count_nonzero(misses_px < _NEAR_PX) / len(sought))
@@ -128,7 +151,14 @@ class Surveyor:
         again["flow_px_s"] = own["flow_px_s"][_nearest(pixels, own)]
         rays = np.column_stack([self._on_time(anchors), np.ones(len(anchors))])
         anchors_m, points = rays * anchors["depth_m"][:, None], self._on_time(again)
-        return resect(anchors_m, anchors["sigma_m"], points, guess, self._query.up, self._optics.sigma)
+        return resect(
+            anchors_m,
+            anchors["sigma_m"],
+            points,
+            guess,
+            self._query.up if self._optics.upright else None,
+            self._optics.sigma,
+        )
 
     def _on_time(self, observations: np.ndarray) -> np.ndarray:
         return corrected(make_sightings(observations, self._camera, 0), self._optics.corrections)[0]

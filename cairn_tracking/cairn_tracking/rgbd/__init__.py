@@ -1,0 +1,1 @@
+"""Tracking with a depth camera."""

@@ -1,0 +1,95 @@
+"""After landing: each keyframe is aligned with earlier ones that saw the same surface."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from cairn_core.geometry import Pose, invert
+from cairn_core.records import KeyframePoses
+from cairn_core.scan import Scan
+from cairn_tracking import icp
+from cairn_tracking.links import LINK, make_link
+from cairn_tracking.loops import steps
+from cairn_tracking.loops.graph import EDGE, NODE, Graph
+from cairn_tracking.loops.places import Place
+from cairn_tracking.loops.solver import solve
+from cairn_tracking.loops.stored import stored_optics
+from cairn_tracking.loops.ties import Surveyor, sensed_edge
+
+_NEAR = 0.45  # a shift as a share of the depth, plus a turn in radians
+_MOST_PARTNERS = 2
+_GUESS_RAD, _GUESS_DEPTHS = 0.01, 0.01
+_MIN_OVERLAP, _MIN_AGREEING = 0.25, 0.7
+
+
+def retie(scan: Scan, landed: KeyframePoses) -> tuple[KeyframePoses, int]:
+    """With no IMU: a pose graph of the steps as flown and new ties. Returns how many were tied, too."""
+    cameras, optics, pairs = landed.map_from_camera, stored_optics(scan), _Pairs(scan, landed.map_from_camera)
+    nodes, edges = np.zeros(len(landed), NODE), [np.empty(0, EDGE)]
+    nodes["segment"], nodes["odom_from_camera"], nodes["map_from_odom"] = landed.segments, cameras, np.eye(4)
+    nodes["previous_from_camera"][1:] = invert(cameras[:-1]) @ cameras[1:]
+    for later, node in enumerate(nodes):
+        query, distance_m = pairs.place(later), float(np.linalg.norm(node["previous_from_camera"][:3, 3]))
+        node["stretch"] = query.keyframe.key.segment
+        node["step_rad2"], node["step_m2"] = steps.tracked(query, distance_m, 0.0, optics, later)
+        for earlier in pairs.partners(later, np.flatnonzero(landed.segments[:later] == node["segment"])):
+            aligned, prior = pairs.align(earlier, later)
+            if aligned and not aligned.free:
+                edges.append(sensed_edge(earlier, later, aligned, prior))
+            elif tie := Surveyor(query, optics).tie(
+                pairs.place(earlier), invert(cameras[earlier]) @ cameras[later]
+            ):
+                edges.append(tie.edge)
+    graph = Graph(nodes, np.concatenate(edges), upright=False)
+    for segment in np.unique(landed.segments[graph.loops["later"]]):
+        graph = solve(graph, segment)
+    return replace(landed, map_from_camera=graph.map_from_camera), len(np.unique(graph.loops["later"]))
+
+
+def measure_links(scan: Scan, members: np.ndarray, cameras: Pose) -> np.ndarray:
+    """Where there is an IMU: LINKs for the adjustment of those keyframes, which are its nodes."""
+    everywhere = np.zeros((members[-1] + 1, 4, 4))
+    everywhere[members] = cameras
+    pairs, links = _Pairs(scan, everywhere), [np.empty(0, LINK)]
+    for node, later in enumerate(members.tolist()):
+        for earlier in [*members[:node][-1:].tolist(), *pairs.partners(later, members[:node])]:
+            if aligned := pairs.align(earlier, later)[0]:
+                other = int(members.searchsorted(earlier))
+                links.append(make_link(other, node, aligned.model_from_frame, aligned.information))
+    return np.concatenate(links)
+
+
+class _Pairs:
+    def __init__(self, scan: Scan, cameras: Pose):
+        self._cameras = cameras
+        self.place = lru_cache(maxsize=32)(lambda index: Place(scan.keyframe(index), cameras[index, 2, :3]))
+        self._sensed = lru_cache(maxsize=2)(lambda index: self.place(index).sensed())
+        self._points = lru_cache(maxsize=128)(self._points_of)
+
+    def partners(self, later: int, candidates: np.ndarray) -> Iterator[int]:
+        """The first keyframe near this one's pose, which has drifted least, and one from half-way since."""
+        if not len(points := self._points(later)):
+            return
+        relative = invert(self._cameras[later]) @ self._cameras[candidates]
+        apart = np.linalg.norm(relative[:, :3, 3], axis=1) / np.median(points[:, 2])
+        near = candidates[apart + np.arccos(np.clip(relative[:, 2, 2], -1.0, 1.0)) < _NEAR]
+        near = near[near < later - 1]
+        yield from np.unique(
+            near[np.arange(_MOST_PARTNERS) * len(near) // _MOST_PARTNERS] if len(near) else near
+        ).tolist()
+
+    def align(self, earlier: int, later: int) -> tuple[icp.Alignment | None, np.ndarray]:
+        """None unless they overlap and agree. Then the prior's covariance."""
+        sensed, model = self._sensed(later), self._points(earlier)
+        shift_m = _GUESS_DEPTHS * (np.median(model[:, 2]) if len(model) else 1.0)
+        prior = np.diag(np.repeat([_GUESS_RAD, shift_m], 3)) ** 2
+        if sensed is None:
+            return None, prior
+        aligned = icp.align(sensed, model, invert(self._cameras[earlier]) @ self._cameras[later], prior)
+        return aligned if aligned.overlap > _MIN_OVERLAP and aligned.agreeing > _MIN_AGREEING else None, prior
+
+    def _points_of(self, index: int) -> np.ndarray:
+        sensed = self._sensed(index)
+        return icp.points_of(sensed) if sensed else np.empty((0, 7))

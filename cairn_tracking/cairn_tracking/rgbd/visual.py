@@ -1,0 +1,194 @@
+"""Poses from a depth camera with no IMU: a steady motion predicts, corners correct, and ICP refines."""
+
+import math
+
+import numpy as np
+
+from cairn_core.geometry import Pose, invert, make_pose, transform_points
+from cairn_core.records import DepthFrame, ModelView
+from cairn_tracking import icp
+from cairn_tracking.changes import level, misfit, nudged
+from cairn_tracking.draft import Draft
+from cairn_tracking.pnp import AnchorSet, locate
+from cairn_tracking.reprojection import Anchors
+from cairn_tracking.rgbd.depth_camera import DepthCamera
+from cairn_tracking.rgbd.registration import Picture, register
+from cairn_tracking.rgbd.upright import find_up
+from cairn_tracking.settings import TrackingSettings
+from cairn_tracking.sightings import pixel_size
+from cairn_tracking.state import make_state
+from cairn_tracking.tracks import Tracks
+from cairn_tracking.window import Window
+
+NO_DEPTH = "The depth camera measures too little. Bring it within range of a surface, and out of the sun."
+_ASTRAY = "The depth does not fit the map. Move more slowly, and go back to what is already mapped."
+_UNHELD = "The view is flat and blank, so nothing shows a move along it. Keep a corner or texture in view."
+
+_LONGEST_COAST_S = 0.7
+_STEADY_S = 0.25  # after a longer gap, the last motion says nothing
+_RATE_SIGMAS = np.repeat([0.6, 0.5], 3)  # rad/s and m/s by which a hand departs from a steady motion
+_LONGEST_DOUBT_S = 0.5
+_SMEAR = 0.1  # of a corner's step, what blur and a rolling shutter add to its noise
+_SURE = 0.9  # of the points agree; with fewer, and no corners to vouch for it, ICP may have slid
+_MIN_HELD_SHARE = 0.5  # of the corners; if fewer agree, they may all be following the wrong brick
+
+
+class DepthVisual:
+    def __init__(self, window: Window, settings: TrackingSettings, depth: DepthCamera, origin_m: np.ndarray):
+        self.window, self._settings, self._depth = window, settings, depth
+        self.metric = self.confirmed = self.parked = self.keyframe_due = self.lacks_anchors = False
+        self.turn_rate_rad_s = np.zeros(3)
+        self._odom_from_keyframe = make_pose(np.eye(3), origin_m)
+        self._pose = np.eye(4)  # keyframe_from_camera, at the last frame that was confirmed
+        self._rates = np.zeros(6)  # of turn and shift, in the camera's frame
+        self._last_depth: tuple[float, Pose] | None = None  # its lag, and its pose against that frame's
+        self._anchors: AnchorSet
+        self._picture: Picture
+        self._stamp_ns = self._confirmed_ns = 0
+        self._trouble = NO_DEPTH
+
+    @property
+    def state(self) -> np.ndarray:
+        camera = self._odom_from_keyframe @ self._pose
+        motion = np.pad(camera[:3, :3] @ self._rates[3:], (0, 6))
+        return make_state(camera @ invert(self.window.body_from_camera), motion, self.window.offset_s)
+
+    def predict(self, stamp_ns: int) -> np.ndarray:
+        """No turn is foretold: each track goes on as it went."""
+        self._stamp_ns = stamp_ns
+        return np.eye(3)
+
+    def correct(self, tracks: Tracks) -> None:
+        if not self.metric:
+            self._start()
+            return
+        step_s = (self._stamp_ns - self._confirmed_ns) * 1e-9
+        guess = self._pose @ nudged(np.eye(4), self._rates * step_s * (step_s < _STEADY_S))
+        covariance = np.diag(_RATE_SIGMAS * np.clip(step_s, 0.02, _LONGEST_DOUBT_S)) ** 2
+        pose, aligned = self._locate(tracks, guess, covariance, step_s)
+        self.confirmed = pose is not None
+        if pose is None:
+            self._trouble = _ASTRAY if self._depth.sees_enough else NO_DEPTH
+            return
+        parallax_rad = math.radians(self._settings.keyframe_parallax_deg)
+        if self._depth.has_moved(pose, parallax_rad) and (not aligned or aligned.free):
+            tracks.refresh()  # the corners hold this keyframe, so their creep is undone first
+            pinned = self._locate(tracks, guess, covariance, step_s)
+            pose, aligned = (pose, aligned) if pinned[0] is None else (pinned[0], pinned[1])
+        self._move_to(pose, aligned is not None, step_s)
+
+    def add_keyframe(self, draft: Draft, tracks: Tracks) -> None:
+        assert draft.told is not None
+        camera, seen, told = self.window.rig.camera, draft.observations, draft.told.copy()
+        if self.window.drafts:
+            self._carry_anchors(seen["track"], told)
+            self.window.forget_first()
+        self.window.add(draft)
+        known = told[:, 1] > 0
+        inverse_depth, sigma = told[known, 0], 1 / told[known, 1]
+        seen["depth_m"][known], seen["sigma_m"][known] = 1 / inverse_depth, sigma / inverse_depth**2
+        depths = Anchors(np.zeros(len(sigma)), inverse_depth, sigma)
+        self._anchors = AnchorSet(
+            seen["track"][known], camera.unproject(seen["pixel"][known]), depths, np.eye(4)
+        )
+        self._depth.add_keyframe(self._pose)
+        self._picture = Picture(camera, tracks.picture, self._depth.shot.on_time)
+        self._odom_from_keyframe, self._pose = self._odom_from_keyframe @ self._pose, np.eye(4)
+        self.keyframe_due = False
+
+    def learn(self, depth: DepthFrame | ModelView, tracks: Tracks) -> None:
+        """The sensor has told all that the map knows."""
+
+    def advice(self) -> str:
+        return self._trouble
+
+    def loss(self) -> str:
+        if not self.metric or self._stamp_ns - self._confirmed_ns < _LONGEST_COAST_S * 1e9:
+            return ""
+        return (
+            "the depth camera measured too little"
+            if self._trouble == NO_DEPTH
+            else "the view did not fit the map"
+        )
+
+    def _start(self) -> None:
+        if self._depth.sees_enough:
+            up = find_up(icp.points_of(self._depth.shot.as_taken)[:, icp.NORMAL])
+            self._odom_from_keyframe[:3, :3] = level(up, np.array([0.0, 0.0, 1.0]))
+            self.metric = self.confirmed = self.keyframe_due = True
+            self._confirmed_ns, self._trouble = self._stamp_ns, ""
+
+    def _locate(
+        self, tracks: Tracks, guess: Pose, covariance: np.ndarray, step_s: float
+    ) -> tuple[Pose | None, icp.Alignment | None]:
+        """The pose, and the alignment if that is where it comes from."""
+        self._trouble = ""
+        by_corners = self._by_corners(tracks, guess, covariance)
+        self._set_rates(
+            misfit(np.eye(4), invert(self._pose) @ (by_corners[0] if by_corners else guess)) / step_s
+        )
+        aligned = self._depth.align(*by_corners) if by_corners else None
+        if aligned is None:
+            aligned = self._depth.align(guess, covariance)
+            if not (aligned and aligned.agreeing > _SURE and step_s < _STEADY_S):
+                aligned = self._recover(tracks, aligned, step_s)
+            elif aligned.free:
+                self._trouble = _UNHELD
+        if aligned:
+            return aligned.model_from_frame, aligned
+        return by_corners[0] if by_corners else None, None
+
+    def _recover(self, tracks: Tracks, aligned: icp.Alignment | None, step_s: float) -> icp.Alignment | None:
+        """After a jump or a gap, ICP alone may settle on the wrong pillow. The pictures can tell."""
+        now = Picture(self.window.rig.camera, tracks.picture, self._depth.shot.as_taken)
+        if (matched := register(self._picture, now)) and (found := self._depth.align(*matched)):
+            return aligned if aligned and aligned.agreeing > found.agreeing + 0.1 else found
+        if aligned and (step_s < _STEADY_S or (aligned.agreeing > _SURE and not aligned.free)):
+            self._trouble = _UNHELD if aligned.free else ""
+            return aligned
+        return None
+
+    def _by_corners(
+        self, tracks: Tracks, guess: Pose, covariance: np.ndarray
+    ) -> tuple[Pose, np.ndarray] | None:
+        table, camera = tracks.table, self.window.rig.camera
+        smears = _SMEAR * pixel_size(camera) * np.nan_to_num(table["step_px"], posinf=0.0)
+        seen = self._anchors, table["id"], table["ray"][:, :2], make_state(guess, np.zeros(9))
+        fix = locate(*seen, covariance, np.eye(4), np.hypot(self.window.sigma * table["looseness"], smears))
+        if (
+            fix is None
+            or len(fix.disagreeing) > _MIN_HELD_SHARE * np.isin(table["id"], self._anchors.tracks).sum()
+        ):
+            return None
+        tracks.end(fix.disagreeing)
+        return nudged(guess, fix.change), np.linalg.inv(fix.information / 4 + np.linalg.inv(covariance))
+
+    def _move_to(self, pose: Pose, by_depth: bool, step_s: float) -> None:
+        """The depth has its own moment. The motion from the last depth image leads back to the photo's."""
+        shot = self._depth.shot
+        at_depth, last_lag_s = (
+            pose @ shot.photo_from_depth,
+            self._last_depth[0] if self._last_depth else math.inf,
+        )
+        if by_depth and self._last_depth and (span_s := step_s + shot.lag_s - last_lag_s) > step_s / 2:
+            self._set_rates(misfit(np.eye(4), invert(self._pose @ self._last_depth[1]) @ at_depth) / span_s)
+            pose = at_depth @ invert(shot.photo_from_depth)
+        elif not shot.lag_s or not by_depth:
+            self._set_rates(misfit(np.eye(4), invert(self._pose) @ pose) / step_s)
+        self._last_depth = (shot.lag_s, shot.photo_from_depth) if by_depth else None
+        self._pose, self._confirmed_ns = pose, self._stamp_ns
+        if self._trouble or step_s > _STEADY_S:
+            self._rates *= 0.8 * (step_s < _STEADY_S)  # what nothing measures must not run away
+
+    def _set_rates(self, rates: np.ndarray) -> None:
+        self._rates, self.turn_rate_rad_s = rates, self.window.body_from_camera[:3, :3] @ rates[:3]
+        self._depth.shot.set_rates(rates[:3], rates[3:])
+
+    def _carry_anchors(self, tracks: np.ndarray, told: np.ndarray) -> None:
+        """A corner that has left the sensor's range keeps the depth that it had."""
+        anchors = self._anchors
+        _, new, old = np.intersect1d(tracks, anchors.tracks, assume_unique=True, return_indices=True)
+        new, old = new[told[new, 1] == 0], old[told[new, 1] == 0]
+        rays = np.column_stack([anchors.points[old], np.ones(len(old))])
+        depth_m = transform_points(invert(self._pose), rays / anchors.depths.inverse_depth[old, None])[:, 2]
+        told[new] = np.column_stack([1 / depth_m, (depth_m > 0) / anchors.depths.inverse_depth_sigma[old]])
