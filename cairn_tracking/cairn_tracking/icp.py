@@ -22,6 +22,8 @@ Surface = DepthFrame | ModelView | SensedDepth
 # The model is a table with a row for each point.
 POSITION, NORMAL, SIGMA = slice(0, 3), slice(3, 6), 6
 
+MAX_FLOATING = 0.03  # in a match that rests on looks alone
+
 _POINTS = 4800
 _INDEPENDENT_POINTS = 200  # neighbouring pixels share their errors
 _MIN_PAIRS = 30
@@ -32,7 +34,7 @@ _MIN_NORMAL_COSINE = 0.5
 _TUKEY_SIGMAS, _AGREE_SIGMAS = 4.0, 3.0
 # A slack is added to each pair's sigma, as a share of its depth. It starts wide, to draw a poor guess in.
 _FIRST_SLACKS = (0.004, 0.08)
-_AGREE_SLACK = 0.003
+_AGREE_SLACK, _FLOAT_SLACK = 0.003, 0.008
 _LEAST_SLOPE = 0.02  # relief that is flatter, on average, holds no direction
 _MIN_SHARED = 0.25  # of a direction's information, what the two sides' normals must have in common
 
@@ -42,6 +44,7 @@ class Alignment(NamedTuple):
     information: np.ndarray  # (6, 6), from the surfaces alone
     overlap: float  # the share of the model's points that fall on the frame's depth
     agreeing: float  # the share of those that lie on its surface
+    floating: float  # and of those that it sees through: much of a wrong match agrees, but some floats
     free: int  # directions that the surfaces leave to the prior
     noise: float  # of a usual pair, as a share of its depth
 
@@ -57,12 +60,11 @@ def align(frame: Surface, model: np.ndarray, model_from_frame: Pose, covariance:
     lens, fine = _lens(frame.view), False
     for rounds_left in range(_MOST_ROUNDS, 0, -1):
         points = model if fine else coarse
-        rows, misses, agreeing = _pair_up(points, pose, depth_m, sigma_m, lens, slack)
+        rows, misses, agreeing, floating = _pair_up(points, pose, depth_m, sigma_m, lens, slack)
         if len(rows) < _MIN_PAIRS:
             if fine:
-                return Alignment(
-                    model_from_frame, np.zeros((6, 6)), len(misses) / max(len(model), 1), 0, 6, 0
-                )
+                overlap = len(misses) / max(len(model), 1)
+                return Alignment(model_from_frame, np.zeros((6, 6)), overlap, 0.0, 0.0, 6, 0.0)
             fine = True
             continue
         information, gradient, free = _normal_equations(rows, units)
@@ -76,7 +78,8 @@ def align(frame: Surface, model: np.ndarray, model_from_frame: Pose, covariance:
         # The gate closes as the pose settles, down to what the pairs show of their own noise.
         slack = max(min(noise, slack), slack / 3, min(moved, slack))
         fine = fine or slack < 2 * noise > 2 * moved or rounds_left < 4
-    return Alignment(pose, information, len(misses) / len(points), agreeing / len(misses), free, noise)
+    shares = len(misses) / len(points), agreeing / len(misses), floating / len(misses)
+    return Alignment(pose, information, *shares, free, noise)
 
 
 def points_of(surface: Surface) -> np.ndarray:
@@ -129,14 +132,14 @@ def _pair_up(
     sigma_m: np.ndarray,
     lens: np.ndarray,
     slack: float,
-) -> tuple[np.ndarray, np.ndarray, int]:
+) -> tuple[np.ndarray, np.ndarray, int, int]:
     """For each pair inside the gates, weighted: its Jacobian, error, and Jacobian by the frame's normal.
 
-    Then, for all points that fall on the frame's depth, their errors as shares of it; and how many agree.
+    Then, for all points that fall on the frame's depth, their errors as shares of it; and how many agree and float.
     """
     rows, misses = np.empty((len(model), 13)), np.empty(len(model))
     p, n, m = np.empty(3), np.empty(3), np.empty(3)  # the point, its normal and the frame's, in the frame
-    pairs = fallen = agreeing = 0
+    pairs = fallen = agreeing = floating = 0
     for index in range(len(model)):
         for i in range(3):
             p[i] = n[i] = 0.0
@@ -153,6 +156,7 @@ def _pair_up(
         misses[fallen] = abs(error) / z
         fallen += 1
         agreeing += error**2 < _AGREE_SIGMAS**2 * (variance + (_AGREE_SLACK * z) ** 2)
+        floating += error < -_AGREE_SIGMAS * math.sqrt(variance + (_FLOAT_SLACK * z) ** 2)
         spread = math.sqrt(variance + (slack * z) ** 2)
         if abs(error) > _TUKEY_SIGMAS * spread or abs(z - p[2]) > 4 * _TUKEY_SIGMAS * spread:
             continue
@@ -174,7 +178,7 @@ def _pair_up(
             rows[pairs, 10 + i] = weight * unit * (pose[i, 0] * m[0] + pose[i, 1] * m[1] + pose[i, 2] * m[2])
         rows[pairs, 6] = weight * error
         pairs += 1
-    return rows[:pairs], misses[:fallen], agreeing
+    return rows[:pairs], misses[:fallen], agreeing, floating
 
 
 @kernel

@@ -56,6 +56,7 @@ _LONGEST_LEG_S = 60.0
 _LONGEST_BRIDGE_NS = 40_000_000_000
 _MAX_BRIDGE_SIGMA_M = 30.0
 _MOVING_M_S = 0.2
+_NOTABLE_FRAMES = 10
 _MIN_SIDE_PX = 96
 _MISLEADING_SHARE = 0.2  # of the tracks, on the airframe: a start that had so many begins again
 
@@ -135,6 +136,7 @@ class Tracker:
     def progress(self, frames_lost: int = 0, input_warnings: Sequence[str] = ()) -> dict:
         """The arguments tell what happened to the input before it came here."""
         intake, inertial = self._intake, self._rig.has_imu and not self._outside_poses
+        notable = min(_NOTABLE_FRAMES, 0.05 * intake.frames)
         return {
             "duration_s": (intake.frame.stamp_ns - self._logbook.scan) * 1e-9 if intake.frame else 0.0,
             "frames": intake.frames + frames_lost,
@@ -149,7 +151,7 @@ class Tracker:
             "warnings": [
                 *input_warnings,
                 *self._warnings,
-                *(f"In {n} of the frames: {advice}" for advice, n in self._troubles.items() if advice),
+                *(f"In {n} frames: {why}" for why, n in self._troubles.items() if why and n >= notable),
                 *self._airframe.warnings(),
                 *self._smears.warnings(),
                 *intake.warnings(),
@@ -233,6 +235,8 @@ class Tracker:
         if since_s < _MIN_KEYFRAME_STEP_S or self._odometer.parked:
             return False
         if self._depth and drafts and self._odometer.metric:
+            if self._depth.skipped:
+                return False
             if self._has_new_depth(self._depth):
                 return True
             if self._tracks.bare:

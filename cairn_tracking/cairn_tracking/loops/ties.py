@@ -104,7 +104,7 @@ class Surveyor:
         if (frame := self._sensed(self._query)) and (model := self._sensed(place)):
             aligned = icp.align(frame, icp.points_of(model), fit.place_from_query, covariance)
             if aligned.overlap > _MIN_OVERLAP:
-                if aligned.agreeing < _MIN_ON_SURFACE:
+                if aligned.agreeing < _MIN_ON_SURFACE or aligned.floating > 2 * icp.MAX_FLOATING:
                     return None
                 edge = sensed_edge(place.index, self._query.index, aligned, covariance)
         points_m = transform_points(invert(fit.place_from_query), place.points_m[rows])

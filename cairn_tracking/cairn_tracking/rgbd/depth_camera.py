@@ -4,6 +4,7 @@ Fusion's model view comes late or never, so tracking keeps its own few thousand 
 as it is in view, and for a while after, so a camera that wanders about one scene does not drift.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +23,7 @@ from cairn_tracking.told_depths import tell_depths
 MIN_POINTS = 150
 
 _LONGEST_LAG_S = 0.1
+_MOST_SKIPPED = 2  # frames
 _MIN_AGREEING = 0.4
 _KEPT_KEYFRAMES = 6  # for which a point stays once it is out of view
 _UNSEEN = 7  # the column that counts them
@@ -40,6 +42,7 @@ class Shot:
         self._depth_m = frame.depth.depth_m if frame.depth else np.zeros(frame.grey.shape, np.float32)
         if abs(self.lag_s) > _LONGEST_LAG_S:
             self._depth_m, self.lag_s = np.zeros_like(self._depth_m), 0.0
+        self.empty = not self._depth_m[::4, ::4].any()
         self.photo_from_depth = np.eye(4)  # the camera's move between the two
 
     def set_rates(self, turn_rad_s: np.ndarray, velocity_m_s: np.ndarray) -> None:
@@ -63,7 +66,7 @@ class Shot:
         return sensed_depth.sense(self._on_time_m, self._camera, self._mask)
 
     def packed(self) -> bytes:
-        return sensed_depth.pack(self._on_time_m) if self._depth_m.any() else b""
+        return b"" if self.empty else sensed_depth.pack(self._on_time_m)
 
     @cached_property
     def _on_time_m(self) -> np.ndarray:
@@ -74,8 +77,9 @@ class DepthCamera:
     def __init__(self, camera: Camera):
         self._camera = camera
         self.shot: Shot
-        self.typical_m = 3.0  # the depth of the last keyframe that had any
+        self._typical_m = math.inf  # the depth of the last keyframe
         self.noise = 0.0  # of a usual pair of ICP's, as a share of its depth
+        self._empty_frames = 0
         self.forget()
 
     def forget(self) -> None:
@@ -85,6 +89,7 @@ class DepthCamera:
 
     def take(self, frame: Frame, mask: bytes) -> None:
         self.shot = Shot(frame, self._camera, mask)
+        self._empty_frames = (self._empty_frames + 1) * self.shot.empty
 
     @property
     def sees_enough(self) -> bool:
@@ -94,9 +99,16 @@ class DepthCamera:
     @property
     def stale(self) -> bool:
         """Whether the frame has left much of the map behind, or has depth again where the map has none."""
-        if len(self._in_view) < MIN_POINTS:
-            return self.sees_enough
-        return 0 < self._pairs < _FRESH_SHARE * self._most_pairs
+        return (
+            self.sees_enough
+            if self._pairs < MIN_POINTS / 2
+            else self._pairs < _FRESH_SHARE * self._most_pairs
+        )
+
+    @property
+    def skipped(self) -> bool:
+        """Whether the frame has no depth, though the next one most likely will."""
+        return 0 < self._empty_frames <= _MOST_SKIPPED
 
     def align(self, keyframe_from_camera: Pose, covariance: np.ndarray) -> icp.Alignment | None:
         """Both poses are the camera's at the photo. None if too little of the map agrees."""
@@ -114,14 +126,16 @@ class DepthCamera:
     def has_moved(self, keyframe_from_camera: Pose, parallax_rad: float) -> bool:
         """Enough for a keyframe. A turn shows nothing from another side, so it counts half."""
         turn_rad, shift_m = np.linalg.norm(misfit(np.eye(4), keyframe_from_camera).reshape(2, 3), axis=1)
-        return bool(max(turn_rad / 2, shift_m / self.typical_m) > parallax_rad)
+        return bool(max(turn_rad / 2, shift_m / self._typical_m) > parallax_rad)
 
     def attach(self, draft: Draft) -> None:
         """Give a keyframe its depth image, and its corners their depths."""
         sensed = self.shot.on_time
         draft.depth, draft.told = self.shot.packed(), tell_depths(draft.observations, self._camera, sensed)
-        if len(known_m := sensed.depth_m[sensed.depth_m > 0][::17]):
-            self.typical_m = float(np.median(known_m))
+        known_m = sensed.depth_m[sensed.depth_m > 0]
+        self._typical_m = (
+            float(np.median(known_m[::17])) if 20 * len(known_m) > sensed.depth_m.size else math.inf
+        )
 
     def add_keyframe(self, keyframe_from_camera: Pose) -> None:
         """The points move into this frame's camera, and it fills the cells of its grid that have none."""

@@ -20,6 +20,7 @@ from cairn_tracking.loops.ties import Surveyor, sensed_edge
 
 _NEAR = 0.45  # a shift as a share of the depth, plus a turn in radians
 _MOST_PARTNERS = 2
+_LONGEST_VISIT = 30  # keyframes
 _GUESS_RAD, _GUESS_DEPTHS = 0.01, 0.01
 _MIN_OVERLAP, _MIN_AGREEING = 0.25, 0.7
 
@@ -69,13 +70,17 @@ class _Pairs:
         self._points = lru_cache(maxsize=128)(self._points_of)
 
     def partners(self, later: int, candidates: np.ndarray) -> Iterator[int]:
-        """The first keyframe near this one's pose, which has drifted least, and one from half-way since."""
+        """Of those that the camera has come back to: the first, and one from half-way since.
+
+        Within one visit, the flight's map is a better guide than any pair of images.
+        """
         if not len(points := self._points(later)):
             return
         relative = invert(self._cameras[later]) @ self._cameras[candidates]
         apart = np.linalg.norm(relative[:, :3, 3], axis=1) / np.median(points[:, 2])
-        near = candidates[apart + np.arccos(np.clip(relative[:, 2, 2], -1.0, 1.0)) < _NEAR]
-        near = near[near < later - 1]
+        apart += np.arccos(np.clip(relative[:, 2, 2], -1.0, 1.0))
+        left = max(candidates[apart > _NEAR].max(initial=-1), later - _LONGEST_VISIT)
+        near = candidates[(apart < _NEAR) & (candidates < left)]
         yield from np.unique(
             near[np.arange(_MOST_PARTNERS) * len(near) // _MOST_PARTNERS] if len(near) else near
         ).tolist()

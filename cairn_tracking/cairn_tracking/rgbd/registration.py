@@ -1,5 +1,6 @@
-"""Two pictures with depth, placed against each other from no guess at all. ICP refines what this finds."""
+"""Two pictures with depth, placed against each other from no guess at all."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from cairn_core.camera import Camera
 from cairn_core.geometry import Pose
 from cairn_core.sensed_depth import SensedDepth
+from cairn_tracking.icp import MAX_FLOATING, Alignment
+from cairn_tracking.loops.search import same_placement
 from cairn_tracking.loops.features import Features, describe
 from cairn_tracking.loops.recognition import place_features
 
 _UPRIGHT = np.array([0.0, -1.0, 0.0])
 _CLEAR_LEAD = 1.5  # times the votes of the next placement
-_SIGMAS = (0.01, 0.01)  # in radians, and as a share of the depth
+_GUESS_RAD, _GUESS_DEPTHS = 0.01, 0.01
 
 
 class Picture:
@@ -25,10 +28,18 @@ class Picture:
         return describe(self._camera, self._grey, _UPRIGHT, b"", None, self._sensed)
 
 
-def register(model: Picture, frame: Picture) -> tuple[Pose, np.ndarray] | None:
-    """model_from_frame and its covariance, if one placement clearly beats all others."""
-    found = sorted(place_features(frame.features, model.features, None), key=lambda placement: -placement[0])
-    if not found or (len(found) > 1 and found[0][0] < _CLEAR_LEAD * found[1][0]):
+def register(
+    model: Picture, frame: Picture, align: Callable[[Pose, np.ndarray], Alignment | None]
+) -> Alignment | None:
+    """The one placement that the surfaces bear out, or that clearly beats all others that they do."""
+    borne_out: list[tuple[int, Alignment]] = []
+    for votes, guess in place_features(frame.features, model.features, None):
+        depth_m = float(np.median(frame.features.points_m[:, 2]))
+        found = align(guess, np.diag(np.repeat([_GUESS_RAD, _GUESS_DEPTHS * depth_m], 3)) ** 2)
+        if found is None or found.floating > MAX_FLOATING:
+            continue
+        if not any(same_placement(found.model_from_frame, o.model_from_frame, depth_m) for _, o in borne_out):
+            borne_out.append((votes, found))
+    if not borne_out or any(_CLEAR_LEAD * votes > borne_out[0][0] for votes, _ in borne_out[1:]):
         return None
-    turn_rad, shift_m = _SIGMAS[0], _SIGMAS[1] * np.median(frame.features.points_m[:, 2])
-    return found[0][1], np.diag(np.repeat([turn_rad, shift_m], 3)) ** 2
+    return borne_out[0][1]

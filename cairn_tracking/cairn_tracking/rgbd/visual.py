@@ -26,6 +26,7 @@ _UNHELD = "The view is flat and blank, so nothing shows a move along it. Keep a 
 
 _LONGEST_COAST_S = 0.7
 _STEADY_S = 0.25  # after a longer gap, the last motion says nothing
+_FADING_S = 1.0  # of a motion that nothing measures
 _RATE_SIGMAS = np.repeat([0.6, 0.5], 3)  # rad/s and m/s by which a hand departs from a steady motion
 _LONGEST_DOUBT_S = 0.5
 _SMEAR = 0.1  # of a corner's step, what blur and a rolling shutter add to its noise
@@ -141,9 +142,12 @@ class DepthVisual:
     def _recover(self, tracks: Tracks, aligned: icp.Alignment | None, step_s: float) -> icp.Alignment | None:
         """After a jump or a gap, ICP alone may settle on the wrong pillow. The pictures can tell."""
         now = Picture(self.window.rig.camera, tracks.picture, self._depth.shot.as_taken)
-        if (matched := register(self._picture, now)) and (found := self._depth.align(*matched)):
+        if found := register(self._picture, now, self._depth.align):
             return aligned if aligned and aligned.agreeing > found.agreeing + 0.1 else found
-        if aligned and (step_s < _STEADY_S or (aligned.agreeing > _SURE and not aligned.free)):
+        sure = (
+            aligned and aligned.agreeing > _SURE and aligned.floating < icp.MAX_FLOATING and not aligned.free
+        )
+        if aligned and (step_s < _STEADY_S or sure):
             self._trouble = _UNHELD if aligned.free else ""
             return aligned
         return None
@@ -178,7 +182,7 @@ class DepthVisual:
         self._last_depth = (shot.lag_s, shot.photo_from_depth) if by_depth else None
         self._pose, self._confirmed_ns = pose, self._stamp_ns
         if self._trouble or step_s > _STEADY_S:
-            self._rates *= 0.8 * (step_s < _STEADY_S)  # what nothing measures must not run away
+            self._rates *= (1 - step_s / _FADING_S) * (step_s < _STEADY_S)
 
     def _set_rates(self, rates: np.ndarray) -> None:
         self._rates, self.turn_rate_rad_s = rates, self.window.body_from_camera[:3, :3] @ rates[:3]
