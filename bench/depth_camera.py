@@ -93,7 +93,9 @@ class Bench:
 
     def flights(self) -> None:
         """Open3D's peer takes neither an IMU nor a lens with distortion."""
-        print_heading(["Flight", "IMU", "ATE live, mm", "Landed", "Final", "CPU, ms a frame"])
+        print_heading(
+            ["Flight", "IMU", "ATE live, mm", "Landed", "Final", "Tilt, degrees", "CPU, ms a frame"]
+        )
         for name in ("kinect", "kinect_blank"):
             folder = stored_flight(self.store, SCENES[name])
             for imu in (True, False):
@@ -101,7 +103,9 @@ class Bench:
                 truth = np.loadtxt(folder / "truth.tum")
                 if not imu:  # the body is then the camera
                     truth[:, 1:] = row_from_pose(pose_from_row(truth[:, 1:]) @ make_mount())
-                print_row([name, "yes" if imu else "no", *self._errors(truth, run), f"{_cpu_ms(run):.1f}"])
+                score = trajectory_scorer(self.tools)(truth, np.loadtxt(run / run_folder.TRAJECTORY))[1]
+                cells = [*self._errors(truth, run), f"{score['tilt_deg']:.2f}", f"{_cpu_ms(run):.1f}"]
+                print_row([name, "yes" if imu else "no", *cells])
 
     def _beside_open3d(self, folders: dict[str, Path]) -> None:
         errors = ["ATE live, mm", "Landed", "Final", "Open3D"]

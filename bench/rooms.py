@@ -23,6 +23,7 @@ from cairn_core.tum import write_poses
 
 _FIRST_NS = 1_000_000_000_000
 _TEXELS_PER_M, _TEXTURE_SIDE = 250, 1024
+_WORN = DepthCamera(warp_px=0.08, holes=0.08)
 _LEVEL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])  # a camera that looks along x
 
 
@@ -42,7 +43,7 @@ class Walk:
     depth_slip: float = 0.013  # the depth camera runs this much faster, so its lag sweeps a whole frame
     stamp_error_s: float = 0.004  # of the depth's stamps: half of it jitter
     lens_error: float = 0.012  # of the focal length; distortion and registration are off in proportion
-    sensor: DepthCamera = DepthCamera(warp_px=0.08, holes=0.08)  # noqa: RUF009
+    sensor: DepthCamera = _WORN
 
     @property
     def camera(self) -> Camera:
@@ -131,12 +132,12 @@ def stamp_ns(time_s: float) -> int:
 def flawless(walk: Walk) -> Walk:
     """With a Kinect's noise and holes still, but no other fault."""
     faults = dict.fromkeys(("readout_s", "exposure_s", "depth_slip", "stamp_error_s", "lens_error"), 0.0)
-    return replace(walk, sensor=DepthCamera(warp_px=0.0), **faults)  # type: ignore[arg-type]
+    return replace(walk, sensor=DepthCamera(warp_px=0.0), **faults)
 
 
 @cache
 def _boxes(seed: int, wall_contrast: float) -> np.ndarray:
-    """Rows of centre, half sizes, cosine and sine of the heading, brightness and contrast. The room is first."""
+    """Centre, half sizes, the heading's cosine and sine, brightness and contrast. The room is first."""
     rng = np.random.default_rng(seed)
     rows = [(0, 0, 1.4, 3.2, 3.0, 1.4, 0, 170, wall_contrast), (0, 0, 0.72, 0.6, 0.9, 0.02, 0, 150, 0.15)]
     rows += [(0, y, 0.35, 0.5, 0.02, 0.35, 0, 110, 0.2) for y in (-0.8, 0.8)]
@@ -208,5 +209,16 @@ WALKS = {
     "desk": Walk("desk", 12.0),
     "orbit": Walk("orbit", 20.0, seed=1, shake=0.6),
     "spin": Walk("spin", 12.0, seed=2, shake=1.3),
+    "rough": Walk(
+        "desk",
+        8.0,
+        seed=5,
+        shake=3.0,
+        wall_contrast=0.03,
+        exposure_s=0.03,
+        stamp_error_s=0.012,
+        lens_error=0.025,
+        sensor=DepthCamera(warp_px=0.15, holes=0.2),
+    ),
     "wall": Walk("wall", 6.0, seed=3, shake=0.5, wall_contrast=0.4),
 }

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -36,13 +37,13 @@ DRONE = replace(
 
 
 @cache
-def frames_of(walk):
+def frames_of(walk, count=None):
     return [
         replace(
             compressed_frame(photo_ns, cv2.imencode(".jpg", grey)[1].tobytes()),
             depth=DepthImage(depth_ns, depth_mm / np.float32(1000)),
         )
-        for photo_ns, grey, depth_ns, depth_mm in walk.pictures()
+        for photo_ns, grey, depth_ns, depth_mm in islice(walk.pictures(), count)
     ]
 
 
@@ -114,6 +115,18 @@ def test_after_a_covered_lens_it_says_why_and_rejoins():
     assert (
         error_m(DESK, [k.stamp_ns for k in keyframes], last.poses.map_from_camera[: len(keyframes)]) < 0.015
     )
+
+
+def test_someone_who_walks_past_does_not_carry_the_camera_along():
+    walk = Walk("orbit", 20.0, seed=1, width=320, rate_hz=15.0, shake=0.6)
+    frames, coat = frames_of(walk, 70).copy(), frames_of(DESK)[0].grey[40:, 120:195]
+    coat = cv2.equalizeHist(coat)  # it has the best corners in view
+    for n in range(20, 70):
+        grey, depth_m, left = frames[n].grey.copy(), frames[n].depth.depth_m.copy(), 5 * (n - 20)
+        grey[40:, left : left + 75] = coat
+        depth_m[40:, left : left + 75] = 1.1 + 0.1 * np.linspace(-1, 1, 75) ** 2
+        frames[n] = replace(frames[n], grey=grey, depth=frames[n].depth._replace(depth_m=depth_m))
+    assert live_error_m(walk, Run(frames, RIG)) < 0.06
 
 
 def test_with_an_imu_it_starts_at_rest_and_outlasts_the_depth(tmp_path):

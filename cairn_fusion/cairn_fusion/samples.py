@@ -29,8 +29,8 @@ def samples_of(frame: DepthFrame) -> np.ndarray:
     _fill(samples, depth_m, frame.sigma_m.copy(), rgb, lens_of(frame.view))
     if frame.inferred:
         samples["inferred"] = 1
-    if frame.sensed:
-        samples["views"] *= 2
+    if frame.sensed:  # on a rim the normal is a guess, so there it waits for a second view
+        samples["views"] += cv2.erode(usable.view(np.uint8), ring)
     return samples
 
 

@@ -34,9 +34,10 @@ _MIN_NORMAL_COSINE = 0.5
 _TUKEY_SIGMAS, _AGREE_SIGMAS = 4.0, 3.0
 # A slack is added to each pair's sigma, as a share of its depth. It starts wide, to draw a poor guess in.
 _FIRST_SLACKS = (0.004, 0.08)
+_MOST_NOISE = 0.008  # more is a wrong match or a passer-by, and must not hold the gate open
 _AGREE_SLACK, _FLOAT_SLACK = 0.003, 0.008
 _LEAST_SLOPE = 0.02  # relief that is flatter, on average, holds no direction
-_MIN_SHARED = 0.25  # of a direction's information, what the two sides' normals must have in common
+_MIN_SHARED = 0.4  # of a direction's information, what the two sides' normals must have in common
 
 
 class Alignment(NamedTuple):
@@ -60,10 +61,10 @@ def align(frame: Surface, model: np.ndarray, model_from_frame: Pose, covariance:
     lens, fine = _lens(frame.view), False
     for rounds_left in range(_MOST_ROUNDS, 0, -1):
         points = model if fine else coarse
-        rows, misses, agreeing, floating = _pair_up(points, pose, depth_m, sigma_m, lens, slack)
+        rows, misses, fallen, agreeing, floating = _pair_up(points, pose, depth_m, sigma_m, lens, slack)
         if len(rows) < _MIN_PAIRS:
             if fine:
-                overlap = len(misses) / max(len(model), 1)
+                overlap = fallen / max(len(model), 1)
                 return Alignment(model_from_frame, np.zeros((6, 6)), overlap, 0.0, 0.0, 6, 0.0)
             fine = True
             continue
@@ -72,13 +73,13 @@ def align(frame: Surface, model: np.ndarray, model_from_frame: Pose, covariance:
             information + stiffness, -gradient - stiffness @ misfit(model_from_frame, pose)
         )
         pose, moved = nudged(pose, step), float(np.linalg.norm(step / units))
-        noise = max(1.5 * float(np.partition(misses, len(misses) // 2)[len(misses) // 2]), 1e-5)
+        noise = min(1.5 * float(np.partition(misses, len(misses) // 2)[len(misses) // 2]) + 1e-5, _MOST_NOISE)
         if fine and slack < 1.5 * noise and moved < 0.3 * noise:
             break
         # The gate closes as the pose settles, down to what the pairs show of their own noise.
         slack = max(min(noise, slack), slack / 3, min(moved, slack))
         fine = fine or slack < 2 * noise > 2 * moved or rounds_left < 4
-    shares = len(misses) / len(points), agreeing / len(misses), floating / len(misses)
+    shares = fallen / len(points), agreeing / fallen, floating / fallen
     return Alignment(pose, information, *shares, free, noise)
 
 
@@ -132,10 +133,10 @@ def _pair_up(
     sigma_m: np.ndarray,
     lens: np.ndarray,
     slack: float,
-) -> tuple[np.ndarray, np.ndarray, int, int]:
+) -> tuple[np.ndarray, np.ndarray, int, int, int]:
     """For each pair inside the gates, weighted: its Jacobian, error, and Jacobian by the frame's normal.
 
-    Then, for all points that fall on the frame's depth, their errors as shares of it; and how many agree and float.
+    Then their errors as shares of their depths; and how many points fall on the frame, agree and float.
     """
     rows, misses = np.empty((len(model), 13)), np.empty(len(model))
     p, n, m = np.empty(3), np.empty(3), np.empty(3)  # the point, its normal and the frame's, in the frame
@@ -153,7 +154,6 @@ def _pair_up(
             continue
         row, column, reach = int(v + 0.5), int(u + 0.5), _NORMAL_REACH
         error, variance = facing * (z - p[2]), model[index, SIGMA] ** 2 + sigma_m[row, column] ** 2
-        misses[fallen] = abs(error) / z
         fallen += 1
         agreeing += error**2 < _AGREE_SIGMAS**2 * (variance + (_AGREE_SLACK * z) ** 2)
         floating += error < -_AGREE_SIGMAS * math.sqrt(variance + (_FLOAT_SLACK * z) ** 2)
@@ -176,9 +176,9 @@ def _pair_up(
             rows[pairs, 3 + i] = weight * model[index, 3 + i]
             rows[pairs, 7 + i] = weight * unit * (p[j] * m[k] - p[k] * m[j])
             rows[pairs, 10 + i] = weight * unit * (pose[i, 0] * m[0] + pose[i, 1] * m[1] + pose[i, 2] * m[2])
-        rows[pairs, 6] = weight * error
+        rows[pairs, 6], misses[pairs] = weight * error, abs(error) / z
         pairs += 1
-    return rows[:pairs], misses[:fallen], agreeing, floating
+    return rows[:pairs], misses[:pairs], fallen, agreeing, floating
 
 
 @kernel

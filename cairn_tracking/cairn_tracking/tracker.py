@@ -52,7 +52,8 @@ _MIN_SURVIVING_SHARE = 0.6
 _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
 _BARE_KEYFRAME_STEP_S = 2.0  # each looks for corners again
-_LONGEST_LEG_S = 60.0
+_LONGEST_LEG_S = 20.0
+_MOST_HASTE = 3.0
 _LONGEST_BRIDGE_NS = 40_000_000_000
 _MAX_BRIDGE_SIGMA_M = 30.0
 _MOVING_M_S = 0.2
@@ -237,7 +238,7 @@ class Tracker:
         if self._depth and drafts and self._odometer.metric:
             if self._depth.skipped:
                 return False
-            if self._has_new_depth(self._depth):
+            if self._has_new_depth(self._depth, since_s):
                 return True
             if self._tracks.bare:
                 return since_s > _BARE_KEYFRAME_STEP_S
@@ -250,12 +251,16 @@ class Tracker:
             or self._tracks.parallax_rad() > math.radians(self._settings.keyframe_parallax_deg)
         )
 
-    def _has_new_depth(self, depth: DepthCamera) -> bool:
+    def _has_new_depth(self, depth: DepthCamera, since_s: float) -> bool:
         window = self._odometer.window
         moved = invert(pose_of(window.drafts[-1].state)) @ pose_of(self._odometer.state)
         moved = invert(window.body_from_camera) @ moved @ window.body_from_camera
         stale = not self._outside_poses and depth.stale
-        return stale or depth.has_moved(moved, math.radians(self._settings.keyframe_parallax_deg))
+        # A slow camera gets its keyframe early, since a loss would take the poses of its whole leg along.
+        parallax_rad = math.radians(self._settings.keyframe_parallax_deg) / min(
+            max(since_s, 1.0), _MOST_HASTE
+        )
+        return stale or depth.has_moved(moved, parallax_rad)
 
     def _make_keyframe(self) -> list[tuple[Keyframe, Leg]]:
         """Returns the keyframes that can now be sent: none, this one, or all that waited for it."""

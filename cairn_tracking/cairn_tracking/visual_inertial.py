@@ -104,9 +104,9 @@ class VisualInertial:
     @property
     def lacks_anchors(self) -> bool:
         """Whether the newest keyframe has too few, as in a turn on the spot."""
-        return (
-            self._anchors is not None and self._anchors.depths.have_depth(WORTH_TELLING).mean() < _FEW_ANCHORS
-        )
+        if self._anchors is None or not len(known := self._anchors.depths.have_depth(WORTH_TELLING)):
+            return False
+        return bool(known.mean() < _FEW_ANCHORS)
 
     def learn(self, depth: DepthFrame | ModelView, tracks: Tracks) -> None:
         """Anchors are made only while the pose is confirmed, or they would make its error permanent."""

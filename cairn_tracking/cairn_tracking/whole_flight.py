@@ -42,7 +42,7 @@ class AdjustedFlight:
     offsets_s: np.ndarray  # (N,)
     ties: int = 0
     bridges: Sequence[tuple[float, float]] = ()  # see `bridge`
-    scale_sigma: float | None = None  # of the main segment, as a share
+    scale_sigma: float | None = None  # of the main segment, as a share; None where it is not the IMU's
 
 
 def stretches(scan: Scan) -> np.ndarray:
@@ -114,12 +114,15 @@ class _Segment:
         self.window.add(*drafts)
         if scan.rig().has_depth:
             self.window.links = measure_links(scan, members, self.window.cameras())
+        self._sensed = 2 * len(np.unique(self.window.links["later"])) > len(
+            drafts
+        )  # mostly, by a depth camera
         self.tied: set[int] = set()
         self._first_state = drafts[0].state
 
     def adjust(self, lens: np.ndarray | None) -> None:
         """Finds the lens's corrections, unless they are given or a depth camera's images rest on it."""
-        window, self._free_lens = self.window, np.full(2, lens is None and not self._scan.rig().has_depth)
+        window, self._free_lens = self.window, np.full(2, lens is None and not self._sensed)
         window.believed[LENS] = window.corrections[LENS] = 0.0 if lens is None else lens
         # The flown poses come first: they obey the loops, which an adjustment without ties would open again.
         self._tie(window.anchors())
@@ -131,7 +134,7 @@ class _Segment:
         window.corrections[LENS] = np.where(self._free_lens, window.corrections[LENS], window.believed[LENS])
         gnss, pressure = map(np.concatenate, zip(*((d.gnss, d.pressure) for d in window.drafts), strict=True))
         solved = self._settle(Navigation(np.array(self._flown_ns), self.bodies(), gnss, pressure))[0]
-        self.scale_sigma = min(1.0, float(solved.sigmas().scale))
+        self.scale_sigma = None if self._sensed else min(1.0, float(solved.sigmas().scale))
 
     def bodies(self) -> Pose:
         """At the stamps that they were flown with."""

@@ -9,9 +9,9 @@ from cairn_core.camera import Camera
 from cairn_core.geometry import Pose
 from cairn_core.sensed_depth import SensedDepth
 from cairn_tracking.icp import MAX_FLOATING, Alignment
-from cairn_tracking.loops.search import same_placement
 from cairn_tracking.loops.features import Features, describe
 from cairn_tracking.loops.recognition import place_features
+from cairn_tracking.loops.search import same_placement
 
 _UPRIGHT = np.array([0.0, -1.0, 0.0])
 _CLEAR_LEAD = 1.5  # times the votes of the next placement

@@ -9,7 +9,7 @@ from cairn_core.records import DepthFrame, ModelView
 from cairn_tracking import icp
 from cairn_tracking.changes import level, misfit, nudged
 from cairn_tracking.draft import Draft
-from cairn_tracking.pnp import AnchorSet, locate
+from cairn_tracking.pnp import AnchorSet, Fix, locate
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.rgbd.depth_camera import DepthCamera
 from cairn_tracking.rgbd.registration import Picture, register
@@ -30,7 +30,11 @@ _FADING_S = 1.0  # of a motion that nothing measures
 _RATE_SIGMAS = np.repeat([0.6, 0.5], 3)  # rad/s and m/s by which a hand departs from a steady motion
 _LONGEST_DOUBT_S = 0.5
 _SMEAR = 0.1  # of a corner's step, what blur and a rolling shutter add to its noise
+_CORNER_MARGIN = 4.0  # corners share their errors, which PnP takes to be independent
 _SURE = 0.9  # of the points agree; with fewer, and no corners to vouch for it, ICP may have slid
+_MOST_FLOATING = 0.3  # as when a person who was mapped has walked on
+_SETTLED = np.diag([0.001] * 3 + [0.002] * 3) ** 2  # the covariance of a pose that judges the corners
+_CLEARLY = 0.02  # more of the points agree
 _MIN_HELD_SHARE = 0.5  # of the corners; if fewer agree, they may all be following the wrong brick
 
 
@@ -76,11 +80,16 @@ class DepthVisual:
             tracks.refresh()  # the corners hold this keyframe, so their creep is undone first
             pinned = self._locate(tracks, guess, covariance, step_s)
             pose, aligned = (pose, aligned) if pinned[0] is None else (pinned[0], pinned[1])
+        if fix := self._fit_corners(tracks, pose, _SETTLED):
+            tracks.end(fix.disagreeing)
         self._move_to(pose, aligned is not None, step_s)
 
     def add_keyframe(self, draft: Draft, tracks: Tracks) -> None:
         assert draft.told is not None
         camera, seen, told = self.window.rig.camera, draft.observations, draft.told.copy()
+        self._depth.add_keyframe(self._pose)
+        points = camera.unproject(seen["pixel"])
+        told[self._depth.screens(points)] = 0.0
         if self.window.drafts:
             self._carry_anchors(seen["track"], told)
             self.window.forget_first()
@@ -89,10 +98,7 @@ class DepthVisual:
         inverse_depth, sigma = told[known, 0], 1 / told[known, 1]
         seen["depth_m"][known], seen["sigma_m"][known] = 1 / inverse_depth, sigma / inverse_depth**2
         depths = Anchors(np.zeros(len(sigma)), inverse_depth, sigma)
-        self._anchors = AnchorSet(
-            seen["track"][known], camera.unproject(seen["pixel"][known]), depths, np.eye(4)
-        )
-        self._depth.add_keyframe(self._pose)
+        self._anchors = AnchorSet(seen["track"][known], points[known], depths, np.eye(4))
         self._picture = Picture(camera, tracks.picture, self._depth.shot.on_time)
         self._odom_from_keyframe, self._pose = self._odom_from_keyframe @ self._pose, np.eye(4)
         self.keyframe_due = False
@@ -106,11 +112,8 @@ class DepthVisual:
     def loss(self) -> str:
         if not self.metric or self._stamp_ns - self._confirmed_ns < _LONGEST_COAST_S * 1e9:
             return ""
-        return (
-            "the depth camera measured too little"
-            if self._trouble == NO_DEPTH
-            else "the view did not fit the map"
-        )
+        blind = self._trouble == NO_DEPTH
+        return "the depth camera measured too little" if blind else "the view did not fit the map"
 
     def _start(self) -> None:
         if self._depth.sees_enough:
@@ -125,16 +128,17 @@ class DepthVisual:
         """The pose, and the alignment if that is where it comes from."""
         self._trouble = ""
         by_corners = self._by_corners(tracks, guess, covariance)
-        self._set_rates(
-            misfit(np.eye(4), invert(self._pose) @ (by_corners[0] if by_corners else guess)) / step_s
-        )
+        self._set_rates(_move(self._pose, by_corners[0] if by_corners else guess) / step_s)
         aligned = self._depth.align(*by_corners) if by_corners else None
-        if aligned is None:
-            aligned = self._depth.align(guess, covariance)
-            if not (aligned and aligned.agreeing > _SURE and step_s < _STEADY_S):
-                aligned = self._recover(tracks, aligned, step_s)
-            elif aligned.free:
-                self._trouble = _UNHELD
+        if aligned is None or aligned.agreeing < _SURE:  # the corners may be on someone who walks past
+            alone = self._depth.align(guess, covariance)
+            if aligned is None or (alone and alone.agreeing > aligned.agreeing + _CLEARLY):
+                aligned = alone
+        vouched = by_corners or (aligned and aligned.agreeing > _SURE and step_s < _STEADY_S)
+        if not (aligned and aligned.floating < icp.MAX_FLOATING and vouched):
+            aligned = self._recover(tracks, aligned, step_s)
+        if aligned and aligned.free and not by_corners and step_s < _STEADY_S:
+            self._trouble = _UNHELD
         if aligned:
             return aligned.model_from_frame, aligned
         return by_corners[0] if by_corners else None, None
@@ -143,42 +147,39 @@ class DepthVisual:
         """After a jump or a gap, ICP alone may settle on the wrong pillow. The pictures can tell."""
         now = Picture(self.window.rig.camera, tracks.picture, self._depth.shot.as_taken)
         if found := register(self._picture, now, self._depth.align):
-            return aligned if aligned and aligned.agreeing > found.agreeing + 0.1 else found
-        sure = (
-            aligned and aligned.agreeing > _SURE and aligned.floating < icp.MAX_FLOATING and not aligned.free
-        )
-        if aligned and (step_s < _STEADY_S or sure):
-            self._trouble = _UNHELD if aligned.free else ""
-            return aligned
-        return None
+            # From one frame to the next, the pictures' best match may be someone who walks past.
+            unsure = aligned and found.agreeing < max(_SURE, aligned.agreeing + _CLEARLY)
+            return aligned if unsure and step_s < _STEADY_S else found
+        if aligned is None or aligned.floating > _MOST_FLOATING:
+            return None
+        certain = aligned.agreeing > _SURE and aligned.floating < icp.MAX_FLOATING and not aligned.free
+        return aligned if step_s < _STEADY_S or certain else None
 
     def _by_corners(
         self, tracks: Tracks, guess: Pose, covariance: np.ndarray
     ) -> tuple[Pose, np.ndarray] | None:
-        table, camera = tracks.table, self.window.rig.camera
-        smears = _SMEAR * pixel_size(camera) * np.nan_to_num(table["step_px"], posinf=0.0)
-        seen = self._anchors, table["id"], table["ray"][:, :2], make_state(guess, np.zeros(9))
-        fix = locate(*seen, covariance, np.eye(4), np.hypot(self.window.sigma * table["looseness"], smears))
-        if (
-            fix is None
-            or len(fix.disagreeing) > _MIN_HELD_SHARE * np.isin(table["id"], self._anchors.tracks).sum()
-        ):
+        fix = self._fit_corners(tracks, guess, covariance)
+        anchored = np.count_nonzero(np.isin(tracks.table["id"], self._anchors.tracks))
+        if fix is None or len(fix.disagreeing) > _MIN_HELD_SHARE * anchored:
             return None
-        tracks.end(fix.disagreeing)
-        return nudged(guess, fix.change), np.linalg.inv(fix.information / 4 + np.linalg.inv(covariance))
+        information = fix.information / _CORNER_MARGIN**2 + np.linalg.inv(covariance)
+        return nudged(guess, fix.change), np.linalg.inv(information)
+
+    def _fit_corners(self, tracks: Tracks, guess: Pose, covariance: np.ndarray) -> Fix | None:
+        table, pixel = tracks.table, pixel_size(self.window.rig.camera)
+        smears = _SMEAR * pixel * np.nan_to_num(table["step_px"], posinf=0.0)
+        seen = self._anchors, table["id"], table["ray"][:, :2], make_state(guess, np.zeros(9))
+        return locate(*seen, covariance, np.eye(4), np.hypot(self.window.sigma * table["looseness"], smears))
 
     def _move_to(self, pose: Pose, by_depth: bool, step_s: float) -> None:
         """The depth has its own moment. The motion from the last depth image leads back to the photo's."""
-        shot = self._depth.shot
-        at_depth, last_lag_s = (
-            pose @ shot.photo_from_depth,
-            self._last_depth[0] if self._last_depth else math.inf,
-        )
-        if by_depth and self._last_depth and (span_s := step_s + shot.lag_s - last_lag_s) > step_s / 2:
-            self._set_rates(misfit(np.eye(4), invert(self._pose @ self._last_depth[1]) @ at_depth) / span_s)
+        shot, last = self._depth.shot, self._last_depth
+        if by_depth and last and (span_s := step_s + shot.lag_s - last[0]) > step_s / 2:
+            at_depth = pose @ shot.photo_from_depth
+            self._set_rates(_move(self._pose @ last[1], at_depth) / span_s)
             pose = at_depth @ invert(shot.photo_from_depth)
         elif not shot.lag_s or not by_depth:
-            self._set_rates(misfit(np.eye(4), invert(self._pose) @ pose) / step_s)
+            self._set_rates(_move(self._pose, pose) / step_s)
         self._last_depth = (shot.lag_s, shot.photo_from_depth) if by_depth else None
         self._pose, self._confirmed_ns = pose, self._stamp_ns
         if self._trouble or step_s > _STEADY_S:
@@ -196,3 +197,8 @@ class DepthVisual:
         rays = np.column_stack([anchors.points[old], np.ones(len(old))])
         depth_m = transform_points(invert(self._pose), rays / anchors.depths.inverse_depth[old, None])[:, 2]
         told[new] = np.column_stack([1 / depth_m, (depth_m > 0) / anchors.depths.inverse_depth_sigma[old]])
+
+
+def _move(before: Pose, after: Pose) -> np.ndarray:
+    """A turn and a shift, in the first one's own frame."""
+    return misfit(np.eye(4), invert(before) @ after)
