@@ -39,10 +39,12 @@ SUBMAPS = [Submap(KEY, table(records.SURFEL, 9)), Submap(Key(5, 0, 1), table(rec
 RECORDS = [
     ("keyframe", records.Keyframe(KEY, STAMP_NS, LENS, b"\xff\xd8\0photo", table(records.OBSERVATION, 4))),
     ("keyframe", records.Keyframe(KEY, 0, Camera(VIEW), b"x", table(records.OBSERVATION, 0), b"\x89PNG\0")),
+    ("keyframe", records.Keyframe(KEY, 0, LENS, b"x", table(records.OBSERVATION, 0), depth=b"\x89PNG\0")),
     ("poses", poses(3)),
     ("poses", poses(0)),
     ("depth_frame", records.DepthFrame(KEY, STAMP_NS, VIEW, image(), image(), image(3, kind=np.uint8))),
     ("depth_frame", records.DepthFrame(KEY, 1, VIEW, NOTHING, NOTHING, np.zeros((0, 0, 3), np.uint8))),
+    ("depth_frame", records.DepthFrame(KEY, 2, VIEW, image(), image(), image(3, kind=np.uint8), sensed=True)),
     ("map_update", MapUpdate(KEY, 3, SUBMAPS, [4, 8], 2**40)),
     ("map_update", MapUpdate(KEY, 1, [], [], 0)),
     ("model_view", records.ModelView(KEY, VIEW, image(), image(), image(3))),

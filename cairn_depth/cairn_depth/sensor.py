@@ -12,7 +12,7 @@ from cairn_core.records import DepthFrame, Keyframe
 from cairn_core.sensed_depth import halved, sense_keyframe, unpack
 from cairn_depth.gates import flying
 
-_MOST_UNMEASURED = 0.6  # of the corners
+_MOST_UNMEASURED = 0.6  # of the corners, or of the pixels if those are too few
 _MIN_CORNERS = 12
 _NOISY_PX = 0.2  # noise of this many pixels' width spoils the normals
 _SMOOTHING_PX, _SMOOTHING_SIGMAS = 2.0, 3.0
@@ -20,9 +20,11 @@ _SMOOTHING_PX, _SMOOTHING_SIGMAS = 2.0, 3.0
 
 def is_sensed(keyframe: Keyframe) -> bool:
     """Whether the sensor has left so little texture unmeasured that stereo is not worth its cost."""
-    if not keyframe.depth or len(keyframe.observations) < _MIN_CORNERS:
-        return bool(keyframe.depth)
+    if not keyframe.depth:
+        return False
     depth_m = unpack(keyframe.depth)
+    if len(keyframe.observations) < _MIN_CORNERS:
+        return bool(np.mean(depth_m == 0) < _MOST_UNMEASURED)
     columns, rows = keyframe.observations["pixel"].astype(int).clip(0, np.subtract(depth_m.shape[::-1], 1)).T
     return bool(np.mean(depth_m[rows, columns] == 0) < _MOST_UNMEASURED)
 
