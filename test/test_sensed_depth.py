@@ -83,7 +83,9 @@ def test_one_keyframe_is_passed_on_at_once_and_makes_a_map():
     fusion.set_poses(poses)
     (frame,) = depth.add(keyframe_of(depth_of(PLANE, Camera(LENS))))
     fusion.integrate(frame)
-    points_m = gather(fusion.submaps(), poses, 0)["position_m"]
+    surfels = gather(fusion.submaps(), poses, 0)
+    points_m = surfels["position_m"]
+    assert (surfels["normal"] @ PLANE[:3]).max() < -0.99 * np.linalg.norm(PLANE[:3])  # on the border too
     assert len(points_m) == 160 * 120
     np.testing.assert_allclose(points_m @ PLANE[:3], 1, atol=2e-4)
 

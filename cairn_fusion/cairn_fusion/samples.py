@@ -57,17 +57,20 @@ def _fill(
     height, width = depth_m.shape
     fx, fy, cx, cy = lens
     for row in range(height):
-        above, below = max(row - _REACH, 0), min(row + _REACH, height - 1)
         for column in range(width):
             z, sample = depth_m[row, column], samples[row, column]
             for channel in range(3):
                 sample.rgb[channel] = rgb[row, column, channel]
             if z == 0:
                 continue
-            left, right = max(column - _REACH, 0), min(column + _REACH, width - 1)
+            # Beyond the border is a hole, so that the slope there comes from the other side.
+            left = depth_m[row, column - _REACH] if column >= _REACH else 0.0
+            right = depth_m[row, column + _REACH] if column + _REACH < width else 0.0
+            above = depth_m[row - _REACH, column] if row >= _REACH else 0.0
+            below = depth_m[row + _REACH, column] if row + _REACH < height else 0.0
             x, y = (column - cx) / fx, (row - cy) / fy
-            nx = _slope(depth_m[row, left], z, depth_m[row, right], fx / _REACH)
-            ny = _slope(depth_m[above, column], z, depth_m[below, column], fy / _REACH)
+            nx = _slope(left, z, right, fx / _REACH)
+            ny = _slope(above, z, below, fy / _REACH)
             nz = -1 - nx * x - ny * y
             unit = 1 / math.sqrt(nx * nx + ny * ny + nz * nz)
             sample.position_m[0], sample.position_m[1], sample.position_m[2] = x * z, y * z, z
