@@ -24,7 +24,7 @@ from cairn_tracking.changes import misfit, nudged
 from cairn_tracking.links import compare, make_link
 from cairn_tracking.rgbd.visual import NO_DEPTH
 from cairn_tracking.settings import TrackingSettings
-from cairn_tracking.tracker import Tracker
+from cairn_tracking.tracker import Step, Tracker
 from rooms import Walk, flawless, stamp_ns
 from scoring import fit
 from tracking_runs import Run
@@ -114,6 +114,21 @@ def test_after_a_covered_lens_it_says_why_and_rejoins():
     assert (keyframes[-1].key.segment, len(set(last.poses.segments))) == (1, 1)
     assert (
         error_m(DESK, [k.stamp_ns for k in keyframes], last.poses.map_from_camera[: len(keyframes)]) < 0.015
+    )
+
+
+def test_finishing_takes_out_drift_and_leaves_good_poses_alone(tmp_path):
+    run = Run(frames_of(replace(flawless(DESK), seconds=7.0)), RIG)
+    flown = run.steps[-1].poses
+    np.testing.assert_allclose(
+        run.finished(tmp_path / "good").poses.map_from_camera, flown.map_from_camera, atol=1e-9
+    )
+
+    drift = np.outer(np.linspace(0, 1, len(flown)), [0, 0, 0, 0.0, 0.0, 0.08])
+    run.steps.append(Step(poses=replace(flown, map_from_camera=nudged(flown.map_from_camera, drift))))
+    stamps_ns, final = [k.stamp_ns for k, _ in run.keyframes], run.finished(tmp_path / "drifted").poses
+    assert error_m(DESK, stamps_ns, final.map_from_camera) < 0.5 * error_m(
+        DESK, stamps_ns, run.steps[-1].poses.map_from_camera
     )
 
 

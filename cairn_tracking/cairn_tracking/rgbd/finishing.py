@@ -10,6 +10,7 @@ from cairn_core.geometry import Pose, invert
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
 from cairn_tracking import icp
+from cairn_tracking.changes import misfit
 from cairn_tracking.links import LINK, make_link
 from cairn_tracking.loops import steps
 from cairn_tracking.loops.graph import EDGE, NODE, Graph
@@ -21,7 +22,11 @@ from cairn_tracking.loops.ties import Surveyor, sensed_edge
 _NEAR = 0.45  # a shift as a share of the depth, plus a turn in radians
 _MOST_PARTNERS = 2
 _LONGEST_VISIT = 30  # keyframes
-_GUESS_RAD, _GUESS_DEPTHS = 0.01, 0.01
+_DOUBTS = (
+    0.01,
+    0.04,
+)  # of the flown poses, in radians and as a share of the depth: first one, then the other
+_DRIFTED_SIGMAS = 4.0
 _MIN_OVERLAP, _MIN_AGREEING = 0.25, 0.7
 
 
@@ -44,7 +49,8 @@ def retie(scan: Scan, landed: KeyframePoses) -> tuple[KeyframePoses, int]:
             ):
                 edges.append(tie.edge)
     graph = Graph(nodes, np.concatenate(edges), upright=False)
-    for segment in np.unique(landed.segments[graph.loops["later"]]):
+    # A tie has errors of its own, so poses that agree with theirs are better left as they are.
+    for segment in np.unique(landed.segments[graph.loops["later"][_sigmas_off(graph) > _DRIFTED_SIGMAS]]):
         graph = solve(graph, segment)
     return replace(landed, map_from_camera=graph.map_from_camera), len(np.unique(graph.loops["later"]))
 
@@ -60,6 +66,13 @@ def measure_links(scan: Scan, members: np.ndarray, cameras: Pose) -> np.ndarray:
                 other = int(members.searchsorted(earlier))
                 links.append(make_link(other, node, aligned.model_from_frame, aligned.information))
     return np.concatenate(links)
+
+
+def _sigmas_off(graph: Graph) -> np.ndarray:
+    """Of each loop from the poses, RMS."""
+    loops = graph.loops
+    errors = misfit(loops["earlier_from_later"], graph.relative(loops["earlier"], loops["later"]))
+    return np.sqrt(np.einsum("ni,nij,nj->n", errors, np.linalg.inv(loops["covariance"]), errors) / 6)
 
 
 class _Pairs:
@@ -88,12 +101,18 @@ class _Pairs:
     def align(self, earlier: int, later: int) -> tuple[icp.Alignment | None, np.ndarray]:
         """None unless they overlap and agree. Then the prior's covariance."""
         sensed, model = self._sensed(later), self._points(earlier)
-        shift_m = _GUESS_DEPTHS * (np.median(model[:, 2]) if len(model) else 1.0)
-        prior = np.diag(np.repeat([_GUESS_RAD, shift_m], 3)) ** 2
-        if sensed is None:
-            return None, prior
-        aligned = icp.align(sensed, model, invert(self._cameras[earlier]) @ self._cameras[later], prior)
-        return aligned if aligned.overlap > _MIN_OVERLAP and aligned.agreeing > _MIN_AGREEING else None, prior
+        units = np.repeat([1.0, np.median(model[:, 2]) if len(model) else 1.0], 3)
+        guess = invert(self._cameras[earlier]) @ self._cameras[later]
+        for doubt in _DOUBTS:
+            prior = np.diag(doubt * units) ** 2
+            if (
+                sensed
+                and (found := icp.align(sensed, model, guess, prior)).overlap > _MIN_OVERLAP
+                and found.agreeing > _MIN_AGREEING
+                and found.floating < icp.MAX_FLOATING
+            ):
+                return found, prior
+        return None, prior
 
     def _points_of(self, index: int) -> np.ndarray:
         sensed = self._sensed(index)
