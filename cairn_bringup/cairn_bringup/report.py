@@ -88,8 +88,11 @@ def _map_warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -
             f"{unposed} frames have no pose: scale was not yet known, or the camera or IMU had failed."
         )
     if counts["samples"] < _NOTABLE_YIELD * counts["pixels"]:
+        share = f"only {counts['samples'] / counts['pixels']:.0%} of the pixels"
         warnings.append(
-            f"Stereo found depth for only {counts['samples'] / counts['pixels']:.0%} of the pixels. "
+            f"There was depth for {share}. Keep the depth camera within range, and out of the sun."
+            if scan.rig().has_depth
+            else f"Stereo found depth for {share}. "
             "Unless they show sky or blank wall, the calibration or the poses are wrong."
         )
     if final.scale_sigma and final.scale_sigma > _NOTABLE_SCALE_SIGMA:

@@ -50,7 +50,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS keyframes (
     keyframe INTEGER PRIMARY KEY, scan INTEGER, segment INTEGER, stamp_ns INTEGER, observations BLOB,
-    photo BLOB);
+    photo BLOB, depth BLOB);
 CREATE TABLE IF NOT EXISTS legs (
     keyframe INTEGER PRIMARY KEY, frames BLOB, imu BLOB, gnss BLOB, pressure BLOB, motion BLOB,
     time_offset_s REAL, at_rest INTEGER);
@@ -137,6 +137,8 @@ class Scan:
                 "body_from_camera": row_from_pose(rig.body_from_camera).tolist(),
                 "imu_noise": dataclasses.asdict(rig.imu_noise),
                 "time_offset_s": rig.time_offset_s,
+                "has_imu": rig.has_imu,
+                "has_depth": rig.has_depth,
             },
         )
 
@@ -157,7 +159,7 @@ class Scan:
             for keyframe, leg in keyframes:
                 scan, segment, index = keyframe.key
                 self._db.execute(
-                    "INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?)",
+                    "INSERT INTO keyframes VALUES (?, ?, ?, ?, ?, ?, ?)",
                     (
                         index,
                         scan,
@@ -165,6 +167,7 @@ class Scan:
                         keyframe.stamp_ns,
                         keyframe.observations.tobytes(),
                         keyframe.photo,
+                        keyframe.depth,
                     ),
                 )
                 # Stored in the camera's frame, the velocity turns with its keyframe in a loop or a join.
@@ -227,10 +230,12 @@ class Scan:
         return self._value("SELECT count(*) FROM keyframes")
 
     def keyframe(self, index: int) -> Keyframe:
-        query = "SELECT scan, segment, stamp_ns, observations, photo FROM keyframes WHERE keyframe = ?"
-        scan, segment, stamp_ns, observations, photo = self._db.execute(query, (int(index),)).fetchone()
+        query = "SELECT scan, segment, stamp_ns, observations, photo, depth FROM keyframes WHERE keyframe = ?"
+        scan, segment, stamp_ns, observations, photo, depth = self._db.execute(
+            query, (int(index),)
+        ).fetchone()
         key, table = Key(scan, segment, int(index)), np.frombuffer(observations, OBSERVATION)
-        return Keyframe(key, stamp_ns, self.rig().camera, photo, table, self.mask())
+        return Keyframe(key, stamp_ns, self.rig().camera, photo, table, self.mask(), depth)
 
     def depth(self, kind: DepthKind, keyframe: int) -> bytes | None:
         return self._value("SELECT packed FROM depths WHERE kind = ? AND keyframe = ?", kind, int(keyframe))
@@ -292,7 +297,8 @@ def _parsed_rig(text: str) -> Rig:
     note = json.loads(text)
     camera = Camera.from_json(note["camera"])
     noise = ImuNoise(**note["imu_noise"])
-    return Rig(camera, pose_from_row(note["body_from_camera"]), noise, note["time_offset_s"])
+    rest = note["time_offset_s"], note["has_imu"], note["has_depth"]
+    return Rig(camera, pose_from_row(note["body_from_camera"]), noise, *rest)
 
 
 def _turned(rotation: np.ndarray, motion: np.ndarray) -> np.ndarray:
