@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 from cairn_core.errors import CairnError
 from cairn_core.files import typed_path
+from cairn_core.interrupts import never_swallowed
 
 _MAX_PICTURE_PX = 8192
 _FARTHEST_M = 1e7
@@ -21,7 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The matrices are small: BLAS's threads would only spin, and make results depend on the core count.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     try:
-        return _run(given)
+        with never_swallowed():
+            return _run(given)
     except CairnError as error:
         print(f"cairn: {error}", file=sys.stderr)
         return error.exit_code
@@ -98,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_arguments(command("model", "fetch, size and quantise the depth network, ahead of a flight"))
 
     launch = command("launch", "start a launch file where `ros2 launch` is not installed")
-    launch.add_argument("name", metavar="NAME", help="drone or replay")
+    launch.add_argument("name", metavar="NAME", help="drone, rgbd or replay")
     launch.add_argument(
         "arguments",
         nargs="*",

@@ -18,11 +18,11 @@ from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from cairn_core.errors import CairnError
+from cairn_core.interrupts import never_swallowed
 from cairn_core.ros import qos
 
 NAMESPACE = "/cairn"
 _WAKE_S = 0.25  # a signal is noticed within this time
-_AGAIN_S = 0.01
 _signals: list[int] = []
 
 
@@ -48,28 +48,18 @@ class CairnNode(Node):
             _signals.append(number)
             raise KeyboardInterrupt
 
-        def swallowed(unraisable: Any) -> None:
-            # No exception leaves a finaliser or a C callback, and numba's compiler is full of both.
-            if not self.stopping:
-                usual_hook(unraisable)
-            elif unraisable.exc_type is KeyboardInterrupt:
-                signal.setitimer(signal.ITIMER_REAL, _AGAIN_S)
-
-        usual_hook, sys.unraisablehook = sys.unraisablehook, swallowed
-        signal.signal(signal.SIGALRM, interrupt)
         _on_signal(interrupt)
         try:
             if self.stopping:
                 raise KeyboardInterrupt
-            yield
+            with never_swallowed():
+                yield
         except Exception as error:
             if self.stopping and not isinstance(error, CairnError):  # the work was cut off halfway
                 raise KeyboardInterrupt from error
             raise
         finally:
             _on_signal(_note_signal)
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            sys.unraisablehook = usual_hook
 
     def work(self) -> None:
         """What the node does from its start until it is told to stop."""
