@@ -76,7 +76,7 @@ def test_the_report_counts_what_was_written_and_its_cpu_time_adds_up(mapped):
     assert report["frames"] - len(read_poses(out / "trajectory.tum")[0]) in (0, 1)
     assert (report["frames_dropped"], report["loops"], report["segments"]) == (0, 0, 1)
     (warning,) = report["warnings"]  # no test has the network's weights
-    assert said.count("stereo alone") == 1 and "cairn model" in warning
+    assert said.count("measured depth alone") == 1 and "cairn model" in warning
     assert report["duration_s"] == pytest.approx(Simulation(SHORT).motion.duration_s, abs=0.3)
     assert sum(report["cpu_s"].values()) == pytest.approx(cpu_s, rel=0.1)
 

@@ -140,7 +140,9 @@ def test_an_output_that_is_no_map_of_the_picture_is_refused_on_opening(tmp_path)
 
 
 def test_weights_that_are_not_at_hand_are_no_input_error():
-    with pytest.raises(NoWeightsError, match=r"no folder here.*stereo alone;.*run `cairn model owner/name`"):
+    with pytest.raises(
+        NoWeightsError, match=r"no folder here.*measured depth alone;.*run `cairn model owner/name`"
+    ):
         open_network("owner/name")
 
 

@@ -66,7 +66,7 @@ def test_a_flight_uses_what_cairn_model_made_of_the_float_file(hub, tmp_path):
 def test_a_hub_that_fails_is_asked_once_and_costs_one_sentence(hub, fault, cause):
     hub.fault, hub.environment["HF_HUB_ETAG_TIMEOUT"] = fault, "100000"
     sentence = fly(hub)
-    assert cause in sentence and "stereo alone; run `cairn model` while online" in sentence
+    assert cause in sentence and "measured depth alone; run `cairn model` while online" in sentence
     assert ". " not in sentence and len(hub.requests) <= 1
 
 

@@ -65,7 +65,7 @@ def test_weights_that_arrive_in_flight_are_used_and_their_lack_is_said_once(live
     write_tiny_model(graph.folder / "tiny.onnx", range_m=10.0).rename(_made(prepared_path("some/network")))
     graph.until(lambda: any(frame.inferred for frame in live.frames) and shown)
     graph.until(lambda: live.note("network") == {"passes": 1, "warnings": [], "settled": 1})
-    assert depth.said().count("stereo alone") == 1 and live.note("cpu_s.network") > 0
+    assert depth.said().count("measured depth alone") == 1 and live.note("cpu_s.network") > 0
     with Scan(graph.folder / "out") as scan:
         graph.until(lambda: any(submap.surfels["inferred"].any() for submap in scan.submaps("landed")))
         assert scan.depth("prediction", 0)

@@ -14,7 +14,11 @@ from cairn_core.interrupts import never_swallowed
 
 _MAX_PICTURE_PX = 8192
 _FARTHEST_M = 1e7
-_AFTER_INTERRUPTION = {"model": "", "refine": " The scan is unharmed; `cairn refine DIR` starts again."}
+_AFTER_INTERRUPTION = {
+    "model": "",
+    "render": "",
+    "refine": " The scan is unharmed; `cairn refine DIR` starts again.",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -14,6 +14,7 @@ from cairn_core.scan import check_free
 from cairn_depth import warm_up as depth_kernels
 from cairn_depth.network.opening import check_model
 from cairn_fusion import warm_up as fusion_kernels
+from cairn_render import warm_up as render_kernels
 from cairn_tracking import warm_up as tracking_kernels
 from cairn_tracking.airframe import check_mask
 from cairn_tracking.tracker import Tracker
@@ -28,9 +29,7 @@ def map_recording(given: Namespace) -> None:
     if given.surface:
         check_model(config.depth.model)
     recording = open_recording(given.input, given.calibration, given.poses, config.reading)
-    for kernels in (
-        (tracking_kernels, depth_kernels, fusion_kernels) if given.surface else (tracking_kernels,)
-    ):
+    for kernels in [tracking_kernels] + [depth_kernels, fusion_kernels, render_kernels] * given.surface:
         kernels.warm_up()
     meter.charge("startup")
     tracker = Tracker(recording.rig, config.tracking, outside_poses=given.poses is not None)

@@ -41,12 +41,17 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
         meter.charge("finishing")
         report = make_report(scan, final, posed, counts, meter)
+        remedy = (
+            "Come within the depth camera's range"
+            if scan.rig().has_depth
+            else "Fly sideways past a textured wall"
+        )
     if surface and was_refined:
         report["warnings"].append(UNREFINED)
     files.write_report(folder / files.REPORT, report)
     if surface and report["surfels"] < MIN_SURFELS:
         raise NothingMappedError(
-            "The camera was tracked, but no surface could be measured. Fly sideways past a textured wall, "
+            f"The camera was tracked, but no surface could be measured. {remedy}, "
             "and check the calibration and any poses that you gave."
         )
     return report

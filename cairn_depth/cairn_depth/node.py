@@ -32,7 +32,7 @@ from cairn_depth.warm_up import warm_up
 
 _TICK_S = 0.25
 _FIRST_RETRY_S = 5.0  # for weights that were not to be had; each wait is twice the last
-_FETCHING = "The depth network has not arrived yet, so Cairn maps by stereo alone."
+_FETCHING = "The depth network has not arrived yet, so Cairn maps by measured depth alone."
 
 
 class DepthNode(FollowerNode[DepthSettings]):

@@ -54,7 +54,7 @@ def open_network(model: str, wait_s: float = 20.0) -> Predictor:
             lack = "no folder here, and not at hand from the hub"
             remedy = f"check the name, or run `cairn model {model}` while online"
         raise NoWeightsError(
-            f"The depth network {model} is {lack} ({cause}), so Cairn maps by stereo alone; {remedy}."
+            f"The depth network {model} is {lack} ({cause}), so Cairn maps by measured depth alone; {remedy}."
         ) from error
 
 
