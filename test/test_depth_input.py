@@ -20,7 +20,7 @@ from cairn_core.errors import InputError
 from cairn_core.geometry import invert, make_pose
 from cairn_core.measurements import DepthImage, Frame
 from cairn_core.pairing import Pairing
-from cairn_core.registration import Reprojection
+from cairn_core.registration import Registration, Reprojection
 from recording_makers import HEIGHT, WIDTH, encoded, frame_stamps, rig_topics, write, write_bag, write_tum
 
 MILLIMETRES = np.linspace(400, 9000, HEIGHT * WIDTH).reshape(HEIGHT, WIDTH).astype(np.uint16)
@@ -218,11 +218,31 @@ def test_a_tum_folder_keeps_the_frames_whose_depth_is_missing_or_spoilt(tmp_path
     )
     recording, frames = frames_of(tmp_path)
     assert [frame.depth is not None for frame in frames] == [True, False, False, True]
-    np.testing.assert_allclose(frames[3].depth.depth_m[::2, ::2], METRES[::2, ::2], rtol=1e-6)
+    np.testing.assert_allclose(frames[3].depth.depth_m[::2, ::2], METRES[::2, ::2], rtol=0.011)
     assert "b.png" in recording.warnings[0] and recording.warnings[1].startswith("2 of 4 frames")
     assert frames_of(tmp_path, tum_depth_per_m=1000.0)[1][0].depth.depth_m[2, 2] == pytest.approx(
-        5 * METRES[2, 2]
+        5 * METRES[2, 2], rel=0.011
     )
+
+
+def test_millimetres_and_empty_images_in_a_tum_folder_are_pointed_out(tmp_path):
+    write(write_tum(tmp_path) / "mm.png", encoded(MILLIMETRES // 2))
+    write(tmp_path / "empty.png", encoded(0 * MILLIMETRES))
+    write(tmp_path / "depth.txt", "1.0 empty.png\n2.0 mm.png\n3.0 mm.png\n4.0 mm.png\n")
+    unit, empty = frames_of(tmp_path)[0].warnings
+    assert "tum_depth_per_m=1000" in unit and empty.startswith("1 of 4 frames")
+    assert frames_of(tmp_path, tum_depth_per_m=1000.0)[0].warnings == [empty]
+
+
+def test_enlarged_depth_keeps_slopes_smooth_and_edges_sharp():
+    def depth_m(view):
+        x = view.rays(np.arange(view.height)[:, None], np.arange(view.width))[..., 0]
+        return np.where(x < 0, 2 / (1 + 0.3 * x), 5).astype(np.float32)
+
+    view = Pinhole(96, 72, 90, 90, 47.5, 35.5)
+    enlarged = Registration(Camera(view))(DepthImage(0, depth_m(view.resized(32, 24)))).depth_m
+    np.testing.assert_allclose(enlarged, depth_m(view), rtol=0.005)
+    np.testing.assert_allclose(enlarged[:, 1:46], depth_m(view)[:, 1:46], rtol=1e-4)
 
 
 def test_the_simulated_sensor_has_a_kinects_errors_and_holes():

@@ -59,6 +59,28 @@ def live_error_m(walk, run):
     return error_m(walk, [o.stamp_ns for o in run.odometry], [o.odom_from_body for o in run.odometry])
 
 
+@pytest.mark.parametrize("stalled", ["depth", "grey"])
+def test_a_camera_that_repeats_its_last_image_does_not_hold_the_pose_back(stalled):
+    frames, tracker = list(frames_of(DESK)), Tracker(RIG, TrackingSettings())
+    for index in range(30, 42):
+        image = getattr(frames[29], stalled)
+        image = image._replace(stamp_ns=frames[index].depth.stamp_ns) if stalled == "depth" else image
+        frames[index] = replace(frames[index], **{stalled: image})
+    poses = [step.odometry for frame in frames for step in tracker.feed(frame) if step.odometry]
+    assert len(poses) == len(frames)
+    assert error_m(DESK, [p.stamp_ns for p in poses], [p.odom_from_body for p in poses]) < 0.015
+    assert "repeated its last image" in " ".join(tracker.progress()["warnings"])
+
+
+def test_keyframes_wait_for_a_slow_depth_camera():
+    frames = [replace(f, depth=None) if i % 5 else f for i, f in enumerate(frames_of(DESK))]
+    tracker = Tracker(RIG, TrackingSettings())
+    keyframes = [
+        keyframe for frame in frames for step in tracker.feed(frame) for keyframe, _ in step.keyframes
+    ]
+    assert len(keyframes) > 4 and all(keyframe.depth for keyframe in keyframes)
+
+
 def test_a_folder_is_mapped_upright_from_its_first_frame_and_finished_from_the_scan_alone(tmp_path):
     DESK.write(tmp_path / "desk")
     out = tmp_path / "out"

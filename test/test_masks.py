@@ -58,7 +58,7 @@ SAVED = {
     "smaller.png": lambda: drawing(size=(320, 240)),
     "layer.png": lambda: drawing("RGBA", (0, 0, 0, 0)),
     "cut out.png": lambda: drawing("LA", ink=(255, 0)),
-    "erased frame.png": lambda: painted(frame("RGBA"), (90, 90, 90, 0)),
+    "erased frame.png": lambda: Image.merge("RGBA", [*frame().split(), drawing()]),
     "painted frame.jpg": lambda: painted(frame(), "black"),
 }
 REFUSED = {

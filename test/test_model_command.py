@@ -13,6 +13,7 @@ from cairn_bringup.cli import main
 from cairn_depth.network.graph import CPU
 from cairn_depth.network.opening import open_network
 from cairn_depth.network.preparing import Preparation
+from cairn_depth.network.quantising import eight_bit_forms
 from cairn_depth.network.trials import Trial, errors
 from tiny_models import write_tiny_model
 
@@ -65,7 +66,21 @@ def test_convolutions_are_calibrated_on_the_users_pictures(capsys):
     with_convolutions(write_tiny_model(Path("net.onnx")))
     assert cairn_model("net.onnx") == 0
     plain, calibrated = map(float, re.findall(r"8-bit.*?x +([\d.]+) %", capsys.readouterr().out))
-    assert plain != calibrated < 2
+    assert plain < 2 and calibrated < 2
+
+
+def test_the_calibrated_range_follows_the_inputs():
+    def input_step(brightest):
+        shape = [
+            size.dim_value or 28 for size in onnx.load("net.onnx").graph.input[0].type.tensor_type.shape.dim
+        ]
+        inputs = [{"pixel_values": np.full([1, *shape[1:]], brightest, np.float32)}]
+        graph = onnx.load(dict(eight_bit_forms(Path("net.onnx"), inputs))["8-bit, calibrated"]).graph
+        (convolution,) = (node for node in graph.node if node.op_type == "QLinearConv")
+        return next(numpy_helper.to_array(t) for t in graph.initializer if t.name == convolution.input[1])
+
+    with_convolutions(write_tiny_model(Path("net.onnx")))
+    assert input_step(2.0) == pytest.approx(4 * input_step(0.5))
 
 
 def test_a_flight_uses_the_prepared_model_until_the_file_changes(capsys):

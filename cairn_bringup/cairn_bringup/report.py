@@ -84,9 +84,8 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
 def _map_warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -> list[str]:
     tracking, segments, warnings = scan.note("tracking"), len(np.unique(final.poses.segments)), []
     if (unposed := tracking["frames"] - tracking["frames_dropped"] - posed) >= _NOTABLE_FRAMES:
-        warnings.append(
-            f"{unposed} frames have no pose: scale was not yet known, or the camera or IMU had failed."
-        )
+        why = ": scale was not yet known, or the camera or IMU had failed" * scan.rig().has_imu
+        warnings.append(f"{unposed} frames have no pose{why}.")
     if counts["samples"] < _NOTABLE_YIELD * counts["pixels"]:
         share = f"only {counts['samples'] / counts['pixels']:.0%} of the pixels"
         warnings.append(

@@ -87,12 +87,16 @@ class DepthTally:
         self._frames += 1
         try:
             if decode:
-                return decode()
+                depth = decode()
+                self._lacking += not depth.depth_m[::4, ::4].any()
+                return depth
         except InputError as error:
             self.fault = self.fault or f"Unusable depth images were skipped. {error}"
         self._lacking += 1
         return None
 
     def warnings(self) -> list[str]:
-        lacking = f"{self._lacking} of {self._frames} frames had no depth image at their time."
+        lacking = (
+            f"{self._lacking} of {self._frames} frames had no depth image at their time, or an empty one."
+        )
         return [self.fault] * bool(self.fault) + [lacking] * (self._lacking > _USUAL_LACK * self._frames)

@@ -15,6 +15,7 @@ HOW_TO_ALIGN = (
     "Use the driver's depth that is aligned to the colour image (on a RealSense, aligned_depth_to_color)."
 )
 _SAME_SHAPE = 0.01
+_EDGE = 0.01  # of the depth
 _HALF_PIXEL = 0.53  # a little more, or noise would open cracks between neighbours
 
 
@@ -33,8 +34,11 @@ class Registration:
                 f"The depth images are {width} x {height} pixels and the colour images {own_width} x "
                 f"{own_height}, so they show different views. {HOW_TO_ALIGN}"
             )
+        # Inverse depth is straight on a plane. Across an edge or a hole, the nearest pixel is kept.
+        nearest_m = cv2.resize(depth.depth_m, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
+        smooth_m = 1 / cv2.resize(1 / np.maximum(depth.depth_m, np.float32(1e-9)), self._size)
         return depth._replace(
-            depth_m=cv2.resize(depth.depth_m, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
+            depth_m=np.where(abs(smooth_m - nearest_m) < _EDGE * nearest_m, smooth_m, nearest_m)
         )
 
 

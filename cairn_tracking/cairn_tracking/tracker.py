@@ -153,6 +153,7 @@ class Tracker:
                 *input_warnings,
                 *self._warnings,
                 *(f"In {n} frames: {why}" for why, n in self._troubles.items() if why and n >= notable),
+                *(self._depth.warnings() if self._depth else []),
                 *self._airframe.warnings(),
                 *self._smears.warnings(),
                 *intake.warnings(),
@@ -171,7 +172,7 @@ class Tracker:
             if misled and not odometer.metric:
                 return self._lose("the start followed the airframe")
         if self._depth:
-            self._depth.take(frame, self._airframe.mask)
+            self._depth.take(frame, self._airframe.mask, self._tracks)
         self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
         odometer.correct(self._tracks)
         self._coast()
@@ -193,7 +194,7 @@ class Tracker:
         if last is None or not (len(self._tracks) and np.array_equal(last.grey[::8], frame.grey[::8])):
             self._frozen = False
         elif not self._rig.has_imu and not self._outside_poses:
-            self._frozen = False  # nothing can contradict it
+            self._frozen = False  # the depth tells, once the frame is taken
         elif not self._frozen:
             moving = odometer.metric and bool(np.linalg.norm(odometer.state[VELOCITY]) > _MOVING_M_S)
             self._frozen = moving or is_pushed(

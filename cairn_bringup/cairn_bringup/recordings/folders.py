@@ -3,9 +3,12 @@
 import heapq
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
 from cairn_bringup.recordings.source import DepthShot, Sample, Shot, Source, no_imu_message, paired
@@ -18,6 +21,7 @@ from cairn_core.registration import Registration
 from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table
 from cairn_core.text import read_text
 
+_SUSPECT_M = 0.8
 _EUROC_DEPTH = "The folder depth0 is not used, since this layout states no unit for it. Record a bag instead."
 
 
@@ -60,7 +64,22 @@ def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, nee
         streams: list[Sequence[Shot | DepthShot]] = [depths, shots]
         return paired(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
 
-    return Source(rig, len(shots), shots.__iter__, samples, [])
+    usual_unit = settings.tum_depth_per_m == ReadingSettings.tum_depth_per_m
+    return Source(
+        rig, len(shots), shots.__iter__, samples, _doubt_unit(depths[len(depths) // 2]) * usual_unit
+    )
+
+
+def _doubt_unit(shot: DepthShot) -> list[str]:
+    """Folders in TUM's layout often hold millimetres, and nothing in them says so."""
+    with suppress(InputError):
+        depth_m = shot.decode().depth_m
+        if depth_m.any() and (typical_m := float(np.median(depth_m[depth_m > 0]))) < _SUSPECT_M:
+            return [
+                f"The depth is typically only {typical_m:.2f} m. If its files hold millimetres, the map is "
+                "five times too small: give --set reading.tum_depth_per_m=1000."
+            ]
+    return []
 
 
 def _sensor_folder(folder: Path, setting: str, name: str) -> Path:

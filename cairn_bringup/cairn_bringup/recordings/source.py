@@ -9,7 +9,7 @@ from cairn_core.pairing import Pairing
 from cairn_core.rig import Rig
 
 _PATIENCE_NS = 2_000_000_000
-WITHOUT_DEPTH = "To map without the depth images, give --set reading.depth=none."
+WITHOUT_DEPTH = "To map without the depth images, give --set reading.depth=none; that needs an IMU or poses."
 
 
 class Shot(NamedTuple):

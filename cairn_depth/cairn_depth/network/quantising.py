@@ -18,14 +18,18 @@ def eight_bit_forms(source: Path, typical_inputs: list[dict[str, np.ndarray]]) -
     fixed beforehand, from `typical_inputs`; with none of those they stay float.
     """
     logging.getLogger().addHandler(logging.NullHandler())  # or the quantiser prints advice
-    matrices, convolutions = _float_layers(source)
+    model = read_model(source)
+    for number, node in enumerate(model.graph.node):  # layers are left out by name, and ONNX needs none
+        node.name = node.name or f"unnamed_{number}"
+    matrices, convolutions = _float_layers(model.graph)
     inner = convolutions[1:-1]  # the first sees the picture and the last gives the depth: both need every bit
     if matrices:
         yield "8-bit", _with_matrices(source, source.with_name("matrices.onnx"))
     if inner and typical_inputs:
         target = source.with_name("calibrated.onnx")
+        onnx.save(model, target)
         quantization.quantize_static(
-            source,
+            target,
             target,
             _Reader(typical_inputs),
             quant_format=quantization.QuantFormat.QOperator,
@@ -55,9 +59,8 @@ def _with_matrices(source: Path, target: Path) -> Path:
     return target
 
 
-def _float_layers(path: Path) -> tuple[list[str], list[str]]:
+def _float_layers(graph: onnx.GraphProto) -> tuple[list[str], list[str]]:
     """The names of the matrix products and of the convolutions that have float32 weights."""
-    graph = read_model(path).graph
     floats = {tensor.name for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT}
     layers = [node for node in graph.node if floats.intersection(node.input[1:2])]
     return (

@@ -5,6 +5,7 @@ as it is in view, and for a while after, so a camera that wanders about one scen
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,10 +19,13 @@ from cairn_tracking.changes import misfit
 from cairn_tracking.draft import Draft
 from cairn_tracking.rgbd.shot import Shot
 from cairn_tracking.told_depths import tell_depths
+from cairn_tracking.tracks import Tracks
 
 _MIN_POINTS = 150
 _MIN_KNOWN_SHARE = 0.05
-_MOST_SKIPPED = 2  # frames
+_LONGEST_SKIP_NS = 450_000_000
+_MOVED_PX = 0.2
+_NOTABLE_STALLS = 5
 _MIN_AGREEING = 0.4
 _KEPT_KEYFRAMES = 12  # for which a point stays once it is out of view or hidden
 _UNSEEN = 7  # the column that counts them
@@ -41,7 +45,10 @@ class DepthCamera:
         self.shot: Shot
         self._typical_m = math.inf  # the depth of the last keyframe
         self.noise = 0.0  # of a usual pair of ICP's, as a share of its depth
-        self._empty_frames = 0
+        self._last: Frame | None = None  # that had depth
+        self._stamp_ns = self._stalls = 0
+        self._stalled = False
+        self._held = False  # whether the last alignment left no direction free
         self.forget()
 
     def forget(self) -> None:
@@ -50,9 +57,26 @@ class DepthCamera:
         self._hidden = self._seen = np.empty((0, 2))  # those in its view, on its plane z = 1
         self._most_pairs = self._pairs = 0.0
 
-    def take(self, frame: Frame, mask: bytes) -> None:
-        self.shot = Shot(frame, self._camera, mask)
-        self._empty_frames = (self._empty_frames + 1) * self.shot.empty
+    def take(self, frame: Frame, mask: bytes, tracks: Tracks) -> None:
+        """A stalled driver repeats its last image, and the other of the two gives that away."""
+        if frame.depth and self._last and self._last.depth:
+            same_depth = np.array_equal(self._last.depth.depth_m[::8], frame.depth.depth_m[::8])
+            # Along a flat wall a flawless depth repeats too, so only relief proves a stall.
+            moved = self._held and 2 * int(np.sum(tracks.table["step_px"] > _MOVED_PX)) > len(tracks)
+            self._stalled = same_depth and (moved or self._stalled)
+            if self._stalled:
+                frame, self._stalls = replace(frame, depth=None), self._stalls + 1
+            elif not same_depth and np.array_equal(self._last.grey[::8], frame.grey[::8]):
+                self._stalls += bool(frame.grey.any())
+                tracks.end(tracks.table["id"])
+        self.shot, self._stamp_ns = Shot(frame, self._camera, mask), frame.stamp_ns
+        self._last = self._last if self.shot.empty else frame
+
+    def warnings(self) -> list[str]:
+        stalled = (
+            f"The depth or colour camera repeated its last image {self._stalls} times. Check its driver."
+        )
+        return [stalled] * (self._stalls >= _NOTABLE_STALLS)
 
     @property
     def sees_enough(self) -> bool:
@@ -68,8 +92,8 @@ class DepthCamera:
 
     @property
     def skipped(self) -> bool:
-        """Whether the frame has no depth, though the next one most likely will."""
-        return 0 < self._empty_frames <= _MOST_SKIPPED
+        """Whether the frame has no depth, though one of the next most likely will."""
+        return self._last is not None and 0 < self._stamp_ns - self._last.stamp_ns < _LONGEST_SKIP_NS
 
     def align(self, keyframe_from_camera: Pose, covariance: np.ndarray) -> icp.Alignment | None:
         """Both poses are the camera's at the photo. None if too little of the map agrees."""
@@ -81,6 +105,7 @@ class DepthCamera:
         self._most_pairs = max(self._most_pairs, self._pairs)
         if found.agreeing < _MIN_AGREEING or found.agreeing * self._pairs < _MIN_POINTS / 2:
             return None
+        self._held = not found.free
         self.noise += (0.1 if self.noise else 1.0) * (found.noise - self.noise)
         return found._replace(model_from_frame=found.model_from_frame @ invert(photo_from_depth))
 
