@@ -124,7 +124,7 @@ def check_the_views(graph, poses):
     look_from("elsewhere", back)
     graph.until(lambda: "A viewpoint was left out" in graph.processes[-1].said())
     look_from("map", back)
-    graph.until(lambda: heard["view"][-1].header.frame_id == "map")
+    graph.until(lambda: all(images[-1].header.frame_id == "map" for images in heard.values()))
     assert np.nanmedian(newest("view_depth")) == pytest.approx(np.nanmedian(depth_m) + 10, abs=1)
     assert tuple(newest("view")[0, 0]) == BACKGROUND
     look_from("", np.eye(4))
