@@ -1,6 +1,5 @@
 """Map recordings and simulated scenes without the network, score them, and print Markdown tables."""
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -16,7 +15,7 @@ import census
 from cairn_bringup.run_folder import LANDED
 from cairn_bringup.simulator.flight import DEMO, FlightPlan
 from cairn_bringup.simulator.scenes import SCENES
-from reference import HELP, print_heading, print_row, score_run
+from reference import case_parser, print_heading, print_row, score_run
 from runs import Figures, apart, cpu_of_passes_s, run_cairn, stored_flight
 
 RECORDINGS = ("facade_brick", "facade_brick-true", "facade_brick-live", "euroc_mh05", "herz_jesu-true")
@@ -143,14 +142,11 @@ def _cell(values: Sequence[float], decimals: int) -> str:
 
 def main() -> None:
     names = [*RECORDINGS, *FLIGHTS]
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(names)}.")
+    parser = case_parser(__doc__, names, names)
     add = parser.add_argument
-    add("reference", type=Path, help=HELP)
-    add("--only", nargs="+", choices=names, default=names, metavar="CASE")
     add("--seeds", type=int, default=1, help="flights of each simulated case")
     add("--true-poses", action="store_true", help="for the simulated cases, in place of Cairn's own")
     add("--set", action="append", default=[], metavar="stage.name=value", help="for each `cairn map`")
-    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
     given = parser.parse_args()
     if given.seeds < 1:
         parser.error("--seeds must be 1 or more")

@@ -1,5 +1,6 @@
 """What the benchmarks share: the reference folder's scorer and yardstick, and Markdown tables."""
 
+import argparse
 import json
 import runpy
 import subprocess
@@ -9,6 +10,16 @@ from functools import cache
 from pathlib import Path
 
 HELP = "holds data/ and tools/ (score.py, yardstick.py)"
+
+
+def case_parser(description: str, names: list[str], usual: Sequence[str]) -> argparse.ArgumentParser:
+    """For a benchmark that maps named cases."""
+    parser = argparse.ArgumentParser(description=description, epilog=f"Cases: {', '.join(names)}.")
+    add = parser.add_argument
+    add("reference", type=Path, help=HELP)
+    add("--only", nargs="+", choices=names, default=usual, metavar="CASE")
+    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
+    return parser
 
 
 def yardstick_ms(tools: Path) -> float:

@@ -1,6 +1,5 @@
 """Map recordings and simulated scenes, refine them, and print Markdown tables of before and after."""
 
-import argparse
 import json
 import os
 import shutil
@@ -25,7 +24,7 @@ from cairn_export.pictures import keyframe_view
 from cairn_fusion.refinement.judging import says_something
 from cairn_render.raster import Canvas
 from mapping import FLIGHTS, TOLERANCES_M
-from reference import HELP, print_heading, print_row, score_run
+from reference import case_parser, print_heading, print_row, score_run
 from runs import apart, run_cairn, stored_flight
 
 RECORDINGS = ("facade_brick", "herz_jesu", "euroc_mh05")
@@ -135,14 +134,11 @@ def print_tables(results: dict[str, tuple[dict, dict]]) -> None:
 
 def main() -> None:
     names = [*RECORDINGS, *PLANS]
-    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Cases: {', '.join(names)}.")
+    parser = case_parser(__doc__, names, USUAL)
     add = parser.add_argument
-    add("reference", type=Path, help=HELP)
-    add("--only", nargs="+", choices=names, default=USUAL, metavar="CASE")
     add("--seed", type=int, default=0, help="added to each simulated case's, for another building")
     add("--every-choice", action="store_true", help="also leave out each eighth of the keyframes in turn")
     add("--picture", type=Path, metavar="FILE.jpg", help="before and after, of `demo`")
-    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
     given = parser.parse_args()
     os.environ.update(OPENBLAS_NUM_THREADS="1", TQDM_DISABLE="1")
     results = {}

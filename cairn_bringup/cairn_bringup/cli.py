@@ -66,8 +66,10 @@ def _run(given: argparse.Namespace) -> int:
 
     from cairn_bringup import commands
 
-    others = {"finish": commands.finish_scan}
-    others.get(given.command, commands.map_recording)(given)
+    if given.command == "finish":
+        commands.finish_scan(given)
+    else:
+        commands.map_recording(given)
     return 0
 
 

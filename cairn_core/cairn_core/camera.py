@@ -55,6 +55,17 @@ class Camera:
         """From `dataclasses.asdict`, after a trip through JSON."""
         return Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"])
 
+    @property
+    def distorts(self) -> bool:
+        return self.model != "radtan" or any(self.distortion)
+
+    def straightened(self, image: np.ndarray, view: Pinhole) -> np.ndarray:
+        """A photo without its distortion. It is resized already, and `view` is the lens resized alike."""
+        if not self.distorts:
+            return image
+        columns, rows = replace(self, pinhole=view).sources(view)
+        return cv2.remap(image, columns, rows, cv2.INTER_LINEAR)
+
     def unproject(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 2) pixels to (N, 2) points on the plane z = 1."""
         if not len(pixels):

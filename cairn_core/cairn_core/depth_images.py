@@ -88,7 +88,7 @@ class DepthTally:
         try:
             if decode:
                 depth = decode()
-                self._lacking += not depth.depth_m[::4, ::4].any()
+                self._lacking += depth.empty
                 return depth
         except InputError as error:
             self.fault = self.fault or f"Unusable depth images were skipped. {error}"

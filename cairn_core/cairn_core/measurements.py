@@ -15,12 +15,16 @@ class DepthImage(NamedTuple):
     stamp_ns: int  # on the camera's clock
     depth_m: np.ndarray  # (H, W) float32, along z; 0 where unknown
 
+    @property
+    def empty(self) -> bool:
+        return not self.depth_m[::4, ::4].any()
+
 
 @dataclass(frozen=True)
 class Frame:
     stamp_ns: int  # on the camera's clock
     grey: np.ndarray  # (H, W) uint8, contiguous
-    photo: Callable[[], bytes]  # the picture as JPEG or PNG; lazy, since only keyframes need it
+    photo: Callable[[], bytes]  # the picture as JPEG or PNG; lazy, since most frames never need it
     # The nearest in time, within a frame or so. It has the size of `grey`, and its lens, distortion included.
     depth: DepthImage | None = None
 

@@ -52,8 +52,9 @@ class Reprojection(Registration):
         self._origin_m = camera_from_depth[:3, 3].astype(np.float32)
         self._lens = np.array([lens.fx, lens.fy, lens.cx, lens.cy], np.float32)
         self._reach_px = (_HALF_PIXEL * self._lens[:2] / [own.fx, own.fy]).astype(np.float32)
-        distorts = camera.model != "radtan" or any(camera.distortion)
-        self._undistorted = (_rays(camera) @ lens.matrix[:2].T).astype(np.float32) if distorts else None
+        self._undistorted = (
+            (_rays(camera) @ lens.matrix[:2].T).astype(np.float32) if camera.distorts else None
+        )
 
     def __call__(self, depth: DepthImage) -> DepthImage:
         if depth.depth_m.shape != self._rays.shape[:2]:

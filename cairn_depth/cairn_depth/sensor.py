@@ -35,8 +35,7 @@ def sensor_frame(keyframe: Keyframe, max_pixels: int) -> DepthFrame:
     view, size = halved(lens, max_pixels // 4), (lens.width, lens.height)
     rgb = decode_resized(keyframe.photo, size, (view.width, view.height), colour=True)
     rgb = cv2.copyTo(np.maximum(rgb, 1), masks.clear(keyframe.mask, (view.width, view.height)))
-    columns, rows = replace(keyframe.camera, pinhole=view).sources(view)
-    rgb = cv2.remap(rgb, columns, rows, cv2.INTER_LINEAR)
+    rgb = keyframe.camera.straightened(rgb, view)
     return DepthFrame(keyframe.key, keyframe.stamp_ns, view, *_cleaned(keyframe, view), rgb, sensed=True)
 
 

@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 from cairn_core.camera import Camera
+from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, pose_from_row, row_from_pose
+from cairn_core.images import decompress
 from cairn_core.sensed_depth import LEAST_M, from_steps, to_steps
 
 SKIPPED = b""  # stored for a keyframe that was not worth measuring
@@ -44,15 +46,13 @@ def unpack(packed: bytes) -> Survey | None:
     """None if it is damaged: the photos can be measured again."""
     try:
         return _unpacked(packed)
-    except (ValueError, KeyError, TypeError, cv2.error):
+    except (ValueError, KeyError, TypeError, InputError):
         return None
 
 
 def _unpacked(packed: bytes) -> Survey:
     line, _, png = packed.partition(b"\n")
-    header, image = json.loads(line), cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)
-    if image is None:
-        raise ValueError("no PNG")
+    header, image = json.loads(line), decompress(png, cv2.IMREAD_UNCHANGED)
     depths, shares = np.split(image.astype(np.float32), 2)
     depth_m = from_steps(depths)
     return Survey(

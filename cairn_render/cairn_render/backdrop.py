@@ -13,8 +13,5 @@ _TINT = np.array([0.75, 0.9, 1.25])  # so that a grey camera's map stands out fr
 def backdrop(photo: bytes, camera: Camera, view: Pinhole) -> np.ndarray:
     """RGB, undistorted to the view. It is dim and bluish, so what shows through is plainly not mapped."""
     lens, size = camera.pinhole, (view.width, view.height)
-    grey = decode_resized(photo, (lens.width, lens.height), size, colour=False)
-    if camera.model != "radtan" or any(camera.distortion):
-        columns, rows = Camera(lens.resized(*size), camera.model, camera.distortion).sources(view)
-        grey = cv2.remap(grey, columns, rows, cv2.INTER_LINEAR)
+    grey = camera.straightened(decode_resized(photo, (lens.width, lens.height), size, colour=False), view)
     return cv2.merge([cv2.convertScaleAbs(grey, alpha=_BRIGHTNESS * share) for share in _TINT])

@@ -14,7 +14,7 @@ import numpy as np
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
-from cairn_render.raster import MIN_RADIUS_PX, NEAR_M, Lens, lens_of
+from cairn_render.raster import MIN_RADIUS_PX, NEAR_M, Lens, lens_of, turned
 
 # The columns of a table of disks, in metres and levels, and of its gradients.
 POSITION, NORMAL, RADIUS, RGB, COLUMNS = 0, 3, 6, 7, 10
@@ -229,9 +229,4 @@ def _turn_back(gradients: np.ndarray, pose: np.ndarray) -> None:
 
 @kernel
 def _turned(pose: np.ndarray, table: np.ndarray, row: int, column: int) -> tuple[float, float, float]:
-    x, y, z = table[row, column], table[row, column + 1], table[row, column + 2]
-    return (
-        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z,
-        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z,
-        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z,
-    )
+    return turned(pose, (table[row, column], table[row, column + 1], table[row, column + 2]))

@@ -106,7 +106,7 @@ def lens_of(view: Pinhole) -> Lens:
 
 
 @kernel
-def turned(pose: np.ndarray, v: np.ndarray) -> tuple[float, float, float]:
+def turned(pose: np.ndarray, v: np.ndarray | tuple) -> tuple[float, float, float]:
     """The pose's rotation applied to one vector."""
     return (
         pose[0, 0] * v[0] + pose[0, 1] * v[1] + pose[0, 2] * v[2],
@@ -167,7 +167,7 @@ def _project(surfels: np.ndarray, which: np.ndarray, pose: np.ndarray, lens: tup
     for i in range(min(len(surfels), len(which))):
         seen[3, i] = seen[3, i] if which[i] else _NAN
     for i in range(len(surfels)):
-        x, y, z = turned(pose, (seen[0, i], seen[1, i], seen[2, i]))  # type: ignore[arg-type]
+        x, y, z = turned(pose, (seen[0, i], seen[1, i], seen[2, i]))
         z += pose[2, 3]
         seen[0, i], seen[1, i], seen[2, i] = fx * (x + pose[0, 3]) / z + cx, fy * (y + pose[1, 3]) / z + cy, z
         seen[3, i] = seen[3, i] if z - seen[3, i] > np.float32(NEAR_M) else _NAN

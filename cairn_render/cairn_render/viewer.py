@@ -18,15 +18,16 @@ class Viewer:
 
     def __init__(self, backend: Backend):
         self.scene = Scene(backend)
-        self._held: set[int] = set()  # the keyframes whose submaps the scene has
         self._changed: dict[int, np.ndarray] = {}
 
     def apply(self, update: MapUpdate) -> None:
-        self._drop(update.removed)
+        for keyframe in update.removed:
+            self.scene.remove(keyframe)
+            self._changed.pop(keyframe, None)
         self._changed |= {submap.key.keyframe: submap.surfels for submap in update.changed}
 
     def replace(self, submaps: Iterable[Submap]) -> None:
-        self._drop(list(self._held))
+        self.scene = Scene(self.scene.backend)
         self._changed = {submap.key.keyframe: submap.surfels for submap in submaps}
 
     def draw(self, poses: KeyframePoses, segment: int, map_from_camera: Pose, view: Pinhole) -> Picture:
@@ -34,12 +35,5 @@ class Viewer:
         while self._changed:
             keyframe, surfels = self._changed.popitem()
             self.scene.put(keyframe, select(surfels, fit_to_show(surfels)))
-            self._held.add(keyframe)
         camera_from_submaps = invert(map_from_camera) @ poses.map_from_camera
         return self.scene.draw(camera_from_submaps, view, poses.segments == segment, patched=True)
-
-    def _drop(self, keyframes: Iterable[int]) -> None:
-        for keyframe in keyframes:
-            self.scene.remove(keyframe)
-            self._changed.pop(keyframe, None)
-            self._held.discard(keyframe)

@@ -65,9 +65,8 @@ def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, nee
         return paired(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
 
     usual_unit = settings.tum_depth_per_m == ReadingSettings.tum_depth_per_m
-    return Source(
-        rig, len(shots), shots.__iter__, samples, _doubt_unit(depths[len(depths) // 2]) * usual_unit
-    )
+    warnings = _doubt_unit(depths[len(depths) // 2]) if usual_unit else []
+    return Source(rig, len(shots), shots.__iter__, samples, warnings)
 
 
 def _doubt_unit(shot: DepthShot) -> list[str]:

@@ -55,19 +55,16 @@ def cloud_to_msg(head: Header, surfels: np.ndarray) -> PointCloud2:
     return message
 
 
-def image_to_msg(head: Header, rgb: np.ndarray) -> Image:
-    height, width, _ = rgb.shape
-    message = Image(header=head, height=height, width=width, encoding="rgb8", step=3 * width)
-    fill(message.data, rgb)
+def image_to_msg(head: Header, pixels: np.ndarray, encoding: str = "rgb8") -> Image:
+    height, width = pixels.shape[:2]
+    message = Image(header=head, height=height, width=width, encoding=encoding, step=pixels[0].nbytes)
+    fill(message.data, pixels)
     return message
 
 
 def depth_to_msg(head: Header, depth_m: np.ndarray) -> Image:
     """Where there is none it is NaN, as REP 118 asks."""
-    height, width = depth_m.shape
-    message = Image(header=head, height=height, width=width, encoding="32FC1", step=4 * width)
-    fill(message.data, np.where(depth_m > 0, depth_m, np.float32("nan")))
-    return message
+    return image_to_msg(head, np.where(depth_m > 0, depth_m, np.float32("nan")), "32FC1")
 
 
 def jpeg_to_msg(head: Header, rgb: np.ndarray) -> CompressedImage:

@@ -7,7 +7,7 @@ import numpy as np
 from cairn_core import sensed_depth
 from cairn_core.camera import Camera
 from cairn_core.geometry import Pose, invert
-from cairn_core.measurements import Frame
+from cairn_core.measurements import DepthImage, Frame
 from cairn_core.sensed_depth import SensedDepth
 from cairn_tracking.changes import nudged
 from cairn_tracking.state import VELOCITY, rotation_of
@@ -18,11 +18,11 @@ _LONGEST_LAG_S = 0.1
 class Shot:
     def __init__(self, frame: Frame, camera: Camera, mask: bytes):
         self._camera, self._mask = camera, mask
-        self.lag_s = (frame.depth.stamp_ns - frame.stamp_ns) * 1e-9 if frame.depth else 0.0
-        self._depth_m = frame.depth.depth_m if frame.depth else np.zeros(frame.grey.shape, np.float32)
-        if abs(self.lag_s) > _LONGEST_LAG_S:
-            self._depth_m, self.lag_s = np.zeros_like(self._depth_m), 0.0
-        self.empty = not self._depth_m[::4, ::4].any()
+        depth = frame.depth
+        if depth is None or abs((depth.stamp_ns - frame.stamp_ns) * 1e-9) > _LONGEST_LAG_S:
+            depth = DepthImage(frame.stamp_ns, np.zeros(frame.grey.shape, np.float32))
+        self.lag_s = (depth.stamp_ns - frame.stamp_ns) * 1e-9
+        self._depth_m, self.empty = depth.depth_m, depth.empty
         self.photo_from_depth = np.eye(4)  # the camera's move between the two
 
     def set_rates(self, turn_rad_s: np.ndarray, velocity_m_s: np.ndarray) -> None:
