@@ -1,6 +1,7 @@
 # Cairn's four nodes on a live rig's topics. `cairn launch` reads this file too; see docs/ros.md.
 launch:
   - arg: {name: out, default: cairn-scan, description: "The folder to write the scan to. It must not hold one."}
+  - arg: {name: resume, default: "false", description: "Whether to continue the newest scan in `out`, if any."}
   - arg: {name: image, default: image, description: "The camera's topic, raw or compressed."}
   - arg: {name: imu, default: imu, description: "The IMU's topic."}
   - arg: {name: camera_info, default: camera_info, description: "Only if it is not beside the image's topic."}
@@ -45,6 +46,9 @@ launch:
       param:
         - &out {name: out, value: $(var out), type: str}
         - &config {name: config, value: $(var config), type: str}
+        - &profiles {name: profiles, value: $(find-pkg-share cairn_bringup)/config, type: str}
+        - {name: resume, value: $(var resume)}
+        - {name: launch, value: $(anon cairn), type: str}  # by which a restarted node knows its own scan
         - {name: calibration, value: $(var calibration), type: str}
         - {name: mask, value: $(var mask), type: str}
         - {name: depth_camera, value: $(var depth_camera), type: str}
@@ -66,13 +70,13 @@ launch:
       <<: *stage
       pkg: cairn_depth
       exec: depth_node
-      param: [*out, *config, *camera_frame, {name: model, value: $(var model), type: str}]
+      param: [*out, *config, *profiles, *camera_frame, {name: model, value: $(var model), type: str}]
 
   - node:
       <<: *stage
       pkg: cairn_fusion
       exec: fusion_node
-      param: [*out, *config, *map_frame]
+      param: [*out, *config, *profiles, *map_frame]
 
   # The flight goes on without this one: a GPU's driver may crash it.
   - node:
@@ -80,4 +84,6 @@ launch:
       output: screen
       pkg: cairn_render
       exec: render_node
-      param: [*out, *config, *map_frame, *camera_frame]
+      param: [*out, *config, *profiles, *map_frame, *camera_frame]
+
+  - include: {file: $(find-pkg-share cairn_bringup)/launch/page.launch.yaml}

@@ -1,10 +1,10 @@
 """Reads the part of `ros2 launch`'s YAML that Cairn's launch files use."""
 
-import importlib.util
 import os
 import re
 import shutil
 import sys
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class Program:
     environment: dict[str, str]
     parameters: dict[str, object]
     essential: bool  # the others end when it does
+    respawn: bool  # it is started again if it ends
 
 
 def read_launch(name: str, arguments: list[str]) -> list[Program]:
@@ -53,6 +54,7 @@ class _Reader:
         self.declared: set[str] = set()
         self.programs: list[Program] = []
         self._values, self._environment = values, dict(os.environ)
+        self._anonymous = f"cairn_{uuid.uuid4().hex}"
 
     def read(self, file: Path) -> None:
         for entry in yaml.safe_load(file.read_text())["launch"]:
@@ -93,12 +95,13 @@ class _Reader:
             param["name"]: (str if param.get("type") == "str" else yaml.safe_load)(self._text(param["value"]))
             for param in fields.get("param", [])
         }
-        essential = fields.get("on_exit") == "shutdown"
-        self.programs.append(Program(fields["exec"], command, dict(self._environment), parameters, essential))
+        ending = fields.get("on_exit") == "shutdown", self._holds(str(fields.get("respawn", "false")))
+        self.programs.append(Program(fields["exec"], command, dict(self._environment), parameters, *ending))
 
     def _text(self, template: str) -> str:
         known = {f"var {name}": value for name, value in self._values.items()}
         known["find-pkg-share cairn_bringup"] = str(SHARE)
+        known["anon cairn"] = self._anonymous
         return re.sub(r"\$\((.*?)\)", lambda match: known[match[1]], template)
 
     def _holds(self, condition: str) -> bool:
@@ -111,8 +114,9 @@ class _Reader:
 
 def _executable(package: str, name: str) -> list[str]:
     if package.startswith("cairn_"):
-        module = f"{package}.{name}"  # a stage's one node is in its node.py
-        return [sys.executable, "-P", "-m", module if importlib.util.find_spec(module) else f"{package}.node"]
+        # A stage's one node is in its node.py, and page_node in cairn_bringup/page/node.py.
+        within = f"{package}.{name.removesuffix('_node')}" if package == "cairn_bringup" else package
+        return [sys.executable, "-P", "-m", f"{within}.node"]
     if not (program := shutil.which(name)):
         raise InputError(
             f"{name} is not installed. Install ros-jazzy-{package} and source ROS, or run "

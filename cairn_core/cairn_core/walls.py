@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cairn_core.geometry import Pose, make_pose
+from cairn_core.surfels import select
 
 _MAX_LEAN = 0.35  # the sine of a wall's angle from the vertical
 _RELIEF = 0.06  # how far sills, piers and recesses stand off their wall, as a share of the viewing distance
 _SAMPLE = 6000
+_MIN_SHARE = 0.04  # of all surfels, for a wall to count
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,20 @@ def main_wall(surfels: np.ndarray, map_from_camera: Pose) -> Wall | None:
         facing = _level(facing - along * (run @ rise) / (run @ run + 1e-9), up)
     share = float((np.abs((points - centre) @ facing) < relief_m).mean())
     return Wall(make_pose(np.column_stack([np.cross(up, facing), -up, -facing]), centre), share, distance_m)
+
+
+def find_walls(surfels: np.ndarray, map_from_camera: Pose) -> list[Wall]:
+    """The walls that were flown, the largest first."""
+    walls: list[Wall] = []
+    rest = surfels
+    while len(rest) > _MIN_SHARE * len(surfels) and (wall := main_wall(rest, map_from_camera)):
+        into, centre = wall.map_from_wall[:3, 2], wall.map_from_wall[:3, 3]
+        on_it = np.abs((rest["position_m"] - centre) @ into) < 3 * _RELIEF * wall.distance_m
+        if (on_it & (rest["normal"] @ into < -0.7)).sum() < _MIN_SHARE * len(surfels):
+            break
+        walls.append(wall)
+        rest = select(rest, ~on_it)
+    return walls
 
 
 def up_direction(map_from_camera: Pose) -> np.ndarray:

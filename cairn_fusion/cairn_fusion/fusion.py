@@ -1,6 +1,7 @@
 """The fusion stage: depth frames in, a surfel map that hangs from keyframes out."""
 
 from collections import deque
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -36,6 +37,16 @@ class Fusion:
         self._mergers = Merger(self._measured, self._gate), Merger(self._inferred, self._gate)
         self._guessed: set[int] = set()  # the keyframes whose inferred frame has been fused
         self._view = NO_VIEW  # of the last measured frame
+
+    def restore(self, poses: KeyframePoses, submaps: Iterable[Submap], newest: int, samples: int) -> None:
+        """Go on from a stored map, which holds the keyframes up to `newest`."""
+        self._start(poses)
+        self.samples = samples
+        self._newest = self._reported = Key(poses.scan, int(poses.segments[newest]), newest)
+        for submap in submaps:
+            guessed = submap.surfels["inferred"] > 0
+            for layer, own in ((self._measured, ~guessed), (self._inferred, guessed)):
+                layer.add(submap.key, select(submap.surfels, own), [], poses)
 
     @property
     def changed(self) -> bool:

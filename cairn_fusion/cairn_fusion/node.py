@@ -6,21 +6,20 @@ from typing import Any
 
 from cairn_msgs import msg
 from cairn_msgs.srv import GetModelView, GetSubmaps, RepeatDepth
-from sensor_msgs.msg import PointCloud2
 
 from cairn_core.decoding import stamp_ns
 from cairn_core.errors import CairnError
 from cairn_core.ply import write_surfels
 from cairn_core.records import MapUpdate
-from cairn_core.ros import parameters, qos
+from cairn_core.ros import qos
 from cairn_core.ros.catch_up import Asker, Backlog
 from cairn_core.ros.convert import depth_frame_from_msg, key_from_msg, map_update_to_msg, model_view_to_msg
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
-from cairn_core.ros.standard import cloud_to_msg, header
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
+from cairn_fusion.ros import Displays
 from cairn_fusion.settings import FusionSettings
 from cairn_fusion.warm_up import warm_up
 
@@ -32,7 +31,6 @@ _STORE_S = 6.0  # the submaps in view change with every frame, so storing more o
 class FusionNode(FollowerNode[FusionSettings]):
     def __init__(self) -> None:
         super().__init__("fusion", FusionSettings, warm_up)
-        self.map_frame = parameters.frame(self, "map")
         self.backlog = Backlog()
         self.missed: int | None = None
 
@@ -40,7 +38,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         super().start()
         self.updates = self.create_publisher(msg.MapUpdate, "map_update", qos.MAP_UPDATES)
         self.model_views = self.create_publisher(msg.ModelView, "model_view", qos.PICTURE)
-        self.cloud = self.create_publisher(PointCloud2, "cloud", qos.LATEST)
+        self.displays = Displays(self)
         self.depth = Asker(self, RepeatDepth, "repeat_depth", lambda _: None)
         self.create_service(GetSubmaps, "get_submaps", self.get_submaps)
         self.create_service(GetModelView, "get_model_view", self.get_model_view)
@@ -54,17 +52,16 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
         self.last: MapUpdate | None = None
         self.unstored: MapUpdate | None = None
-        self.cloud_changed = False
 
     def follow_poses(self) -> None:
         self.fusion.set_poses(self.poses)
-        self.cloud_changed = True
+        self.displays.stale = True
         self.fuse()
 
     def on_depth_frame(self, message: msg.DepthFrame) -> None:
         if message.inferred:
             self.fusion.integrate(depth_frame_from_msg(message))
-            self.stamp_ns, self.cloud_changed = max(self.stamp_ns, stamp_ns(message.stamp)), True
+            self.stamp_ns, self.displays.stale = max(self.stamp_ns, stamp_ns(message.stamp)), True
         else:
             self.backlog.add(message)
         self.fuse()
@@ -73,38 +70,31 @@ class FusionNode(FollowerNode[FusionSettings]):
         while not self.stopping and (message := self.backlog.take(self.poses)):
             frame = depth_frame_from_msg(message)
             self.fusion.integrate(frame)
-            self.stamp_ns, self.cloud_changed = max(self.stamp_ns, frame.stamp_ns), True
+            self.stamp_ns, self.displays.stale = max(self.stamp_ns, frame.stamp_ns), True
             if frame.depth_m.size and self.model_views.get_subscription_count():
                 self.model_views.publish(model_view_to_msg(self.fusion.model_view(frame.key, frame.view)))
         if self.poses.closed and self.backlog.next == len(self.poses):
             self.send_update()
-            self.send_cloud()
+            self.displays.send(self.fusion, self.poses, self.stamp_ns, unwatched=True)
             self.note_cpu()
             self.store()
 
     def tick(self) -> None:
         self.send_update()
-        if self.cloud.get_subscription_count():
-            self.send_cloud()
+        self.displays.send(self.fusion, self.poses, self.stamp_ns)
         # Only a gap that has stood still for a tick: otherwise depth is already filling it.
         if self.missed is not None and self.missed == self.backlog.missing:
             self.depth.ask(scan=self.backlog.scan, first=self.missed)
         self.missed = self.backlog.missing
 
     def merge(self) -> None:
-        self.cloud_changed |= self.fusion.merge()
+        self.displays.stale |= self.fusion.merge()
 
     def send_update(self) -> None:
         if self.fusion.changed:
             self.last = self.fusion.take_update()
             self.unstored = merged(self.unstored, self.last) if self.unstored else self.last
             self.updates.publish(map_update_to_msg(self.last))
-
-    def send_cloud(self) -> None:
-        if self.cloud_changed and self.last:
-            if len(surfels := self.fusion.cloud()):
-                self.cloud.publish(cloud_to_msg(header(self.stamp_ns, self.map_frame), surfels))
-            self.cloud_changed = False
 
     def store(self) -> None:
         if self.writer and self.unstored:

@@ -1,0 +1,42 @@
+"""The `cairn` command. Its modules add the subcommands, and import late, so that help is instant."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from cairn_core.errors import CairnError
+from cairn_core.interrupts import never_swallowed
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    given = _parser().parse_args(arguments)
+    # The matrices are small: BLAS's threads would only spin, and make results depend on the core count.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    try:
+        with never_swallowed():
+            return given.run(given) or 0
+    except CairnError as error:
+        print(f"cairn: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        print(f"\ncairn: Interrupted. {given.if_interrupted}".rstrip(), file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cairn",
+        description="Metric surfel maps of buildings, from a drone's camera and IMU.",
+        epilog="Exit codes: 0 done; 2 the input cannot be used; 3 it was fine, but nothing could be mapped.",
+    )
+    parser.add_argument("--version", action="version", version=f"cairn {version('cairn')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    for module in pkgutil.iter_modules(__path__):
+        if module.name != "arguments":
+            importlib.import_module(f"{__name__}.{module.name}").register(commands)
+    return parser

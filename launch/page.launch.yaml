@@ -1,0 +1,2 @@
+# The pilot's page.
+launch: []
