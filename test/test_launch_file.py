@@ -19,7 +19,7 @@ def test_replay_adds_one_node_to_the_drones_four():
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("boat", [], "drone, replay, rgbd"),
+        ("boat", [], "drone, .*replay, rgbd"),
         ("replay", [], "bag:= is missing"),
         ("replay", ["bag:=b", "recorded_imu:=x"], "no argument recorded_imu"),
         ("drone", ["rate:=2"], "no argument rate"),

@@ -44,15 +44,28 @@ def design_facade(plan: FlightPlan) -> list[Block]:
         mason.blank((left + 32 if third else 0, right - 32 if third < 2 else width), width, height)
     if plan.scenery.ironwork:
         mason.ironwork(piers, floors)
-    if not plan.route.corner:
-        return mason.blocks
-    side = _Mason(plan.random("side"), 0)
-    side.bays(list(range(30, _SIDE_WALL, (_SIDE_WALL - 60) // 3)), floors, None, plan.identical_bays)
-    turned = [
-        Block((width - y1, x0, z0, width - y0, x1, z1), kind)
-        for (x0, y0, z0, x1, y1, z1), kind in side.blocks
-    ]
-    return mason.blocks + turned
+    blocks, depth = mason.blocks, depth_cm(plan)
+    sides = 3 if plan.route.pattern == "round" else int(plan.route.corner)
+    for side in range(sides):  # anticlockwise, seen from above
+        length, other = (width, depth) if side % 2 else (depth, width)
+        mason = _Mason(plan.random("side", side), 0)
+        piers = list(range(30, length, (length - 60) // max(3, length // _BAY)))
+        mason.bays(piers, floors, None, plan.identical_bays)
+        turned = mason.blocks
+        for _ in range(side + 1):
+            turned = [
+                Block((other - y1, x0, z0, other - y0, x1, z1), kind)
+                for (x0, y0, z0, x1, y1, z1), kind in turned
+            ]
+            length, other = other, length
+        blocks = blocks + turned
+    return blocks
+
+
+def window_corners_m(plan: FlightPlan) -> np.ndarray:
+    """(N, 4, 3): of each opening in the front wall, at the face of its surround."""
+    boxes = [box for box, kind in design_facade(plan) if kind is Material.AIR and -20 < box[1] < 0]
+    return np.array([[(x, y, z) for x in (x0, x1) for z in (z0, z1)] for x0, y, z0, x1, _, z1 in boxes]) / 100
 
 
 def design_obstacle(plan: FlightPlan) -> list[Block]:
@@ -66,6 +79,8 @@ def design_obstacle(plan: FlightPlan) -> list[Block]:
 
 
 def depth_cm(plan: FlightPlan) -> int:
+    if plan.route.pattern == "round":
+        return max(_SIDE_WALL, round(plan.wall_width_m * 50))
     return _SIDE_WALL if plan.route.corner else _DEPTH
 
 

@@ -40,13 +40,14 @@ class Route(Checked):
     calm_s: Spans = ()  # no gusts: a steady glide, or during a stop a dead-still hover
     corner: bool = False  # after the rows, round the right-hand corner and along a side wall
     returns: bool = False  # at the end, back to where the first row began
-    pattern: Literal["rows", "columns", "head_on"] = "rows"  # the plan's `rows` counts columns too
+    pattern: Literal["rows", "columns", "head_on", "round"] = "rows"  # `rows` counts columns and laps too
+    only: tuple[int, ...] = ()  # which of them are flown, from 0; with none given, all
     passes: int = within(1, 1)  # each retraces the last one, at a slightly different height and distance
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.pattern not in ("rows", "columns", "head_on"):
-            self.refuse("pattern", "Give rows, columns or head_on.")
+        if self.pattern not in ("rows", "columns", "head_on", "round"):
+            self.refuse("pattern", "Give rows, columns, head_on or round.")
 
 
 @dataclass(frozen=True)

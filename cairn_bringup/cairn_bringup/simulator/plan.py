@@ -22,6 +22,7 @@ from cairn_bringup.simulator.faults import (
 
 EPOCH_NS = 1_800_000_000 * 10**9
 _CLOSE_M = 3.0
+_OF_THE_PLACE = ("facade", "side", "obstacle", "sun", "materials", "depth warp")
 _UNSEEN = (
     "start_s",
     "time_offset_s",
@@ -40,6 +41,7 @@ _UNSEEN = (
 @dataclass(frozen=True)
 class FlightPlan(Checked):
     seed: int = within(0, 0)  # chooses the building, the sun, the gusts and all noise
+    battery: int = within(0, 0)  # another flies the same building in other gusts, and with other noise
     wall_width_m: float = within(16.0, 8.0)
     wall_height_m: float = within(11.0, 4.5)
     identical_bays: bool = False  # in shape and texture, and with no door
@@ -76,7 +78,8 @@ class FlightPlan(Checked):
 
     def random(self, purpose: str, *index: int) -> np.random.Generator:
         """A stream for each purpose, so that changing one part of a flight leaves the others as they were."""
-        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *index])
+        battery = 0 if purpose in _OF_THE_PLACE else self.battery
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode(), battery), *index])
 
 
 DEMO = FlightPlan()

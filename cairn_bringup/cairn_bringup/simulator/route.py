@@ -61,40 +61,52 @@ def plot_course(plan: FlightPlan) -> Course:
 
 
 def _pattern(plan: FlightPlan) -> np.ndarray:
-    """(N, 3) corners of the first pass."""
+    """(N, 4) places of the first pass."""
     width_m, height_m, y_m = plan.wall_width_m, plan.wall_height_m, -plan.distance_m
     if plan.route.pattern == "head_on":
-        return np.array([(width_m / 2, share * y_m, height_m / 2) for share in (_APPROACH, 1.0)])
-    corners = []
-    for line in range(plan.rows):
-        if plan.route.pattern == "rows":
-            ends = [
-                (x_m, y_m, height_m * (line + 0.5) / plan.rows) for x_m in (_MARGIN_M, width_m - _MARGIN_M)
+        return np.array([(width_m / 2, share * y_m, height_m / 2, _FACING_RAD) for share in (_APPROACH, 1.0)])
+    places: list[tuple] = []
+    for turn, line in enumerate(plan.route.only or range(plan.rows)):
+        share = (line + 0.5) / plan.rows
+        if plan.route.pattern == "round":
+            places.append((_MARGIN_M, y_m, height_m * share, _FACING_RAD + 2 * np.pi * turn))
+            places += [
+                place for corner in range(4) for place in _arc(plan, 4 * turn + corner, height_m * share)
             ]
+            continue
+        if plan.route.pattern == "rows":
+            ends = [(x_m, height_m * share) for x_m in (_MARGIN_M, width_m - _MARGIN_M)]
         else:
-            x_m = width_m * (line + 0.5) / plan.rows
-            ends = [(x_m, y_m, z_m) for z_m in (_COLUMN_MARGIN_M, height_m - _COLUMN_MARGIN_M)]
-        corners += ends[:: (-1) ** line]
-    return np.array(corners)
+            ends = [(width_m * share, z_m) for z_m in (_COLUMN_MARGIN_M, height_m - _COLUMN_MARGIN_M)]
+        places += [(x_m, y_m, z_m, _FACING_RAD) for x_m, z_m in ends[:: (-1) ** turn]]
+    return np.array(places)
+
+
+def _arc(plan: FlightPlan, corner: int, height_m: float) -> list[tuple]:
+    """Round one of the building's corners, facing it. They count anticlockwise from the front's right."""
+    width_m, depth_m, radius_m = plan.wall_width_m, depth_cm(plan) / 100, plan.distance_m
+    x_m, y_m = ((width_m, 0.0), (width_m, depth_m), (0.0, depth_m), (0.0, 0.0))[corner % 4]
+    return [
+        (x_m + radius_m * np.sin(turn), y_m - radius_m * np.cos(turn), height_m, _FACING_RAD + turn)
+        for turn in np.linspace(corner, corner + 1, 25) * np.pi / 2
+    ]
 
 
 def _passes(plan: FlightPlan) -> list[np.ndarray]:
     passes = [_pattern(plan)] if plan.rows else []
     for index in range(1, plan.route.passes if plan.rows else 0):
         shift_m = plan.random("pass", index).uniform(-1, 1, 3) * [0, 1, 1] * _PASS_SPREAD * plan.distance_m
-        passes.append(np.maximum(passes[0][:: (-1) ** index] + shift_m, [-np.inf, -np.inf, 2 * _LEGS_M]))
+        places = passes[0][:: (-1) ** index] + np.append(shift_m, 0)
+        places[:, 2] = np.maximum(places[:, 2], 2 * _LEGS_M)
+        passes.append(places)
     return passes
 
 
 def _corners(plan: FlightPlan, passes: list[np.ndarray]) -> np.ndarray:
     x_m, y_m = passes[0][0, :2] if passes else (_MARGIN_M, -plan.distance_m)
-    corners = [(x_m, y_m, _LEGS_M, _FACING_RAD)]
-    corners += [(x, y, z, _FACING_RAD) for flown in passes for x, y, z in flown]
+    corners = [(x_m, y_m, _LEGS_M, _FACING_RAD), *(tuple(place) for flown in passes for place in flown)]
     if plan.rows and plan.route.corner:
-        height_m = corners[-1][2]
-        turns = np.linspace(0.0, np.pi / 2, 25)
-        arc_m = plan.distance_m * np.column_stack([np.sin(turns), -np.cos(turns)]) + [plan.wall_width_m, 0.0]
-        side = [(x, y, height_m, _FACING_RAD + turn) for (x, y), turn in zip(arc_m, turns, strict=True)]
+        side = _arc(plan, 0, corners[-1][2])
         corners += [*side, (side[-1][0], depth_cm(plan) / 100 - _MARGIN_M, *side[-1][2:])]
         corners += side[::-1] if plan.route.returns else []
     if plan.rows and plan.route.returns:

@@ -18,6 +18,20 @@ _FAR = replace(
 )
 
 
+# Too long for the benchmarks that go through all scenes.
+_HALL = replace(_PLAIN, wall_width_m=45.0, wall_height_m=18.0, distance_m=10.0, rows=4, speed_m_s=1.5)
+HALL = (replace(_HALL, route=Route(only=(0, 1))), replace(_HALL, battery=1, route=Route(only=(2, 3))))
+ROUND = replace(
+    _PLAIN,
+    wall_width_m=40.0,
+    wall_height_m=16.0,
+    distance_m=8.0,
+    rows=4,
+    speed_m_s=1.16,
+    route=Route(pattern="round"),
+)
+
+
 def _first_pass_s(plan: FlightPlan) -> tuple[float, float]:
     return Motion(plan).passes_s[0]
 
@@ -35,6 +49,7 @@ SCENES = {
     "thin": replace(_PLAIN, scenery=Scenery(ironwork=True)),
     "shadows": replace(_PLAIN, scenery=Scenery(light="harsh")),
     "plaster": replace(_PLAIN, scenery=Scenery(plaster=True)),
+    "strip": replace(_PLAIN, wall_height_m=14.0, distance_m=5.0, rows=4, route=Route(only=(0, 3))),
     "near": _NEAR,
     "far": _FAR,
     "farthest": replace(_FAR, wall_width_m=40.0, wall_height_m=24.0, distance_m=40.0, speed_m_s=4.5),
