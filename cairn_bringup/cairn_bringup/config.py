@@ -1,13 +1,14 @@
-"""Every stage's settings together, from a file and from `--set`."""
+"""Every stage's settings together, from files, profiles and from `--set`."""
 
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cairn_bringup.launch_file import SHARE
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core.errors import InputError
-from cairn_core.settings import configure, read_config
+from cairn_core.settings import configure, read_configs
 from cairn_depth.settings import DepthSettings
 from cairn_fusion.settings import FusionSettings
 from cairn_render.settings import RenderSettings
@@ -26,8 +27,9 @@ class Config:
 STAGES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Config)}
 
 
-def load_config(path: Path | None = None, assignments: Sequence[str] = ()) -> Config:
-    values = read_config(path) if path else {}
+def load_config(files: Sequence[str] | Path | None = None, assignments: Sequence[str] = ()) -> Config:
+    """`files` are what `--config` was given: files and profiles."""
+    values = read_configs([str(files)] if isinstance(files, str | Path) else files or [], SHARE / "config")
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         stage, dot, name = name.strip().partition(".")

@@ -11,6 +11,9 @@ One set of defaults serves every flight that Cairn has been measured on. To chan
 `--set tracking.corners=200`, or a file for `--config` or `config:=`; `--set` wins. Each is also a ROS
 parameter of its stage's node. A scan remembers its settings, and finishing uses them.
 
+Both take several files with commas between them, later ones winning, and a bare name is the shipped profile
+`config/NAME.yaml`: `config:=mavros,camera_ros,mine.yaml`.
+
 ```yaml
 tracking:
   corners: 200

@@ -1,11 +1,14 @@
 """A stage's one settings class feeds its ROS parameters, YAML files, `--set` and the reference page."""
 
 import dataclasses
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cairn_core.errors import InputError
+from cairn_core.files import typed_path
 from cairn_core.text import read_yaml
 
 Settings = TypeVar("Settings")
@@ -25,6 +28,17 @@ def configure(kind: type[Settings], stage: str, values: Mapping[str, Any]) -> Se
     return kind(**{name: _checked(fields[name], stage, value) for name, value in values.items()})
 
 
+def read_configs(names: Sequence[str], profiles: Path) -> dict[str, dict[str, Any]]:
+    """Files, or shipped profiles by name, also several with commas between them. Later ones win."""
+    merged: dict[str, dict[str, Any]] = {}
+    for listed in names:
+        whole = os.path.isfile(typed_path(listed))  # noqa: PTH113 (it never raises)
+        for name in filter(None, [listed] if whole else map(str.strip, listed.split(","))):
+            for stage, values in read_config(_config_file(name, profiles)).items():
+                merged.setdefault(stage, {}).update(values)
+    return merged
+
+
 def read_config(path: Path) -> dict[str, dict[str, Any]]:
     """A YAML file of `stage: {name: value}`."""
     config = read_yaml(path) or {}
@@ -33,9 +47,20 @@ def read_config(path: Path) -> dict[str, dict[str, Any]]:
     return {str(stage): {str(k): v for k, v in (values or {}).items()} for stage, values in config.items()}
 
 
+def _config_file(name: str, profiles: Path) -> Path:
+    """A bare word is a profile, whatever lies in the working folder; `./word` is a file."""
+    shipped = {path.stem: path for path in sorted(profiles.glob("*.yaml"))}
+    if name in shipped:
+        return shipped[name]
+    if re.fullmatch(r"[\w-]+", name) and not os.path.isfile(name):  # noqa: PTH113
+        known = f", or one of the profiles: {', '.join(shipped)}" if shipped else ""
+        raise InputError(f"There is no profile or file called {name}. Name a settings file{known}.")
+    return typed_path(name)
+
+
 def _checked(field: dataclasses.Field, stage: str, given: Any) -> Any:
     if isinstance(field.default, str):
-        return str(given)
+        return "" if given is None else str(given)
     low, high = field.metadata["within"]
     whole = isinstance(field.default, int)
     try:

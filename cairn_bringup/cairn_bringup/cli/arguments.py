@@ -40,7 +40,13 @@ def add_calibration(parser: argparse.ArgumentParser) -> None:
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config", type=typed_path, metavar="FILE", help="settings, as YAML")
+    add(
+        "--config",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="settings as YAML, or a profile such as mavros; several with commas, later ones winning",
+    )
     add("--set", action="append", default=[], metavar="stage.name=value", help="one setting; may be repeated")
 
 

@@ -1,6 +1,7 @@
 """A node's ROS parameters. All are read once, at the start."""
 
 import dataclasses
+import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ from rclpy.node import Node
 
 from cairn_core.errors import InputError
 from cairn_core.files import typed_path
-from cairn_core.settings import Settings, configure, read_config
+from cairn_core.settings import Settings, configure, read_configs
 
 _STAGES = ("reading", "tracking", "depth", "fusion", "render")
+# For a node that no launch file started. The package is looked for, not imported: it lies above this one.
+_BRINGUP = importlib.util.find_spec("cairn_bringup")
+_PROFILES = str(Path(_BRINGUP.origin).parent / "share/config") if _BRINGUP and _BRINGUP.origin else "config"
 _FRAMES = {"map": "map", "odom": "odom", "body": "cairn_body", "camera": "cairn_camera"}
 
 
@@ -41,22 +45,29 @@ def frame(node: Node, role: str) -> str:
     return text(node, f"{role}_frame", _FRAMES[role], f"The name of the {role} frame in TF.")
 
 
-def settings(node: Node, kind: type[Settings], stage: str) -> Settings:
-    """Each field becomes a parameter, which wins over the `config` file. Empty text means not given."""
-    name = text(node, "config", "", "A settings file, as `cairn map --config` takes.")
-    config = read_config(typed_path(name)) if name else {}
+def filed(node: Node, kind: type[Settings], stage: str) -> Settings:
+    """A stage's settings as `config` alone gives them."""
+    names = text(node, "config", "", "Settings files or profiles, with commas between them.")
+    config = read_configs([names], path(node, "profiles", _PROFILES, "The folder of shipped profiles."))
     for unknown in sorted(config.keys() - _STAGES):
-        raise InputError(f"{name} names no stage of Cairn's: {unknown}. Use one of: {', '.join(_STAGES)}.")
-    filed = configure(kind, stage, config.get(stage, {}))
+        raise InputError(f"{names} names no stage of Cairn's: {unknown}. Use one of: {', '.join(_STAGES)}.")
+    return configure(kind, stage, config.get(stage, {}))
+
+
+def settings(node: Node, kind: type[Settings], stage: str) -> Settings:
+    """Each field becomes a parameter, which wins over `config`. Empty text means not given."""
+    defaults = filed(node, kind, stage)
     values = {}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
-        default = getattr(filed, field.name)
+        default = getattr(defaults, field.name)
         given = declare(node, field.name, default, field.metadata["why"])
         values[field.name] = default if given == "" else given
     return configure(kind, stage, values)
 
 
 def declare(node: Node, name: str, default: Any, why: str) -> Any:
+    if node.has_parameter(name):
+        return node.get_parameter(name).value
     # Any type is let in, so that a wrong one gets our message, and 2 may stand for 2.0.
     descriptor = ParameterDescriptor(description=why, read_only=True, dynamic_typing=True)
     return node.declare_parameter(name, default, descriptor).value
