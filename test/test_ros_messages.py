@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 from cairn_core import records
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.geometry import make_pose
+from cairn_core.pending import merged
 from cairn_core.records import Key, KeyframePoses, MapUpdate, Submap
 from cairn_core.ros import convert, standard
 from cairn_core.ros.catch_up import Backlog
-from cairn_fusion.node import merged
 
 RANDOM = np.random.default_rng(0)
 KEY, STAMP_NS = Key(1_800_000_000_123_456_789, 2, 41), 1_800_000_009_999_999_999

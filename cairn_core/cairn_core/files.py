@@ -1,5 +1,6 @@
 """Paths as users type them, and writing files that an interruption cannot leave half written."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,14 +14,24 @@ def typed_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
+def make_folder(folder: Path) -> None:
+    """With its parents, and so that it is still there after a power cut."""
+    missing = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in missing:
+        _sync(path.parent)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path that this yields: the file appears whole or not at all."""
+    """Write to the path that this yields: the file appears whole or not at all, even if the power fails."""
     partial = path.with_name(f".partial-{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         yield partial
+        _sync(partial)
         partial.replace(path)
+        _sync(path.parent)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose another place, or free some space."
@@ -28,3 +39,14 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # network shares cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)

@@ -10,6 +10,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
@@ -19,6 +20,7 @@ import numpy as np
 
 from cairn_core.camera import Camera
 from cairn_core.errors import InputError
+from cairn_core.files import make_folder
 from cairn_core.geometry import pose_from_row, row_from_pose
 from cairn_core.measurements import GNSS, IMU, PRESSURE
 from cairn_core.records import (
@@ -64,6 +66,18 @@ COMMIT;
 """
 
 
+def holds_scan(folder: Path) -> bool:
+    """False also if power or space failed before a first keyframe was stored. Any doubt counts as a scan."""
+    if not (path := folder / FILE_NAME).exists():
+        return False
+    try:
+        with closing(_connect(path)) as db:
+            tables = db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+            return bool(tables and db.execute("SELECT 1 FROM keyframes LIMIT 1").fetchone())
+    except sqlite3.DatabaseError:
+        return True
+
+
 def check_free(folder: Path, option: str, overwrite: bool | None = None) -> None:
     """Refuse a folder for a new scan before any work is done. `overwrite` is None where it is not offered."""
     existing = next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
@@ -71,7 +85,7 @@ def check_free(folder: Path, option: str, overwrite: bool | None = None) -> None
         raise InputError(
             f"Cannot write to {folder}: {existing} is no writable folder. Choose another with {option}."
         )
-    if (folder / FILE_NAME).exists() and not overwrite:
+    if holds_scan(folder) and not overwrite:
         otherwise = "" if overwrite is None else ", or add --overwrite"
         raise InputError(f"{folder} already holds a scan. Choose another folder with {option}{otherwise}.")
 
@@ -84,14 +98,13 @@ class Scan:
         if not create and not path.is_file():
             raise InputError(f"There is no {FILE_NAME} in {folder}. Name the folder that a flight wrote to.")
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            # WAL mode writes beside the file even to read it, which read-only media do not allow.
-            frozen = not os.access(folder, os.W_OK) and not Path(f"{path}-wal").exists()
-            self._db = sqlite3.connect(
-                f"{path.absolute().as_uri()}?immutable={frozen:d}", timeout=30, uri=True
-            )
-            self._db.execute("PRAGMA trusted_schema = OFF")
-            if create and not self._value("SELECT count(*) FROM sqlite_master"):
+            make_folder(folder)
+            self._db = _connect(path)
+            if not self._value("SELECT count(*) FROM sqlite_master"):
+                if not create:
+                    raise InputError(
+                        f"{path} is empty: its flight ended before anything was stored. Fly again."
+                    )
                 self._db.executescript(_SCHEMA)
             self._check_format(path)
             if create:  # readers and the other writer then carry on during a commit
@@ -171,7 +184,7 @@ class Scan:
                     ),
                 )
                 # Stored in the camera's frame, the velocity turns with its keyframe in a loop or a join.
-                motion = _turned(poses.map_from_camera[index, :3, :3].T, leg.motion)
+                motion = turned(poses.map_from_camera[index, :3, :3].T, leg.motion)
                 tables = [t.tobytes() for t in (leg.frames, leg.imu, leg.gnss, leg.pressure, motion)]
                 self._db.execute(
                     "INSERT INTO legs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
@@ -248,7 +261,7 @@ class Scan:
         for index, *blobs, time_offset_s, at_rest in rows:
             frames, imu, gnss, pressure, motion = map(np.frombuffer, blobs, kinds)
             yield Leg(
-                frames, imu, gnss, pressure, _turned(rotations[index], motion), time_offset_s, bool(at_rest)
+                frames, imu, gnss, pressure, turned(rotations[index], motion), time_offset_s, bool(at_rest)
             )
 
     def poses(self, edition: Edition) -> KeyframePoses:
@@ -292,6 +305,15 @@ class Scan:
         self._db.executemany("REPLACE INTO submaps VALUES (?, ?, ?, ?, ?)", values)
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    # WAL mode writes beside the file even to read it, which read-only media do not allow.
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    db = sqlite3.connect(f"{path.absolute().as_uri()}?immutable={frozen:d}", timeout=30, uri=True)
+    db.execute("PRAGMA trusted_schema = OFF")
+    db.execute("PRAGMA synchronous = FULL")  # some builds would leave a commit to the page cache
+    return db
+
+
 @lru_cache(maxsize=1)
 def _parsed_rig(text: str) -> Rig:
     note = json.loads(text)
@@ -301,5 +323,6 @@ def _parsed_rig(text: str) -> Rig:
     return Rig(camera, pose_from_row(note["body_from_camera"]), noise, *rest)
 
 
-def _turned(rotation: np.ndarray, motion: np.ndarray) -> np.ndarray:
+def turned(rotation: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """A leg's motion with its velocity in another frame."""
     return np.concatenate([rotation @ motion[:3], motion[3:]])

@@ -9,6 +9,7 @@ from cairn_msgs.srv import GetModelView, GetSubmaps, RepeatDepth
 
 from cairn_core.decoding import stamp_ns
 from cairn_core.errors import CairnError
+from cairn_core.pending import merged
 from cairn_core.ply import write_surfels
 from cairn_core.records import MapUpdate
 from cairn_core.ros import qos
@@ -134,14 +135,6 @@ class FusionNode(FollowerNode[FusionSettings]):
     def status(self) -> tuple[str, dict[str, Any]]:
         trouble = "" if self.backlog.missing is None else "Catching up with depth."
         return trouble, {"depth_frames": self.backlog.next, "samples": self.fusion.samples}
-
-
-def merged(earlier: MapUpdate, later: MapUpdate) -> MapUpdate:
-    """One update that does what the two do in turn."""
-    touched = {*later.removed, *(submap.key.keyframe for submap in later.changed)}
-    changed = [submap for submap in earlier.changed if submap.key.keyframe not in touched]
-    removed = [keyframe for keyframe in earlier.removed if keyframe not in touched]
-    return dataclasses.replace(later, changed=changed + later.changed, removed=removed + later.removed)
 
 
 def main() -> int:

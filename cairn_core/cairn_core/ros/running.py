@@ -73,6 +73,10 @@ class CairnNode(Node):
         """What is wrong, if anything, and figures for /diagnostics."""
         return "", {}
 
+    def health(self) -> tuple[str, dict[str, Any]]:
+        """The status, with what all nodes of a kind add to it."""
+        return self.status()
+
     def spin(self, timeout_s: float) -> None:
         self.executor.spin_once(timeout_s)
 
@@ -94,7 +98,7 @@ class CairnNode(Node):
         self.create_service(Trigger, name, answer)
 
     def _diagnose(self) -> None:
-        trouble, figures = self.status()
+        trouble, figures = self.health()
         figures = figures | {"cpu_s": round(time.process_time(), 2)}
         status = DiagnosticStatus(
             level=DiagnosticStatus.WARN if trouble else DiagnosticStatus.OK,
@@ -121,8 +125,10 @@ def run(make_node: Callable[[], CairnNode]) -> int:
             with suppress(KeyboardInterrupt):
                 node.work()
         finally:
-            node.commit()
-            node.destroy_node()
+            try:
+                node.commit()
+            finally:
+                node.destroy_node()
     except CairnError as error:
         _complain(error)
         return error.exit_code

@@ -5,17 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Generic
+from typing import Any, Generic
 
 from cairn_msgs import msg
 
+from cairn_core.errors import CairnError
 from cairn_core.records import KeyframePoses
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import poses_from_msg
 from cairn_core.ros.running import CairnNode
 from cairn_core.scan import Scan
-from cairn_core.scan_writer import ScanWriter, find_scan
+from cairn_core.scan_writer import ScanWriter
 from cairn_core.settings import Settings
+
+_COMMIT_S = 8.0  # for a stalling disk; `ros2 launch` kills a node 10 s after Ctrl-C
 
 
 class StageNode(CairnNode, Generic[Settings]):
@@ -27,6 +30,7 @@ class StageNode(CairnNode, Generic[Settings]):
         self.settings = parameters.settings(self, kind, stage)
         self.out = parameters.out(self)
         self.writer: ScanWriter | None = None
+        self._left: list[ScanWriter] = []  # of earlier scans, which may still be waiting for the disk
         self._warm_up = warm_up
         self._cpu_before_s = 0.0
         self._cpu_apart_s: dict[str, float] = defaultdict(float)
@@ -45,6 +49,23 @@ class StageNode(CairnNode, Generic[Settings]):
 
     def commit(self) -> None:
         self.leave_scan()
+        end_s = time.monotonic() + _COMMIT_S
+        for writer in self._left:
+            writer.join(max(end_s - time.monotonic(), 0))
+        for writer in self._left:
+            if writer.unstored:
+                raise CairnError(
+                    f"The last {writer.unstored} keyframes were not stored, as the disk of {writer.folder} "
+                    "was full or out. Make space; `cairn finish` then finishes the flight up to there."
+                )
+
+    def health(self) -> tuple[str, dict[str, Any]]:
+        trouble, figures = self.status()
+        writers = [*self._left, *filter(None, [self.writer])]
+        disk = next((sentence for writer in writers if (sentence := writer.trouble)), "")
+        self.warn_once(disk, "disk")
+        unstored = sum(writer.unstored for writer in writers)
+        return f"{disk} {trouble}".strip(), figures | {"keyframes_unstored": unstored}
 
     def join_scan(self, writer: ScanWriter) -> None:
         self.writer = writer
@@ -54,6 +75,7 @@ class StageNode(CairnNode, Generic[Settings]):
         if self.writer:
             self.note_cpu()
             self.writer.close()
+            self._left.append(self.writer)
             self.writer, self._cpu_before_s = None, time.process_time()
             self._cpu_apart_s.clear()
 
@@ -95,7 +117,7 @@ class FollowerNode(StageNode[Settings]):
         poses = poses_from_msg(message)
         if poses.scan != self.poses.scan or not self.writer:
             self.leave_scan()
-            self.join_scan(ScanWriter(find_scan(self.out, poses.scan)))
+            self.join_scan(ScanWriter(self.out, scan=poses.scan))
             self.begin_scan()
         elif poses.revision < self.poses.revision:
             return
