@@ -15,7 +15,7 @@ from cairn_core.geometry import make_pose
 from cairn_core.records import OBSERVATION, Key, Keyframe, KeyframePoses
 from cairn_core.surfels import gather
 from cairn_depth import surveyor
-from cairn_depth.depth import Depth, measure_flight
+from cairn_depth.depth import Depth, measure_flight, thrift_for
 from cairn_depth.settings import DepthSettings
 from cairn_depth.survey import SKIPPED, unpack
 from cairn_fusion.fusion import Fusion
@@ -131,6 +131,24 @@ def test_live_frames_come_once_in_order_and_never_pair_segments():
     frames = [frame for batch in batches for frame in batch]
     assert [frame.key for frame in frames] == [keyframe.key for keyframe in keyframes]
     assert [frame.depth_m.size > 0 for frame in frames] == [True, False, True, False, True, True, False]
+
+
+def test_depth_that_lags_or_is_hot_measures_less_and_finishing_makes_up_for_it():
+    assert [thrift_for(*strain) for strain in ((3, False), (3, True), (24, False), (500, True))] == [
+        1,
+        2,
+        3,
+        4,
+    ]
+    keyframes, poses = past_wall(mottled(), SIDEWAYS)
+    depth = Depth(DepthSettings(spacing_deg=3))
+    depth.set_poses(poses)
+    depth.thrift = 3
+    frames = [frame for keyframe in keyframes for frame in depth.add(keyframe)] + depth.flush()
+    assert [frame.depth_m.size > 0 for frame in frames] == [True, False, False] * 2 + [True]
+    stored = dict(depth.take_surveys()).get
+    frames = measure_flight(keyframes.__getitem__, poses, DepthSettings(spacing_deg=3), stored)
+    assert all(frame.depth_m.size for frame in frames)
 
 
 def flown(keyframes, poses):

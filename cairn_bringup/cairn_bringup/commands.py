@@ -22,6 +22,11 @@ from cairn_tracking.tracker import Tracker
 cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they save
 
 
+def warm_up(surface: bool) -> None:
+    for kernels in [tracking_kernels] + [depth_kernels, fusion_kernels, render_kernels] * surface:
+        kernels.warm_up()
+
+
 def map_recording(given: Namespace) -> None:
     meter, config = Meter(), load_config(given.config, given.set)
     check_free(given.out, "--out", given.overwrite)
@@ -29,8 +34,7 @@ def map_recording(given: Namespace) -> None:
     if given.surface:
         check_model(config.depth.model)
     recording = open_recording(given.input, given.calibration, given.poses, config.reading)
-    for kernels in [tracking_kernels] + [depth_kernels, fusion_kernels, render_kernels] * given.surface:
-        kernels.warm_up()
+    warm_up(given.surface)
     meter.charge("startup")
     tracker = Tracker(recording.rig, config.tracking, outside_poses=given.poses is not None)
     fly(recording, tracker, given.out, config, meter, given.surface)

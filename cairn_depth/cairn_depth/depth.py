@@ -12,12 +12,20 @@ from cairn_depth.surveyor import Surveyor
 
 _AHEAD = 4  # keyframes that one waits for, live, so that it has neighbours on both sides
 _BEHIND = 12
+_USUAL_LAG = 8  # keyframes; tracking's start sends about as many at once
+_MOST_THRIFT = 4.0  # still four or five depth maps of each spot
+
+
+def thrift_for(lag_keyframes: int, hot: bool) -> float:
+    """How many times further apart than usual to measure, so as to keep up with the flight."""
+    return min(max(lag_keyframes / _USUAL_LAG, 1.0 + hot), _MOST_THRIFT)
 
 
 class Depth:
     """Measures keyframes as they come, against those just before and after."""
 
     def __init__(self, settings: DepthSettings):
+        self.thrift = 1.0  # what it leaves out for this, finishing measures
         self._settings = settings
         self._poses: KeyframePoses | None = None
         self._recent: dict[int, Keyframe] = {}  # of one stretch of unbroken tracking
@@ -65,8 +73,8 @@ class Depth:
             index, survey = self._waiting.pop(0), None
             if is_sensed(self._recent[index]):
                 pass
-            elif self._waiting and self._surveyor.adds_little(index, self._poses):
-                self._surveys.append((index, SKIPPED))
+            elif self._waiting and self._surveyor.adds_little(index, self._poses, self.thrift):
+                self._surveys += [(index, SKIPPED)] * (self.thrift == 1)
             elif survey := self._surveyor.survey(index, np.array([*self._recent]), self._poses):
                 self._surveys.append((index, pack(survey)))
             frames.append(self._surveyor.frame(index, survey))

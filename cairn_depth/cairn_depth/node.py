@@ -20,7 +20,8 @@ from cairn_core.ros.stage import FollowerNode
 from cairn_core.ros.standard import header, image_to_msg
 from cairn_core.ros.worker import Worker
 from cairn_core.scan import Scan
-from cairn_depth.depth import Depth
+from cairn_core.strain import Thermometer, give_way
+from cairn_depth.depth import Depth, thrift_for
 from cairn_depth.lull import Lull
 from cairn_depth.network.files import is_repository
 from cairn_depth.network.opening import NoWeightsError, open_network
@@ -39,9 +40,10 @@ class DepthNode(FollowerNode[DepthSettings]):
     def __init__(self) -> None:
         super().__init__("depth", DepthSettings, warm_up)
         self.backlog, self.lull = Backlog(), Lull()
-        self.guesser = Guesser(self)
+        self.guesser, self.thermometer = Guesser(self), Thermometer()
 
     def start(self) -> None:
+        give_way(self.stage)
         super().start()
         self.frames = self.create_publisher(msg.DepthFrame, "depth_frame", qos.KEYFRAMES)
         self.tracking = Asker(self, GetKeyframes, "get_keyframes", self.on_answer)
@@ -58,11 +60,16 @@ class DepthNode(FollowerNode[DepthSettings]):
         super().leave_scan()
 
     def tick(self) -> None:
+        self.pace()
         self.catch_up()
         if self.backlog.missing is None:
             if self.lull.has_come(time.monotonic()):
                 self.send(self.depth.flush())
             self.guesser.tick()
+
+    def pace(self) -> None:
+        lag = len(self.poses) - self.backlog.next
+        self.depth.thrift = 1.0 if self.poses.closed else thrift_for(lag, self.thermometer.is_hot())
 
     def follow_poses(self) -> None:
         self.depth.set_poses(self.poses)
@@ -76,6 +83,7 @@ class DepthNode(FollowerNode[DepthSettings]):
         while not self.stopping and (message := self.backlog.take(self.poses)):
             keyframe = keyframe_from_msg(message)
             self.guesser.prior.add(keyframe, self.poses)
+            self.pace()
             self.send(self.depth.add(keyframe))
             self.lull.note_keyframe(time.monotonic())
         if self.poses.closed and self.sent < self.backlog.next == len(self.poses):
@@ -112,6 +120,11 @@ class DepthNode(FollowerNode[DepthSettings]):
 
     def status(self) -> tuple[str, dict[str, Any]]:
         trouble = "" if self.backlog.missing is None else "Catching up with tracking."
+        if self.depth.thrift > 1:
+            cause = "hot" if self.thermometer.is_hot() else "overloaded"
+            trouble = (
+                trouble or f"The board is {cause}, so the live map is thinner. Finishing makes up for it."
+            )
         figures = {"depth_frames": self.sent, "keyframes": len(self.poses)}
         network = "ready" if self.guesser.network else self.guesser.lack or "none"
         return trouble, figures | {
@@ -158,7 +171,7 @@ class Guesser:
         self.worker.collect()
         if self.worker.failure:
             self.network, self.lack = None, f"The depth network failed with {self.worker.failure}."
-        if self.network and not self.worker.busy:
+        if self.network and not self.worker.busy and self.node.depth.thrift == 1:
             self.begin_pass(self.network)
         idle = not self.network or (self.prior.settled and not self.worker.busy)
         wanted, settled = this_tick = self.prior.wanted_view(), self.node.sent if idle else None

@@ -32,14 +32,14 @@ class Surveyor:
         self._photo = lru_cache(maxsize=24)(lambda index: prepare(load(index), settings.max_pixels))
         self._last: tuple[int, float] | None = None  # the last that was measured, and its typical depth
 
-    def adds_little(self, index: int, poses: KeyframePoses) -> bool:
+    def adds_little(self, index: int, poses: KeyframePoses, thrift: float = 1.0) -> bool:
         if self._last is None or poses.segments[self._last[0]] != poses.segments[index]:
             return False
         last, typical_m = self._last
         move = invert(poses.map_from_camera[last]) @ poses.map_from_camera[index]
         turn_rad = np.arccos(np.clip(move[2, 2], -1, 1))
         change_rad = max(np.linalg.norm(move[:3, 3]) / typical_m, turn_rad / 2)
-        return bool(change_rad < np.radians(self._settings.spacing_deg))
+        return bool(change_rad < np.radians(thrift * self._settings.spacing_deg))
 
     def survey(self, index: int, candidates: np.ndarray, poses: KeyframePoses) -> Survey | None:
         if self._is_blurred(index, candidates):

@@ -21,6 +21,7 @@ from cairn_core.ros.convert import map_update_from_msg, sight_from_msg
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
 from cairn_core.ros.standard import depth_to_msg, header, image_to_msg, jpeg_to_msg
+from cairn_core.strain import Thermometer, give_way
 from cairn_render.backdrop import backdrop
 from cairn_render.backends import Backend, BackendError, CpuBackend
 from cairn_render.choice import choose_backend
@@ -29,6 +30,7 @@ from cairn_render.settings import RenderSettings
 from cairn_render.viewer import Viewer
 
 _REPEAT_S = 1.0  # an unchanged view is sent again, for whoever has just begun to watch
+_HOT_REST_S = 1.0
 _NO_SEGMENT = -1
 _VIEWPOINT_FROM_CAMERA = make_pose(
     np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3)
@@ -58,12 +60,14 @@ class RenderNode(FollowerNode[RenderSettings]):
         self.map_from_eye: Pose | None = None  # with none, the drone's camera is the eye
         self.announced = (0, 0)  # the scan and the revision of the newest update heard of
         self.views, self.drawn_s, self.drawn_ns = 0, 0.0, 0
+        self.thermometer, self.rested_s = Thermometer(), 0.0
 
     def choose(self) -> None:
         self.backend, sentence = choose_backend(self.settings.backend)
         self.get_logger().info(sentence)
 
     def start(self) -> None:
+        give_way(self.stage)
         super().start()
         self.outputs = [
             (self.create_publisher(kind, topic, qos.PICTURE), to_msg)
@@ -109,7 +113,7 @@ class RenderNode(FollowerNode[RenderSettings]):
     def tick(self) -> None:
         if self.behind():
             self.fusion.ask()
-        if self.watched():
+        if self.watched() and time.monotonic() > self.rested_s:
             self.tracking.ask()
 
     def watched(self) -> list:
@@ -119,7 +123,10 @@ class RenderNode(FollowerNode[RenderSettings]):
         if (sight := sight_from_msg(answer)) and (watched := self.watched()):
             moved_on = self.map_from_eye is None and sight.frame.stamp_ns != self.drawn_ns
             if moved_on or self.changed or time.monotonic() > self.drawn_s + _REPEAT_S:
+                began_s = time.monotonic()
                 self.show(sight, watched)
+                # Resting as long as a view took leaves half a core, and more to whatever slowed it down.
+                self.rested_s = 2 * self.drawn_s - began_s + _HOT_REST_S * self.thermometer.is_hot()
 
     def show(self, sight: Sight, outputs: list) -> None:
         frame, width, own_camera = sight.frame, self.settings.width_px, self.map_from_eye is None
