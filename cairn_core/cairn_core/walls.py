@@ -1,16 +1,19 @@
-"""Finding the main wall among surfels in `map`."""
+"""Finding the walls among surfels in `map`."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cairn_core.geometry import Pose, make_pose
+from cairn_core.geometry import Pose, invert, make_pose
 from cairn_core.surfels import select
 
 _MAX_LEAN = 0.35  # the sine of a wall's angle from the vertical
 _RELIEF = 0.06  # how far sills, piers and recesses stand off their wall, as a share of the viewing distance
 _SAMPLE = 6000
-_MIN_SHARE = 0.04  # of all surfels, for a wall to count
+_MIN_SHARE = 0.04  # of the surfels that are not floor, for a wall to count
+_SAME_WALL = 0.6  # parallel planes nearer each other than this share of the viewing distance are one wall
+_BACKGROUND = 3.0  # times as far from the cameras as the main wall
+_MAX_PLANES = 16
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,9 @@ class Wall:
     distance_m: float  # from the cameras, typically
 
 
-def main_wall(surfels: np.ndarray, map_from_camera: Pose) -> Wall | None:
+def main_wall(surfels: np.ndarray, map_from_camera: Pose, up: np.ndarray | None = None) -> Wall | None:
     """The upright plane with the most surfels on it, or None if nothing is upright."""
-    up, cameras = up_direction(map_from_camera), map_from_camera[:, :3, 3]
+    up, cameras = up_direction(map_from_camera) if up is None else up, map_from_camera[:, :3, 3]
     sample = surfels[:: 1 + len(surfels) // _SAMPLE]
     sample = sample[np.abs(sample["normal"] @ up) < 0.7]
     points, normals = sample["position_m"].astype(float), sample["normal"].astype(float)
@@ -47,18 +50,43 @@ def main_wall(surfels: np.ndarray, map_from_camera: Pose) -> Wall | None:
     return Wall(make_pose(np.column_stack([np.cross(up, facing), -up, -facing]), centre), share, distance_m)
 
 
-def find_walls(surfels: np.ndarray, map_from_camera: Pose) -> list[Wall]:
-    """The walls that were flown, the largest first."""
+def find_walls(surfels: np.ndarray, map_from_camera: Pose, up: np.ndarray | None = None) -> list[Wall]:
+    """The walls that were flown, the largest first. A part that steps back a little is no wall of its own."""
+    up = up_direction(map_from_camera) if up is None else up
+    rest = surfels[:: 1 + len(surfels) // (4 * _SAMPLE)]
+    rest = select(rest, np.abs(rest["normal"] @ up) < 0.7)
     walls: list[Wall] = []
-    rest = surfels
-    while len(rest) > _MIN_SHARE * len(surfels) and (wall := main_wall(rest, map_from_camera)):
-        into, centre = wall.map_from_wall[:3, 2], wall.map_from_wall[:3, 3]
-        on_it = np.abs((rest["position_m"] - centre) @ into) < 3 * _RELIEF * wall.distance_m
-        if (on_it & (rest["normal"] @ into < -0.7)).sum() < _MIN_SHARE * len(surfels):
+    count = len(rest)
+    for _ in range(_MAX_PLANES):
+        if len(rest) < _MIN_SHARE * count or not (wall := main_wall(rest, map_from_camera, up)):
             break
-        walls.append(wall)
-        rest = select(rest, ~on_it)
+        into, centre = wall.map_from_wall[:3, 2], wall.map_from_wall[:3, 3]
+        off = np.abs((rest["position_m"] - centre) @ into) / wall.distance_m
+        on_it = rest["position_m"][(off < _RELIEF) & (rest["normal"] @ into < -0.7)]
+        if len(on_it) < max(_MIN_SHARE * count, 10):
+            break
+        gaps_m = on_it[:: 1 + len(on_it) // 100, None] - map_from_camera[:, :3, 3]
+        distance_m = float(np.median(np.linalg.norm(gaps_m, axis=2).min(1)))
+        wall = Wall(wall.map_from_wall, len(on_it) / count, distance_m)
+        if _is_new(wall, walls) and _was_faced(wall, map_from_camera):
+            walls.append(wall)
+        rest = select(rest, off > 2 * _RELIEF)
     return walls
+
+
+def _is_new(wall: Wall, walls: list[Wall]) -> bool:
+    for known in walls:
+        known_from_wall = invert(known.map_from_wall) @ wall.map_from_wall
+        if known_from_wall[2, 2] > 0.97 and abs(known_from_wall[2, 3]) < _SAME_WALL * known.distance_m:
+            return False
+    return not walls or wall.distance_m < _BACKGROUND * walls[0].distance_m
+
+
+def _was_faced(wall: Wall, map_from_camera: Pose) -> bool:
+    """A flank that was only glimpsed in passing belongs to the wall that was flown."""
+    wall_from_camera = invert(wall.map_from_wall) @ map_from_camera
+    ahead = wall_from_camera[:, :3, 2]
+    return bool(((wall_from_camera[:, 2, 3] < 0) & (ahead[:, 2] > 0.7 * np.abs(ahead[:, 0]))).any())
 
 
 def up_direction(map_from_camera: Pose) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The mesh and the elevations. See docs/surface.md."""
