@@ -2,8 +2,8 @@
 
     python bench/live.py BAG|round [--keep DIR] [--watched] [arg:=value]...
 
-`round` is the simulator's ten minutes round a building. The network is off unless `model:=` names one. `cloud` is
-always subscribed; with --watched, the live view too. Run it on an idle machine.
+`round` is the simulator's ten minutes round a building. The network is off unless `model:=` names one.
+`cloud` is always subscribed; with --watched, the live view too. Run it on an idle machine.
 """
 
 import argparse
