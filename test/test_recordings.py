@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -282,7 +283,83 @@ def test_a_damaged_bag_is_read_or_refused_but_never_crashes(tmp_path, name, stor
                 list(opened(write(path, damaged)).measurements())
             except InputError:
                 refused += 1
-    assert refused >= 30
+    assert 0 < refused < 80
+
+
+def long_flight(count=120):
+    """Frames of noise, so that a file is mostly frames, and spans many of a codec's blocks."""
+    rng = np.random.default_rng(0)
+    frames = [makers.image(rng.integers(1, 256, (48, 64), np.uint8), stamp_ns=t) for t in frame_stamps(count)]
+    return rig_topics() | {"/camera/image_raw": frames}
+
+
+def assert_begins_as(topics, path, at_least):
+    """And that reading left the folder as it was."""
+    folder = path if path.is_dir() else path.parent
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    recording = opened(path)
+    frames = of_kind(recording, Frame)
+    assert len(frames) == recording.frame_count >= at_least
+    for frame, sent in zip(frames, topics["/camera/image_raw"], strict=False):
+        assert frame.grey.tobytes() == sent.data.tobytes()
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+    return recording
+
+
+@pytest.mark.parametrize("zeros", [False, True])
+@pytest.mark.parametrize(
+    ("name", "storage", "compression", "at_least"),
+    [
+        ("bag/bag.mcap", "MCAP", "NONE", 88),
+        ("bag/bag.mcap", "MCAP", "STORAGE", 70),
+        ("bag/bag.db3", "SQLITE3", "NONE", 85),
+        ("bag/bag.db3", "SQLITE3", "MESSAGE", 85),
+        ("ros1.bag", "", "", 88),
+    ],
+)
+def test_a_bag_that_was_cut_off_gives_all_that_is_whole(
+    tmp_path, name, storage, compression, at_least, zeros
+):
+    topics, file = long_flight(), tmp_path / name
+    bag = write_bag(file.parent if storage else file, topics, storage, compression)
+    whole = file.read_bytes()
+    file.write_bytes(whole[: len(whole) * 4 // 5 // 4096 * 4096].ljust(len(whole) * zeros, b"\0"))
+    if storage:
+        (bag / "metadata.yaml").unlink()
+    else:
+        bag = file.rename(tmp_path / "ros1.bag.active")
+    recording = assert_begins_as(topics, bag, at_least)
+    seconds = (recording.frame_count - 1) / 20
+    assert re.search(rf"cut off.* {seconds:.1f} s of recording.*is lost", recording.warnings[0])
+
+
+@pytest.mark.parametrize("metadata", [None, ""])
+def test_the_parts_of_a_bag_with_no_metadata_are_read_in_order(tmp_path, metadata):
+    topics, bag = long_flight(11), tmp_path / "bag"
+    for part, frame in enumerate(topics["/camera/image_raw"]):
+        written = {"/camera/image_raw": [frame]} if part else topics | {"/camera/image_raw": [frame]}
+        folder = write_bag(tmp_path / f"p{part}", written, "SQLITE3", "FILE" if part < 3 else "NONE")
+        (file,) = folder.glob("*.db3*")
+        write(bag / file.name.replace("p", "bag_", 1), file.read_bytes())
+    if metadata is not None:
+        write(bag / "metadata.yaml", metadata)
+    assert "no metadata.yaml" in assert_begins_as(topics, bag, 11).warnings[0]
+
+
+def test_messages_that_are_still_in_sqlites_log_are_read(tmp_path):
+    topics = long_flight(8)
+    file = write_bag(tmp_path / "whole", topics, "SQLITE3") / "whole.db3"
+    with closing(sqlite3.connect(file)) as db:
+        db.executescript("CREATE TEMP TABLE late AS SELECT * FROM messages; DELETE FROM messages")
+        db.executescript("PRAGMA journal_mode = WAL; INSERT INTO messages SELECT * FROM late")
+        for name in ("whole.db3", "whole.db3-wal"):
+            write(tmp_path / "cut" / name, file.with_name(name).read_bytes())
+    assert_begins_as(topics, tmp_path / "cut", 8)
+
+
+def test_a_bag_with_no_whole_message_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no whole message"):
+        opened(write(tmp_path / "bag/bag_0.mcap", b"").parent)
 
 
 @pytest.mark.parametrize(

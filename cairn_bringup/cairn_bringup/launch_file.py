@@ -59,7 +59,7 @@ class _Reader:
     def read(self, file: Path) -> None:
         for entry in yaml.safe_load(file.read_text())["launch"]:
             ((action, fields),) = entry.items()
-            if self._holds(fields.get("if", "true")):
+            if self._holds(fields.get("if", "true")) and not self._holds(fields.get("unless", "false")):
                 getattr(self, f"_{action}")(fields)
 
     def _arg(self, fields: dict) -> None:

@@ -2,37 +2,43 @@
 
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
 
+from cairn_bringup.recordings.salvage import Record, Topic
+from cairn_bringup.recordings.storage import is_ros1, open_storage
+from cairn_core import px4
 from cairn_core.errors import InputError
 
+__all__ = ["Bag", "Topic", "message_types"]
 
-class Topic(NamedTuple):
-    name: str
-    msgtype: str  # such as "sensor_msgs/msg/Imu"
+
+@cache
+def message_types() -> Typestore:
+    """The messages that Cairn reads have one layout in every ROS 2, so a bag needs no definitions."""
+    types = get_typestore(Stores.ROS2_JAZZY)
+    types.register(get_types_from_msg(px4.DEFINITION, px4.MSGTYPE))
+    return types
 
 
 class Bag:
-    """The messages that Cairn reads have one layout in every ROS 2, so a bag needs no definitions."""
+    """Of one that was cut off, all that is whole; `warnings` then says so."""
 
     def __init__(self, path: Path):
         self.path = path
-        self._ros1 = path.is_file() and path.suffix == ".bag"
-        self._types = get_typestore(Stores.ROS2_JAZZY)
+        self._ros1, self._types, stack = is_ros1(path), message_types(), ExitStack()
+        self.close = weakref.finalize(self, stack.close)
         with self._reading():
-            self._reader = rosbag1.Reader(path) if self._ros1 else rosbag2.Reader(path)
-            self._reader.open()
-        self.close = weakref.finalize(self, self._reader.close)
-        self.counts: dict[Topic, int] = {}  # of the topics that have any message
-        for connection in self._reader.connections:
-            if connection.msgcount:
-                topic = Topic(connection.topic, connection.msgtype)
-                self.counts[topic] = self.counts.get(topic, 0) + connection.msgcount
+            counts, self._read, self.warnings = open_storage(path, stack)
+        self.counts: dict[Topic, int] = dict(+counts)  # of the topics that have any message
+        self.silent = sorted(counts.keys() - self.counts.keys(), key=str)
+        if self.warnings and not self.counts:
+            raise self._damaged("it holds no whole message")
 
     def __enter__(self) -> Self:
         return self
@@ -40,17 +46,13 @@ class Bag:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def messages(self, topics: Iterable[Topic]) -> Iterator[tuple[Topic, int, bytes]]:
-        """Each message's topic, time of recording in nanoseconds and CDR bytes, in order of that time."""
-        wanted = {(topic.name, topic.msgtype): topic for topic in topics}
-        connections = [c for c in self._reader.connections if (c.topic, c.msgtype) in wanted]
-        if not connections:  # rosbags would take that to mean all
-            return
+    def messages(self, topics: Iterable[Topic]) -> Iterator[Record]:
+        """Each message's topic, time of recording in nanoseconds and CDR bytes, in order of recording."""
         with self._reading():
-            for connection, time_ns, data in self._reader.messages(connections):
+            for topic, time_ns, data in self._read(list(topics)):
                 if self._ros1:
-                    data = bytes(self._types.ros1_to_cdr(data, connection.msgtype))
-                yield wanted[connection.topic, connection.msgtype], time_ns, data
+                    data = bytes(self._types.ros1_to_cdr(data, topic.msgtype))
+                yield topic, time_ns, data
 
     def deserialize(self, topic: Topic, cdr: bytes) -> Any:
         with self._reading():
@@ -69,7 +71,4 @@ class Bag:
             raise self._damaged(" ".join(str(error).split()).rstrip(".") or type(error).__name__) from error
 
     def _damaged(self, cause: str) -> InputError:
-        return InputError(
-            f"Cannot read the bag {self.path}: {cause}. Copy it again; or, if the recorder was cut off, "
-            "repair it with `mcap recover`, `ros2 bag reindex` or `rosbag reindex`."
-        )
+        return InputError(f"Cannot read the bag {self.path}: {cause}. Check the path, or copy the bag again.")

@@ -19,6 +19,7 @@ from cairn_bringup.recordings.source import (
 )
 from cairn_bringup.recordings.topics import Topics, choose_topics
 from cairn_core.calibration import Calibration
+from cairn_core.carried import calibration_with
 from cairn_core.decoding import decode_frame, decode_gnss, decode_pressure, decode_serialized_imu, stamp_ns
 from cairn_core.depth_images import decode_depth
 from cairn_core.errors import InputError
@@ -48,7 +49,8 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
 
 
 def read_calibration(bag: Bag, topics: Topics, files: Sequence[Path]) -> Calibration:
-    calibration = Calibration(files, topics.image.name)
+    texts = [bag.deserialize(topic, cdr).data for topic, _, cdr in bag.messages(topics.calibration)]
+    calibration = calibration_with(texts, files, topics.image.name)
     if topics.camera_info:
         calibration.add_camera_info(bag.first(topics.camera_info))
     for topic, _, cdr in bag.messages(topics.transforms):

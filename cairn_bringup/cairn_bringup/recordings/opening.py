@@ -10,6 +10,7 @@ from cairn_bringup.recordings.outside_poses import OutsidePoses
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.source import Source
+from cairn_bringup.recordings.storage import is_bag
 from cairn_core.errors import InputError
 
 Opener = Callable[[Path, Sequence[Path], ReadingSettings, bool], Source]
@@ -35,14 +36,16 @@ def open_recording(
 
 def _layout(path: Path) -> tuple[Opener, Path] | None:
     if path.is_file():
-        return (open_bag, path) if path.suffix in (".mcap", ".db3", ".bag") else None
+        return (open_bag, path) if is_bag(path) else None
     if (path / "metadata.yaml").is_file():
         return open_bag, path
     if (path / "mav0").is_dir():
         return open_euroc, path / "mav0"
     if any(path.glob("cam[0-9]*/data.csv")):
         return open_euroc, path
-    return (open_tum, path) if (path / "rgb.txt").is_file() else None
+    if (path / "rgb.txt").is_file():
+        return open_tum, path
+    return (open_bag, path) if is_bag(path) else None
 
 
 def _refuse(path: Path) -> NoReturn:
@@ -53,6 +56,6 @@ def _refuse(path: Path) -> NoReturn:
     ]
     hint = f", such as {nearby[0]}" if nearby else ""
     raise InputError(
-        f"{path} is no recording. Name a bag (a folder with metadata.yaml, or a .mcap, .db3 or .bag file), "
+        f"{path} is no recording. Name a bag (its folder, or a .mcap, .db3 or .bag file), "
         f"an EuRoC folder (with mav0) or a TUM folder (with rgb.txt){hint}."
     )

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from cairn_core.settings import setting
 
-NO_IMU = NO_DEPTH = "none"
+NO_IMU = NO_DEPTH = NONE = "none"
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,8 @@ class ReadingSettings:
         "", "The same for the IMU; `none` leaves it out, so that outside poses are the camera's"
     )
     depth: str = setting("", "The depth camera's topic; empty finds it, and `none` leaves depth images out")
+    pressure: str = setting("", "The barometer's topic; empty finds it, and `none` leaves it out")
+    gnss: str = setting("", "The same for the GNSS receiver")
     tum_depth_per_m: float = setting(
         5000.0, "A metre in a TUM folder's depth images; 1000 for millimetres", (1.0, 1e6)
     )

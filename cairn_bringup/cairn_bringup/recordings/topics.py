@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 
 from cairn_bringup.recordings.bag import Bag, Topic
-from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
+from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, NONE, ReadingSettings
+from cairn_core import carried
 from cairn_core.calibration_files import is_rectified
 from cairn_core.decoding import is_depth
 from cairn_core.errors import InputError
 
 RAW_IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
-_OWN = ("/cairn/view", "/cairn/provisional_depth")
+OWN_IMAGES = ("/cairn/view", "/cairn/provisional_depth", "/cairn/coverage")
 _FULL_RATE = 0.9  # a copy of a camera's topic with a smaller share of its frames was throttled
 
 
@@ -24,6 +25,7 @@ class Topics:
     gnss: Topic | None
     pressure: Topic | None
     transforms: list[Topic]  # static ones
+    calibration: list[Topic]  # of files, in a bag of Cairn's recorder
     warnings: list[str]
 
     def sensors(self) -> list[Topic]:
@@ -32,17 +34,16 @@ class Topics:
         ]
 
     def all(self) -> list[Topic]:
-        return (
-            self.sensors() + [info for info in (self.camera_info, self.depth_info) if info] + self.transforms
-        )
+        infos = [info for info in (self.camera_info, self.depth_info) if info]
+        return self.sensors() + infos + self.transforms + self.calibration
 
 
 def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
     images = _of_type(bag, RAW_IMAGE, COMPRESSED_IMAGE)
-    images = [t for t in images if not t.name.startswith(_OWN) or t.name == settings.image] or images
+    images = [t for t in images if not t.name.startswith(OWN_IMAGES) or t.name == settings.image] or images
     depths = [topic for topic in images if _holds_depth(bag, topic)]
     image = _choose_image(bag, [topic for topic in images if topic not in depths], settings.image)
-    warnings: list[str] = []
+    warnings = list(bag.warnings)
     depth = _choose_depth(bag, depths, image, settings.depth, warnings)
     info, depth_info = _choose_camera_info(bag, image), depth and _choose_camera_info(bag, depth)
     # MAVROS also publishes a pitot tube's pressure, and the autopilot's fused position as a fix.
@@ -54,9 +55,10 @@ def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
         depth,
         None if depth_info == info else depth_info,
         _choose_imu(bag, settings.imu),
-        _first_of([topic for topic in receivers if "/raw/" in topic.name] or receivers, warnings),
-        _first_of(barometers, warnings),
+        _optional(receivers, settings.gnss, warnings),
+        _optional(barometers, settings.pressure, warnings),
         [topic for topic in _of_type(bag, "tf2_msgs/msg/TFMessage") if topic.name.endswith("tf_static")],
+        [topic for topic in _of_type(bag, "std_msgs/msg/String") if topic.name == carried.TOPIC],
         warnings,
     )
 
@@ -78,7 +80,7 @@ def _choose_image(bag: Bag, images: list[Topic], name: str) -> Topic:
         )
     if name:
         return _named(bag, images, "image", name)
-    if len({_camera_name(topic) for topic in images}) > 1:
+    if len({camera_name(topic) for topic in images}) > 1:
         raise _several(bag, images, "image", "cameras")
     return _best_copy(bag, images)
 
@@ -88,7 +90,7 @@ def _holds_depth(bag: Bag, topic: Topic) -> bool:
     return is_depth(first) or ("depth" in topic.name and getattr(first, "encoding", "") == "mono16")
 
 
-def _named_depth(topic: Topic) -> bool:
+def named_depth(topic: Topic) -> bool:
     name = topic.name.removesuffix("/compressedDepth").lower()
     return "depth" in name and not re.search(r"(?<![a-z])(ir(?![a-z])|infra|confidence)", name)
 
@@ -99,7 +101,7 @@ def _choose_depth(
     """By its name too: thermal and infrared cameras publish 16UC1 as well."""
     if name:
         return None if name == NO_DEPTH else _named(bag, depths, "depth", name)
-    named = [topic for topic in depths if _named_depth(topic)]
+    named = [topic for topic in depths if named_depth(topic)]
     if depths and not named:
         warnings.append(
             f"Images that may be depth were not used. If they are, give {_choices(depths, 'depth')}."
@@ -117,7 +119,7 @@ def _best_copy(bag: Bag, images: list[Topic]) -> Topic:
     return min(complete, key=lambda t: (is_rectified(t.name), t.msgtype != RAW_IMAGE, "mono" in t.name))
 
 
-def _camera_name(image: Topic) -> str:
+def camera_name(image: Topic) -> str:
     """The same for all that image_transport and image_proc make of one camera."""
     return re.sub(r"(/image(_raw|_rect|_color|_mono)*)?(/compressed)?$", "", image.name, count=1)
 
@@ -153,7 +155,14 @@ def _of_type(bag: Bag, *msgtypes: str) -> list[Topic]:
     return sorted(topic for topic in bag.counts if topic.msgtype in msgtypes)
 
 
-def _first_of(topics: list[Topic], warnings: list[str]) -> Topic | None:
+def _optional(topics: list[Topic], name: str, warnings: list[str]) -> Topic | None:
+    """A rig's profile names these sensors whether or not they were recorded."""
+    if name:
+        named = next((topic for topic in topics if topic.name.strip("/") == name.strip("/")), None)
+        if not named and name != NONE:
+            warnings.append(f"The bag has no {name}, and is mapped without it.")
+        return named
+    topics = [topic for topic in topics if "/raw/" in topic.name] or topics
     if len(topics) > 1:
         warnings.append(f"Of {', '.join(topic.name for topic in topics)}, only the first is used.")
     return topics[0] if topics else None

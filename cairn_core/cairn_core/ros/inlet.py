@@ -1,5 +1,6 @@
 """A subscription to one of the rig's topics, in whatever type and quality of service the rig offers."""
 
+import importlib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,12 @@ class _Gate(ReentrantCallbackGroup):
 
     def can_execute(self, _entity: object) -> bool:
         return self.open
+
+
+def message_class(msgtype: str) -> Any:
+    """Raises ImportError if its package is not installed."""
+    module, _, name = msgtype.replace("/", ".").rpartition(".")
+    return getattr(importlib.import_module(module), name)
 
 
 def info_beside(image_topic: str) -> str:
@@ -42,6 +49,7 @@ class Inlet:
         """Of the topics, which are full names, the first that has a publisher is taken."""
         self.topic, self.gate = topics[0], _Gate()
         self.received = self.lost = 0
+        self.arrival_ns = 0  # of the newest message, on the system's clock
         self._node, self._topics, self._depth, self._callback, self._raw = node, topics, depth, callback, raw
         self._kinds = {f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}": kind for kind in kinds}
         self._subscription: Subscription | None = None
@@ -65,7 +73,8 @@ class Inlet:
             if offers:
                 reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in offers)
                 latched = all(p.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for p in offers)
-                if (terms := (topic, offers[0].topic_type, reliable, latched)) != self._terms:
+                terms = topic, offers[0].topic_type, reliable, latched
+                if terms != self._terms or not self._subscription:
                     self._terms = terms
                     self._subscribe(*terms)
                 return
@@ -118,4 +127,5 @@ class Inlet:
             self.lost += max(sequence - self._sequence - 1, 0)
         self._sequence = sequence
         self.received += 1
+        self.arrival_ns = info["received_timestamp"]
         self._callback(message)

@@ -1,0 +1,1 @@
+"""Records a live rig's topics to a bag."""

@@ -1,0 +1,76 @@
+"""Some seconds of a live rig as a temporary bag, for commands that work on recordings."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import yaml
+
+from cairn_bringup.launch_file import SHARE
+from cairn_bringup.recordings.bag import Bag, Topic
+from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_core.errors import InputError
+from cairn_core.text import read_text
+
+
+@dataclass(frozen=True)
+class Heard:
+    bag: Path
+    counts: dict[Topic, int]  # of the topics that spoke; empty if none did
+    silent: list[Topic]  # listened to, with a publisher, and not one message
+    advertised: list[Topic]  # every topic of a rig's types that had a publisher, listened to or not
+    warnings: list[str]  # the recorder's own, such as a full disk or a missing px4_msgs
+
+
+@contextmanager
+def listen(
+    seconds: float, topics: ReadingSettings | None = None, calibration: Sequence[Path] = ()
+) -> Iterator[Heard]:
+    """Seconds count from the first message. Topics that are not named are found. The bag lasts for the block.
+
+    The recorder is a process of its own, so the caller needs no ROS, and its DDS settings stay its own.
+    """
+    if not find_spec("rclpy"):
+        raise InputError("Listening to a rig needs ROS. Run scripts/setup, or name a recording.")
+    with tempfile.TemporaryDirectory(prefix="cairn-listen-") as name:
+        folder = Path(name)
+        (folder / "topics.yaml").write_text(yaml.safe_dump({"reading": asdict(topics or ReadingSettings())}))
+        copies = [folder / f"calibration-{number}.yaml" for number, _ in enumerate(calibration)]
+        for copy, file in zip(copies, calibration, strict=True):
+            copy.write_text(read_text(file), encoding="utf-8")
+        given = {"seconds": float(seconds), "spare_gb": 0.1, "bag": "./bag", "config": "topics.yaml"}
+        given |= {"graph_file": "graph.json", "calibration": ",".join(copy.name for copy in copies)}
+        said = _record(folder, [f"{key}:={json.dumps(value)}" for key, value in given.items()])
+        advertised = [Topic(*topic) for topic in json.loads((folder / "graph.json").read_text())]
+        warnings = [line.removeprefix("WARN ") for line in said.splitlines() if line.startswith("WARN ")]
+        with Bag(folder / "bag") as bag:
+            heard = Heard(bag.path, bag.counts, bag.silent, advertised, warnings)
+        yield heard
+
+
+def _record(folder: Path, parameters: list[str]) -> str:
+    environment = {
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(SHARE / "config/fastdds.xml"),
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        **os.environ,
+        "CAIRN_ERROR_FILE": str(folder / "error"),
+        "RCUTILS_CONSOLE_OUTPUT_FORMAT": "{severity} {message}",
+        "RCUTILS_COLORIZED_OUTPUT": "0",
+    }
+    command = [sys.executable, "-P", "-m", "cairn_bringup.recorder.node", "--ros-args"]
+    command += ["--disable-external-lib-logs", *(word for given in parameters for word in ("-p", given))]
+    ended = subprocess.run(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    if (folder / "error").exists():
+        raise InputError((folder / "error").read_text())
+    if ended.returncode:
+        raise InputError(f"Cannot listen to the rig: {ended.stdout.strip()[-500:]} Run scripts/setup again.")
+    return ended.stdout

@@ -1,0 +1,170 @@
+"""The recorder node: the rig's topics to a bag, as they come and without decoding them."""
+
+import dataclasses
+import json
+import sys
+import time
+from functools import partial
+from typing import Any
+
+from rclpy.serialization import serialize_message
+from std_msgs.msg import String
+
+from cairn_bringup.recorder.bag_writer import new_folder
+from cairn_bringup.recorder.choice import IMAGES, TRANSFORMS, choose_images, choose_small, is_a_rigs
+from cairn_bringup.recorder.settings import Limits
+from cairn_bringup.recorder.spool import Spool
+from cairn_bringup.recordings.bag import Topic
+from cairn_bringup.recordings.salvage import Record
+from cairn_bringup.recordings.settings import NONE, ReadingSettings
+from cairn_core import carried
+from cairn_core.calibration import Calibration
+from cairn_core.ros import parameters, qos
+from cairn_core.ros.inlet import Inlet, message_class
+from cairn_core.ros.running import CairnNode, run
+from cairn_core.text import read_text
+
+_ROLES = {"image": "image", "imu": "imu", "depth": "depth_image", "pressure": "pressure", "gnss": "gnss"}
+_DRAIN_S, _LOOK_S = 0.1, 0.5
+_PATIENCE_S = 3.0  # for a topic's first message
+_FRAME_QUEUE = 60
+
+
+class RecorderNode(CairnNode):
+    def __init__(self) -> None:
+        super().__init__("recorder")
+        self.limits = parameters.settings(self, Limits, "recorder")
+        self.named = self.named_topics()
+        self.alone = parameters.declare(self, "alone", True, "If not, it stays to say why it has stopped.")
+        self.graph_file = parameters.text(self, "graph_file", "", "Where to list the rig's topics, as JSON.")
+        files = parameters.calibration_files(self)
+        Calibration(files)  # a bad file is refused now, not after the flight
+        texts = [read_text(file) for file in files]
+        folder = new_folder(parameters.path(self, "bag", "cairn-bag", "The bag's folder."))
+        self.inlets: dict[Topic, Inlet] = {}
+        self.cameras: dict[str, tuple[Topic, float]] = {}  # the copy that is taken, and since when
+        self.offered: set[Topic] = set()
+        self.batch: list[Record] = []
+        self.began_s = self.heard_s = time.monotonic()
+        self.epoch_ns, self.time_ns = time.time_ns() - time.monotonic_ns(), 0
+        self.spool = Spool(folder, self.limits)
+        if texts:
+            topic = Topic(carried.TOPIC, "std_msgs/msg/String")
+            self.spool.announce(topic, latched=True)
+            self.batch += [(topic, time.time_ns(), serialize_message(String(data=text))) for text in texts]
+        self.get_logger().info(f"Recording to {folder}.")
+
+    def named_topics(self) -> ReadingSettings:
+        """A remapping wins over the settings."""
+        reading, names = parameters.filed(self, ReadingSettings, "reading"), {}
+        for setting, topic in _ROLES.items():
+            full, name = self.resolve_topic_name(topic), getattr(reading, setting)
+            remapped = full != self.resolve_topic_name(topic, only_expand=True)
+            names[setting] = full if remapped else name if name in ("", NONE) else "/" + name.strip("/")
+        return dataclasses.replace(reading, **names)
+
+    def work(self) -> None:
+        looking, draining = self.create_timer(_LOOK_S, self.look), self.create_timer(_DRAIN_S, self.drain)
+        while not (self.stopping or self.spool.stopped or self.time_is_up()):
+            self.spin(_DRAIN_S)
+        self.drain()
+        for timer in (looking, draining):
+            timer.cancel()
+        for inlet in self.inlets.values():
+            inlet.close()
+        self.warn_once(self.spool.stopped)
+        if not self.alone:
+            super().work()
+
+    def time_is_up(self) -> bool:
+        began_s = self.heard_s if self.heard() else self.began_s + _PATIENCE_S
+        return 0 < self.limits.seconds < time.monotonic() - began_s
+
+    def heard(self) -> bool:
+        return any(inlet.received for topic, inlet in self.inlets.items() if not _is_static(topic))
+
+    def look(self) -> None:
+        topics = [Topic(name, kind) for name, kinds in self.get_topic_names_and_types() for kind in kinds]
+        offered = {topic for topic in topics if is_a_rigs(topic) and self.count_publishers(topic.name)}
+        for topic in choose_small(offered, self.named):
+            self.take(topic)
+        # A driver's copies of an image are discovered one by one, so they are chosen among a look later.
+        known = choose_images(self.offered, self.named)
+        for camera, copies in choose_images(offered, self.named).items():
+            if camera in known:
+                self.take_camera(camera, copies)
+        self.offered |= offered
+        self.warn_once(self.status()[0], "status")
+
+    def take_camera(self, camera: str, copies: list[Topic]) -> None:
+        """The best copy; or the next, if that has never spoken: a codec may refuse the camera's format."""
+        topic, since_s = self.cameras.setdefault(camera, (copies[0], time.monotonic()))
+        inlet = self.inlets.get(topic)
+        if inlet and not inlet.received and len(copies) > 1 and time.monotonic() > since_s + _PATIENCE_S:
+            inlet.close()
+            topic = copies[(copies.index(topic) + 1) % len(copies)] if topic in copies else copies[0]
+            self.cameras[camera] = topic, time.monotonic()
+        self.take(topic)
+
+    def take(self, topic: Topic) -> None:
+        if topic not in self.inlets:
+            try:
+                kind = message_class(topic.msgtype)
+            except ImportError:
+                package = topic.msgtype.partition("/")[0]
+                self.warn_once(f"{topic.name} cannot be recorded without {package}. Build and source it.")
+                return
+            depth = _FRAME_QUEUE if topic.msgtype in IMAGES else qos.SAMPLES.depth
+            self.inlets[topic] = Inlet(self, [topic.name], [kind], depth, partial(self.keep, topic), raw=True)
+            self.inlets[topic].gate.open = False
+            self.spool.announce(topic, latched=_is_static(topic))
+        self.inlets[topic].connect()
+
+    def keep(self, topic: Topic, cdr: bytes) -> None:
+        self.batch.append((topic, self.inlets[topic].arrival_ns, cdr))
+
+    def drain(self) -> None:
+        if not self.heard():
+            self.heard_s = time.monotonic()
+        for inlet in self.inlets.values():
+            inlet.drain()
+        # Times of recording never step, as a board's clock does when it first meets a network.
+        steady_ns = self.epoch_ns + time.monotonic_ns()
+        shift_ns = steady_ns - time.time_ns()
+        for topic, arrival_ns, cdr in sorted(self.batch, key=lambda record: record[1]):
+            self.time_ns = max(self.time_ns, min(arrival_ns + shift_ns, steady_ns))
+            self.spool.add(topic, self.time_ns, cdr)
+        self.batch.clear()
+
+    def status(self) -> tuple[str, dict[str, Any]]:
+        spool, inlets = self.spool, self.inlets
+        figures = {"bag": spool.folder, "megabytes": round(spool.size / 1e6, 1), "messages": spool.messages}
+        figures |= {"images_dropped": spool.images_dropped, "recording": not spool.stopped}
+        figures |= {"lost": sum(inlet.lost for topic, inlet in inlets.items() if not _is_static(topic))}
+        if spool.stopped:
+            return spool.stopped, figures
+        if spool.images_dropped:
+            return "The card was too slow, and images are missing from the bag. Use a faster one.", figures
+        waited = time.monotonic() > self.began_s + 2 * _PATIENCE_S
+        if waited and not any(inlet.received for topic, inlet in inlets.items() if topic.msgtype in IMAGES):
+            return f"No image has come from {self.named.image or 'any camera'}. Check its driver.", figures
+        return "", figures
+
+    def commit(self) -> None:
+        self.spool.close()
+        self.warn_once(self.spool.stopped)
+        self.get_logger().info(f"{self.spool.folder} holds {self.spool.messages:,} messages.")
+        if self.graph_file:
+            parameters.path(self, "graph_file", "", "").write_text(json.dumps(sorted(self.offered)))
+
+
+def _is_static(topic: Topic) -> bool:
+    return topic.msgtype == TRANSFORMS
+
+
+def main() -> int:
+    return run(RecorderNode)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
