@@ -1,23 +1,94 @@
-"""The topics of fusion's that are for people to look at."""
+"""The topics of fusion's that are for people to look at. Each costs nothing while nobody subscribes."""
 
+import json
+import time
+
+import numpy as np
 from rclpy.node import Node
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
+from std_msgs.msg import Header, String, UInt8MultiArray
 
+from cairn_core.coverage.following import Follower
+from cairn_core.coverage.picture import annotated
+from cairn_core.coverage.sheet import sheet
+from cairn_core.coverage.wall import Coverage
 from cairn_core.records import KeyframePoses
 from cairn_core.ros import parameters, qos
-from cairn_core.ros.standard import cloud_to_msg, header
+from cairn_core.ros.standard import bytes_to_msg, cloud_to_msg, header, image_to_msg
+from cairn_core.sketch import pack_sketch
+from cairn_core.walls import up_direction
 from cairn_fusion.fusion import Fusion
+
+_TOPICS = {"cloud": PointCloud2, "coverage": Image, "coverage/walls": String, "cloud/sketch": UInt8MultiArray}
+# However often `send` is called. The last two may cross the link of a split graph.
+_PERIODS_S = {"cloud": 0.0, "coverage": 0.9, "coverage/walls": 0.9, "cloud/sketch": 4.9}
+_SKETCH_POINTS = 40_000
+_NO_WALL = np.full((48, 64, 3), 255, np.uint8)
 
 
 class Displays:
     def __init__(self, node: Node):
-        self.stale = False  # the map has changed since they were sent
+        self.stale = False  # the map has changed since `send` was last called
         self._map_frame = parameters.frame(node, "map")
-        self._cloud = node.create_publisher(PointCloud2, "cloud", qos.LATEST)
+        self._publishers = {
+            name: node.create_publisher(kind, name, qos.LATEST) for name, kind in _TOPICS.items()
+        }
+        self._unsent: set[str] = set()
+        self._due_s = dict.fromkeys(_TOPICS, 0.0)
+        self._follower, self._followed = Follower(), (0, 0)
+        self._pictured = False
+        self._sheets: dict[int, tuple[Coverage, dict]] = {}
 
     def send(self, fusion: Fusion, poses: KeyframePoses, stamp_ns: int, unwatched: bool = False) -> None:
         """With `unwatched` even if nobody subscribes, for whoever comes later."""
-        if self.stale and (unwatched or self._cloud.get_subscription_count()):
-            if len(surfels := fusion.cloud()):
-                self._cloud.publish(cloud_to_msg(header(stamp_ns, self._map_frame), surfels))
-            self.stale = False
+        self._unsent, self.stale = set(_TOPICS) if self.stale else self._unsent, False
+        now_s = time.monotonic()
+        wanted = {
+            name
+            for name in self._unsent
+            if unwatched or (now_s >= self._due_s[name] and self._publishers[name].get_subscription_count())
+        }
+        if not wanted or not len(poses):
+            return
+        self._unsent -= wanted
+        self._due_s |= {name: now_s + _PERIODS_S[name] for name in wanted}
+        surfels, head = fusion.cloud(), header(stamp_ns, self._map_frame)
+        newest = max(fusion._newest.keyframe, 0)
+        cameras = poses.map_from_camera[: newest + 1][poses.segments[: newest + 1] == poses.segments[newest]]
+        if "cloud" in wanted and len(surfels):
+            self._publishers["cloud"].publish(cloud_to_msg(head, surfels))
+        if "cloud/sketch" in wanted:
+            packed = pack_sketch(surfels, up_direction(cameras), _SKETCH_POINTS)
+            self._publishers["cloud/sketch"].publish(bytes_to_msg(packed))
+        if wanted & {"coverage", "coverage/walls"}:
+            if self._followed != (followed := (poses.scan, int(poses.segments[newest]))):
+                self._follower, self._followed = Follower(), followed
+            self._follower.update(surfels, cameras, fusion._view, whole=poses.closed)
+        if "coverage" in wanted:
+            self._send_picture(head, poses)
+        if "coverage/walls" in wanted:
+            self._send_walls(poses, cameras)
+
+    def _send_picture(self, head: Header, poses: KeyframePoses) -> None:
+        """Blank once a new scan or segment has no wall yet, and not before the first wall."""
+        if (faced := self._follower.faced) is not None:
+            here_m = poses.map_from_camera[-1, :3, 3] if poses.segments[-1] == self._followed[1] else None
+            picture = annotated(self._follower.coverages[faced], drone_map_m=here_m)
+            self._publishers["coverage"].publish(image_to_msg(head, picture))
+            self._pictured = True
+        elif self._pictured:
+            self._publishers["coverage"].publish(image_to_msg(head, _NO_WALL))
+
+    def _send_walls(self, poses: KeyframePoses, cameras: np.ndarray) -> None:
+        made, self._sheets = self._sheets, {}
+        for number, coverage in self._follower.coverages.items():
+            unchanged = number in made and made[number][0] is coverage
+            self._sheets[number] = made[number] if unchanged else (coverage, sheet(coverage, cameras))
+        walls = {
+            "walls": {number: data for number, (_, data) in self._sheets.items()},
+            "faced": self._follower.faced,
+            "parts": len(np.unique(poses.segments)),
+            # After a loss of tracking the drone is in a new segment, and has no place on these walls.
+            "placed": bool(poses.segments[-1] == self._followed[1]),
+        }
+        self._publishers["coverage/walls"].publish(String(data=json.dumps(walls, separators=(",", ":"))))

@@ -7,7 +7,7 @@ from geometry_msgs.msg import Pose as PoseMsg
 from nav_msgs.msg import Odometry as OdometryMsg
 from nav_msgs.msg import Path
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2, PointField
-from std_msgs.msg import Header
+from std_msgs.msg import Header, UInt8MultiArray
 
 from cairn_core.geometry import row_from_pose
 from cairn_core.records import Odometry
@@ -71,6 +71,12 @@ def jpeg_to_msg(head: Header, rgb: np.ndarray) -> CompressedImage:
     message = CompressedImage(header=head, format="rgb8; jpeg compressed bgr8")
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     fill(message.data, cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 80])[1])
+    return message
+
+
+def bytes_to_msg(packed: bytes) -> UInt8MultiArray:
+    message = UInt8MultiArray()
+    message.data.frombytes(packed)
     return message
 
 

@@ -1,0 +1,89 @@
+"""Coverage in flight: walls keep their frames and their numbers, and the one that the drone faces is fresh."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from cairn_core.camera import Pinhole
+from cairn_core.coverage.wall import Coverage, cover, distinct, stands_for
+from cairn_core.geometry import Pose, invert, make_pose
+from cairn_core.surfels import select
+from cairn_core.walls import Wall, find_walls
+
+_SEARCH_EVERY = 5  # updates
+_SEARCHED = 20_000  # surfels
+_FACING = 0.6  # the least cosine between the camera's axis and the wall's normal
+_LOYALTY = 0.1  # added for the wall that was faced last, so that the page does not flicker at a corner
+_STEADY = np.cos(np.radians(1.0))
+
+
+class Follower:
+    """Of one segment. An update costs the same however large the map is, given a thinned cloud."""
+
+    def __init__(self) -> None:
+        self.coverages: dict[int, Coverage] = {}  # numbered from 1, as they were found
+        self.faced: int | None = None  # or the last that was
+        self._numbers = count(1)
+        self._updates = 0
+        self._due: list[int] = []
+
+    def update(self, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole, whole: bool = False) -> None:
+        """Covers the faced wall, and each other in its turn; or all, if `whole`."""
+        walls = {number: coverage.wall for number, coverage in self.coverages.items()}
+        faced = self._facing(map_from_camera[-1])
+        if whole or faced is None or self._updates % _SEARCH_EVERY == 0:
+            walls = self._search(walls, surfels[:: 1 + len(surfels) // _SEARCHED], map_from_camera)
+        self._updates += 1
+        self._due = self._due or list(walls)
+        wanted = {faced, *self._due[:1]}
+        del self._due[:1]
+        coverages: dict[int, Coverage | None] = {}
+        for number, wall in walls.items():
+            known = self.coverages.get(number)
+            outdated = whole or number in wanted or not known or known.wall is not wall
+            coverages[number] = cover(wall, surfels, map_from_camera, view) if outdated else known
+        self.coverages = {number: coverage for number, coverage in coverages.items() if coverage}
+        choices = self._facing(map_from_camera[-1]), self.faced, *self.coverages
+        self.faced = next((number for number in choices if number in self.coverages), None)
+
+    def _search(self, known: dict[int, Wall], surfels: np.ndarray, map_from_camera: Pose) -> dict[int, Wall]:
+        found, eye = find_walls(surfels.copy(), map_from_camera), map_from_camera[-1]
+        if not any(wall.map_from_wall[:3, 2] @ eye[:3, 2] > _FACING for wall in found):
+            # A wall just begun is too small a share of a whole building to be found among it.
+            sights = surfels["position_m"] - eye[:3, 3]
+            ahead = sights @ eye[:3, 2] > 0.8 * np.linalg.norm(sights, axis=1)
+            ahead &= surfels["normal"] @ eye[:3, 2] < -_FACING
+            found += find_walls(select(surfels.copy(), ahead), map_from_camera)[:1]
+        walls = {}
+        for wall in distinct(found):
+            same = [number for number, old in known.items() if number not in walls and stands_for(wall, old)]
+            if same:
+                walls[same[0]] = _steadied(known[same[0]], wall)
+            else:
+                walls[next(self._numbers)] = wall
+        return dict(sorted(walls.items()))
+
+    def _facing(self, map_from_eye: Pose) -> int | None:
+        scores = {}
+        for number, coverage in self.coverages.items():
+            wall_from_eye = invert(coverage.wall.map_from_wall) @ map_from_eye
+            (x_m, _, z_m), axis = wall_from_eye[:3, 3], wall_from_eye[:3, 2]
+            level = np.hypot(axis[0], axis[2])  # a camera may be tilted far down
+            if z_m < 0 and axis[2] > _FACING * level:
+                left_m, _, width_m, _ = coverage.outline
+                beside_m = max(abs(x_m - z_m * axis[0] / axis[2] - left_m - width_m / 2) - width_m / 2, 0)
+                away = (beside_m - 0.1 * z_m) / coverage.wall.distance_m
+                scores[number] = axis[2] / level - away + _LOYALTY * (number == self.faced)
+        return max(scores, key=scores.__getitem__, default=None)
+
+
+def _steadied(old: Wall, new: Wall) -> Wall:
+    """The old one while it still fits. Otherwise the new plane, with its origin where the old one's was."""
+    new_from_old = invert(new.map_from_wall) @ old.map_from_wall
+    same_distance = abs(np.log(new.distance_m / old.distance_m)) < 0.3
+    if new_from_old[2, 2] > _STEADY and abs(new_from_old[2, 3]) < 0.03 * old.distance_m and same_distance:
+        return old
+    shift = make_pose(np.eye(3), new_from_old[:3, 3] * [1, 1, 0])
+    distance_m = old.distance_m if same_distance else new.distance_m
+    return replace(new, map_from_wall=new.map_from_wall @ shift, distance_m=distance_m)

@@ -1,0 +1,151 @@
+"""Coverage, on made-up walls whose gaps are known exactly. Walls stand on y = 0, and are flown from -y."""
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from cairn_core.camera import Pinhole
+from cairn_core.coverage.following import Follower
+from cairn_core.coverage.picture import COLOURS, annotated
+from cairn_core.coverage.sight import count_looks
+from cairn_core.coverage.wall import State, cover_walls
+from cairn_core.geometry import invert, make_pose, transform_points
+from cairn_core.surfels import join, moved, select
+from cairn_core.walls import Wall
+from surfel_scenes import wall as flat
+
+VIEW = Pinhole(640, 480, 480.0, 480.0, 319.5, 239.5)  # from 6 m, it shows 8 x 6 m
+UPRIGHT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
+
+
+def facade(width_m, height_m, holes=()):
+    """From x = 0 and z = 0. A hole is its left, right, bottom and top."""
+    middle = make_pose(UPRIGHT, np.array([width_m / 2, 0, height_m / 2]))
+    surfels = moved(middle, flat(width_m, height_m, 0.05, contrast=30))
+    for hole in holes:
+        surfels = select(surfels, ~inside(surfels, hole))
+    return surfels
+
+
+def inside(surfels, box):
+    x, _, z = surfels["position_m"].T
+    return (x > box[0]) & (x < box[1]) & (z > box[2]) & (z < box[3])
+
+
+def flown(*lines):
+    """Cameras along lines, each from an x and z to another."""
+    places = np.concatenate([np.linspace(line[:2], line[2:], 60) for line in lines])
+    return make_pose(np.tile(UPRIGHT, (len(places), 1, 1)), np.insert(places, 1, -6.0, axis=1))
+
+
+def rows(width_m, *heights_m):
+    return flown(*((0, height_m, width_m, height_m) for height_m in heights_m))
+
+
+def edges(coverage, box):
+    corners = [[box.left_m, box.top_m + box.height_m, 0], [box.left_m + box.width_m, box.top_m, 0]]
+    return transform_points(coverage.wall.map_from_wall, np.array(corners))[:, ::2].T.ravel()
+
+
+def state_at(coverage, x_m, z_m):
+    x_m, y_m, _ = transform_points(invert(coverage.wall.map_from_wall), np.array([x_m, 0, z_m]))
+    frame, (height, width) = coverage.frame, coverage.states.shape
+    row, column = (y_m - frame.top_m) / frame.height_m * height, (x_m - frame.left_m) / frame.width_m * width
+    return coverage.states[int(row), int(column)]
+
+
+@pytest.mark.parametrize(
+    ("size_m", "strip", "cameras"),
+    [
+        ((14, 13), (0, 14, 6, 7), rows(14, 3, 10)),
+        ((14, 30), (0, 14, 6, 24), rows(14, 3, 27)),
+        ((20, 9), (8, 12, 0, 9), flown((4, 0, 4, 9), (16, 0, 16, 9))),
+    ],
+    ids=["narrow", "bands far apart", "between columns"],
+)
+def test_a_skipped_strip_is_the_one_gap(size_m, strip, cameras):
+    (coverage,) = cover_walls(facade(*size_m, [np.add(strip, [-0.01, 0.01, -0.01, 0.01])]), cameras, VIEW)
+    (gap,) = coverage.gaps
+    assert gap.state == State.UNSEEN
+    assert edges(coverage, gap.box) == pytest.approx(strip, abs=0.3)
+    assert coverage.share(State.UNSEEN) == pytest.approx(
+        np.prod(np.diff(strip)[::2]) / np.prod(size_m), abs=0.03
+    )
+    picture = annotated(coverage, drone_map_m=cameras[-1, :3, 3])
+    assert (picture == COLOURS[State.UNSEEN]).all(2).mean() > coverage.share(State.UNSEEN) / 3
+
+
+def test_panes_and_the_sky_over_a_low_wing_are_no_gaps():
+    panes = [(x, x + 1.5, 2, 4.2) for x in (1, 5, 9, 13)]
+    surfels = facade(16, 16, [*panes, (6, 17, 7, 17)])
+    cameras = np.concatenate(
+        [rows(16, 2, 6), rows(3, 11, 15)]
+    )  # the sky over the wing was seen only low down
+    (coverage,) = cover_walls(surfels, cameras, VIEW)
+    assert (coverage.gaps, coverage.open_sides) == ([], [])
+    assert (state_at(coverage, 5.7, 3), state_at(coverage, 13, 14)) == (State.GLASS, State.OUTSIDE)
+
+
+def test_an_edge_past_which_no_camera_looked_is_open_unless_it_is_the_ground():
+    ground = moved(make_pose(np.diag([1.0, -1, -1]), np.array([7, -1.5, 0])), flat(14, 3, 0.1))
+    assert cover_walls(facade(14, 6), rows(14, 3), VIEW)[0].open_sides == ["top", "bottom"]
+    assert cover_walls(join([facade(14, 6), ground]), rows(14, 3), VIEW)[0].open_sides == ["top"]
+
+
+@pytest.mark.parametrize("fault", ["inferred", "uncertain", "blank"])
+def test_what_is_guessed_uncertain_or_blank_is_weak(fault):
+    surfels, patch = facade(14, 8), (4, 9, 2, 6)
+    there = inside(surfels, patch)
+    surfels["inferred"][there] = fault == "inferred"
+    surfels["sigma_m"][there] = 0.12 * (fault == "uncertain")
+    (coverage,) = cover_walls(select(surfels, ~there | (fault != "blank")), rows(14, 2, 6), VIEW)
+    (gap,) = coverage.gaps
+    assert gap.state == State.WEAK
+    assert edges(coverage, gap.box) == pytest.approx(patch, abs=0.3)
+
+
+def test_a_thinned_cloud_has_only_its_true_holes():
+    surfels = facade(30, 14, [(-1, 31, 6, 8)])
+    kept = select(surfels, np.random.default_rng(0).random(len(surfels)) < 0.04)  # 16 for each square metre
+    (coverage,) = cover_walls(kept, rows(30, 3, 11), VIEW)
+    (gap,) = coverage.gaps
+    assert edges(coverage, gap.box) == pytest.approx((0, 30, 6, 8), abs=0.5)
+    assert coverage.area_m2(State.GLASS) < 1
+
+
+def test_looks_are_those_of_projecting_every_cell():
+    rng = np.random.default_rng(0)
+    turns = Rotation.from_rotvec(rng.normal(0, 0.1, (20, 3))).as_matrix()
+    cameras = make_pose(turns, rng.normal([0, 0, -6], 1, (20, 3)))
+    x_m, y_m = np.linspace(-9, 9, 50), np.linspace(-7, 7, 40)
+    cells = np.stack([*np.meshgrid(x_m, y_m), np.zeros((40, 50))], -1).reshape(-1, 3)
+    seen = np.array([transform_points(invert(camera), cells) for camera in cameras])
+    expected = (np.abs(seen[..., :2] / seen[..., 2:]) < 0.97 * np.array([320, 240]) / 480).all(2).sum(0)
+    counted = count_looks(Wall(np.eye(4), 1.0, 6.0), cameras, VIEW, x_m, y_m)
+    assert np.mean(counted.ravel() == expected) > 0.98
+
+
+def test_in_flight_a_wall_keeps_its_frame_and_the_faced_one_is_followed():
+    front, follower, cameras = facade(20, 6), Follower(), rows(20, 3)
+    frames = []
+    for flown_to in range(10, 61, 5):
+        seen = select(front, front["position_m"][:, 0] < cameras[flown_to - 1, 0, 3] + 4)
+        follower.update(seen, cameras[:flown_to], VIEW)
+        frames.append(follower.coverages[follower.faced].wall.map_from_wall)
+    assert np.ptp(frames, axis=0).max() < 0.05
+
+    # Round the corner, where the new wall is as yet a thirtieth of the map.
+    turn = make_pose(Rotation.from_euler("z", 90, degrees=True).as_matrix(), np.array([20.0, 0, 0]))
+    both = join([front, moved(turn, facade(2, 2))])
+    follower.update(both, np.concatenate([cameras, turn @ rows(1, 1)]), VIEW)
+    assert (list(follower.coverages), follower.faced) == ([1, 2], 2)
+    assert follower.coverages[2].wall.map_from_wall[:3, 2] == pytest.approx([-1, 0, 0], abs=0.02)
+    follower.update(both, np.concatenate([cameras, turn @ rows(1, 1), cameras[::-1]]), VIEW)
+    assert follower.faced == 1
+
+
+def test_with_no_wall_there_is_no_coverage():
+    follower = Follower()
+    for surfels in (join([]), facade(0.2, 0.2), moved(make_pose(np.eye(3), np.zeros(3)), flat(5, 5, 0.1))):
+        follower.update(surfels, rows(1, 1), VIEW)
+        assert follower.faced is None
