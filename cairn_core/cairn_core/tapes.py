@@ -78,7 +78,7 @@ def doubt(taped_m: float, mapped_m: float, sets_scale: bool) -> str:
                 return f"{sentence} If you meant {name}, type {taped_m:g} {unit}."
         return f"{sentence} Check the number and both points."
     if sets_scale and taped_m < _SHORT_M:
-        return f"Over {taped_m:g} m, a slip of 1 cm puts the whole map {1 / taped_m:.1f} % out. Tape a longer one."
+        return f"Over {taped_m:g} m, a slip of 1 cm puts the map {1 / taped_m:.1f} % out. Tape a longer one."
     return ""
 
 

@@ -1,4 +1,4 @@
-"""Coverage in flight: walls keep their frames and their numbers, and the one that the drone faces is fresh."""
+"""Coverage in flight: walls keep their frames and numbers, and the one that the drone faces is fresh."""
 
 from dataclasses import replace
 from itertools import count
@@ -6,13 +6,12 @@ from itertools import count
 import numpy as np
 
 from cairn_core.camera import Pinhole
-from cairn_core.coverage.wall import Coverage, cover, distinct, stands_for
+from cairn_core.coverage.wall import Coverage, cover
 from cairn_core.geometry import Pose, invert, make_pose
 from cairn_core.surfels import select
 from cairn_core.walls import Wall, find_walls
 
 _SEARCH_EVERY = 5  # updates
-_SEARCHED = 20_000  # surfels
 _FACING = 0.6  # the least cosine between the camera's axis and the wall's normal
 _LOYALTY = 0.1  # added for the wall that was faced last, so that the page does not flicker at a corner
 _STEADY = np.cos(np.radians(1.0))
@@ -33,7 +32,11 @@ class Follower:
         walls = {number: coverage.wall for number, coverage in self.coverages.items()}
         faced = self._facing(map_from_camera[-1])
         if whole or faced is None or self._updates % _SEARCH_EVERY == 0:
-            walls = self._search(walls, surfels[:: 1 + len(surfels) // _SEARCHED], map_from_camera)
+            found = find_walls(surfels, map_from_camera)
+            if faced is None or not any(_same(wall, walls[faced]) for wall in found):
+                # A wall just begun is too small a share of a whole building to be found among it.
+                found += find_walls(_ahead(surfels, map_from_camera[-1]), map_from_camera)[:1]
+            walls = self._matched(walls, found)
         self._updates += 1
         self._due = self._due or list(walls)
         wanted = {faced, *self._due[:1]}
@@ -47,18 +50,12 @@ class Follower:
         choices = self._facing(map_from_camera[-1]), self.faced, *self.coverages
         self.faced = next((number for number in choices if number in self.coverages), None)
 
-    def _search(self, known: dict[int, Wall], surfels: np.ndarray, map_from_camera: Pose) -> dict[int, Wall]:
-        found, eye = find_walls(surfels.copy(), map_from_camera), map_from_camera[-1]
-        if not any(wall.map_from_wall[:3, 2] @ eye[:3, 2] > _FACING for wall in found):
-            # A wall just begun is too small a share of a whole building to be found among it.
-            sights = surfels["position_m"] - eye[:3, 3]
-            ahead = sights @ eye[:3, 2] > 0.8 * np.linalg.norm(sights, axis=1)
-            ahead &= surfels["normal"] @ eye[:3, 2] < -_FACING
-            found += find_walls(select(surfels.copy(), ahead), map_from_camera)[:1]
-        walls = {}
-        for wall in distinct(found):
-            same = [number for number, old in known.items() if number not in walls and stands_for(wall, old)]
-            if same:
+    def _matched(self, known: dict[int, Wall], found: list[Wall]) -> dict[int, Wall]:
+        walls: dict[int, Wall] = {}
+        for wall in found:
+            if any(_same(wall, other) for other in walls.values()):
+                continue
+            if same := [number for number, old in known.items() if number not in walls and _same(wall, old)]:
                 walls[same[0]] = _steadied(known[same[0]], wall)
             else:
                 walls[next(self._numbers)] = wall
@@ -76,6 +73,17 @@ class Follower:
                 away = (beside_m - 0.1 * z_m) / coverage.wall.distance_m
                 scores[number] = axis[2] / level - away + _LOYALTY * (number == self.faced)
         return max(scores, key=scores.__getitem__, default=None)
+
+
+def _ahead(surfels: np.ndarray, map_from_eye: Pose) -> np.ndarray:
+    sights, axis = surfels["position_m"] - map_from_eye[:3, 3], map_from_eye[:3, 2]
+    in_view = sights @ axis > 0.8 * np.linalg.norm(sights, axis=1)
+    return select(surfels, in_view & (surfels["normal"] @ axis < -_FACING))
+
+
+def _same(wall: Wall, other: Wall) -> bool:
+    wall_from_other = invert(wall.map_from_wall) @ other.map_from_wall
+    return wall_from_other[2, 2] > 0.95 and abs(wall_from_other[2, 3]) < 0.6 * wall.distance_m
 
 
 def _steadied(old: Wall, new: Wall) -> Wall:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,17 +18,16 @@ from cairn_core.walls import Wall, find_walls
 # Shares of the viewing distance.
 _CELL = 1 / 70
 _ON_WALL = 0.18  # what lies this near the plane tells how large the wall is
-_BEFORE_WALL = 0.45  # and what lies this near stands for it, like a portico or a recess
+_BEFORE_WALL = 0.6  # and what lies this near stands for it, like a portico or a recess
 _MARGIN = 0.15  # shown round the wall
 _RIM = 0.05  # by which the map falls short of what was looked at
 
-_SAME_WAY = 0.95  # the cosine between two walls' normals
 _MAX_CELLS = 500  # along a side
 _MAX_SURFELS = 60_000
 _MIN_LOOKS = 4  # two depth frames must agree, and each takes two keyframes
 _WINDOW_M = 3.0  # a hole that was looked at is glass, unless it is larger than this both ways
 _LEAST_GAP_M, _LEAST_GAP_M2, _MAX_GAPS = 0.4, 1.0, 5
-_SIDES = {"left": np.s_[:, 0], "right": np.s_[:, -1], "top": np.s_[0], "bottom": np.s_[-1]}
+_SIDES: dict[str, Any] = {"left": np.s_[:, 0], "right": np.s_[:, -1], "top": np.s_[0], "bottom": np.s_[-1]}
 
 
 class State(IntEnum):
@@ -72,23 +71,8 @@ class Coverage:
 
 def cover_walls(surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> list[Coverage]:
     """The largest wall first. The surfels are in `map`, and may be thinned; `view` is the cameras' lens."""
-    walls = find_walls(surfels, map_from_camera)
-    covered = (cover(wall, surfels, map_from_camera, view) for wall in distinct(walls))
+    covered = (cover(wall, surfels, map_from_camera, view) for wall in find_walls(surfels, map_from_camera))
     return [coverage for coverage in covered if coverage]
-
-
-def distinct(walls: list[Wall]) -> list[Wall]:
-    """Without those that an earlier one shows, such as its portico."""
-    kept: list[Wall] = []
-    for wall in walls:
-        if not any(stands_for(earlier, wall) for earlier in kept):
-            kept.append(wall)
-    return kept
-
-
-def stands_for(wall: Wall, other: Wall) -> bool:
-    wall_from_other = invert(wall.map_from_wall) @ other.map_from_wall
-    return wall_from_other[2, 2] > _SAME_WAY and abs(wall_from_other[2, 3]) < _BEFORE_WALL * wall.distance_m
 
 
 def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> Coverage | None:
@@ -115,8 +99,8 @@ def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole)
     states = _classify(cells, looked | buried, buried, within, cell_m, wall.distance_m)
 
     def box(rows: slice, columns: slice) -> Box:
-        corner_m = x_m[columns][0] - cell_m / 2, y_m[rows][0] - cell_m / 2
-        return Box(*map(float, corner_m), len(x_m[columns]) * cell_m, len(y_m[rows]) * cell_m)
+        left_m, top_m = float(x_m[columns][0] - cell_m / 2), float(y_m[rows][0] - cell_m / 2)
+        return Box(left_m, top_m, len(x_m[columns]) * cell_m, len(y_m[rows]) * cell_m)
 
     gaps = []
     for state, least_m in ((State.UNSEEN, _LEAST_GAP_M), (State.WEAK, 2 * _LEAST_GAP_M)):
@@ -141,7 +125,7 @@ def _outline(points_m: np.ndarray, distance_m: float) -> Box | None:
     patches = cv2.connectedComponents(held)[1][rows, columns]
     sizes = np.bincount(patches)
     kept_m = points_m[sizes[patches] >= 0.03 * sizes.max()]
-    low_m, high_m = np.quantile(kept_m[:: 1 + len(kept_m) // 10_000], [0.002, 0.998], axis=0)
+    low_m, high_m = np.quantile(kept_m, [0.002, 0.998], axis=0)
     return Box(*low_m.tolist(), *(high_m - low_m).tolist()) if (high_m - low_m).min() > step_m else None
 
 
