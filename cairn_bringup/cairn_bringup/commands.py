@@ -5,12 +5,12 @@ from argparse import Namespace
 import cv2
 
 from cairn_bringup.config import load_config
-from cairn_bringup.finishing import finish
+from cairn_bringup.finishing import finish, is_finished
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording
+from cairn_bringup.resuming import check_new, open_past
 from cairn_bringup.summary import summary
-from cairn_core.scan import check_free
 from cairn_depth import warm_up as depth_kernels
 from cairn_depth.network.opening import check_model
 from cairn_fusion import warm_up as fusion_kernels
@@ -29,15 +29,22 @@ def warm_up(surface: bool) -> None:
 
 def map_recording(given: Namespace) -> None:
     meter, config = Meter(), load_config(given.config, given.set)
-    check_free(given.out, "--out", given.overwrite)
+    past = open_past(given.out, given.poses) if given.resume else None
+    if not past:
+        check_new(given.out, given.overwrite)
     check_mask(config.tracking.mask)
     if given.surface:
         check_model(config.depth.model)
     recording = open_recording(given.input, given.calibration, given.poses, config.reading)
+    if past:
+        past.check(recording.rig, given.poses is not None)
     warm_up(given.surface)
     meter.charge("startup")
-    tracker = Tracker(recording.rig, config.tracking, outside_poses=given.poses is not None)
-    fly(recording, tracker, given.out, config, meter, given.surface)
+    tracker = Tracker(recording.rig, config.tracking, given.poses is not None, past)
+    if not fly(recording, tracker, given.out, config, meter, given.surface):
+        print(f"The scan in {given.out} holds this recording already, so nothing was added.")
+        if is_finished(given.out):
+            return
     print(summary(finish(given.out, meter, given.surface), given.out))
 
 

@@ -9,20 +9,19 @@ from cairn_bringup import run_folder as files
 from cairn_bringup.meter import Meter
 from cairn_bringup.rebuilding import rebuild
 from cairn_bringup.report import make_report
+from cairn_bringup.trajectories import write_trajectories
 from cairn_core.camera import Camera
 from cairn_core.errors import NothingMappedError
-from cairn_core.files import replacing
 from cairn_core.ply import write_surfels
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather
-from cairn_core.tum import write_poses
 from cairn_export.pictures import front_view
-from cairn_tracking import trajectory
 from cairn_tracking.corrections import corrected_lens
-from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight, as_landed, stretches
+from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight
 
 MIN_SURFELS = 100
+_STALE = f"{files.SURFELS} lacks this flight. `cairn finish` maps it too."
 UNREFINED = "Finishing fused the map afresh, in place of the refined one. Run `cairn refine` again."
 
 
@@ -37,10 +36,15 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
             advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")
             raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
         final, was_refined = adjust_flight(scan), scan.is_refined()
-        posed = _write_trajectories(scan, final)
+        posed, shifts_ns = write_trajectories(scan, final)
         counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
+        files.clear_joined(folder, final.poses, scan.poses("landed"))
         meter.charge("finishing")
-        report = make_report(scan, final, posed, counts, meter)
+        report = make_report(scan, final, posed, shifts_ns, counts, meter)
+        if surface:
+            scan.set_note("report", {name: value for name, value in report.items() if name != "cpu_s"})
+        elif (folder / files.SURFELS).exists():
+            report["warnings"].append(_STALE)
         remedy = (
             "Come within the depth camera's range"
             if scan.rig().has_depth
@@ -57,11 +61,14 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
     return report
 
 
+def is_finished(folder: Path) -> bool:
+    with Scan(folder) as scan:
+        return bool((scan.note("final") or {}).get("surfels"))
+
+
 def open_finished(folder: Path) -> Scan:
     """The scan, finished first if it is not yet."""
-    with Scan(folder) as scan:
-        summary_note = scan.note("final")
-    if not summary_note or not summary_note["surfels"]:
+    if not is_finished(folder):
         finish(folder)
     return Scan(folder)
 
@@ -76,7 +83,7 @@ def write_map(
 ) -> int:
     """Each segment's surfels and preview, to where `place` says. Returns the main segment's count."""
     counts = {}
-    for segment, folder in _segment_folders(scan, poses).items():
+    for segment, folder in files.segment_folders(scan.folder, poses).items():
         surfels, cameras = gather(submaps, poses, segment), poses.map_from_camera[poses.segments == segment]
         write_surfels(place(folder / files.SURFELS), surfels)
         if len(surfels) >= MIN_SURFELS:
@@ -85,34 +92,11 @@ def write_map(
     return counts[poses.main_segment()]
 
 
-def _segment_folders(scan: Scan, poses: KeyframePoses) -> dict[int, Path]:
-    """Segments share no frame, so all but the longest are written apart."""
-    apart = {
-        int(segment): scan.folder / files.SEGMENTS / str(segment) for segment in np.unique(poses.segments)
-    }
-    return apart | {poses.main_segment(): scan.folder}
-
-
-def _write_trajectories(scan: Scan, final: AdjustedFlight) -> int:
-    """Returns the number of frames that have a pose."""
-    frames, unbroken = [leg.frames for leg in scan.legs()], stretches(scan)
-    for flight, within in ((final, ""), (as_landed(scan), files.LANDED)):
-        for segment, folder in _segment_folders(scan, flight.poses).items():
-            members = np.flatnonzero(flight.poses.segments == segment)
-            legs = [frames[index] for index in members]
-            with replacing(folder / within / files.TRAJECTORY) as path:
-                write_poses(path, *trajectory.revised(legs, flight.map_from_body[members], unbroken[members]))
-            if flight is final:
-                with replacing(folder / files.LIVE_TRAJECTORY) as path:
-                    write_poses(path, *trajectory.as_published(legs))
-    return sum(map(len, frames))
-
-
 def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
     poses = final.poses
     submaps, counts = rebuild(scan, poses, corrected_lens(scan.rig().camera, final.corrections))
     landed = list(scan.submaps("landed")), scan.poses("landed")
-    for segment, folder in _segment_folders(scan, landed[1]).items():
+    for segment, folder in files.segment_folders(scan.folder, landed[1]).items():
         write_surfels(folder / files.LANDED / files.SURFELS, gather(*landed, segment))
     counts["surfels"] = write_map(scan, poses, submaps)
     scan.set_final(poses, submaps, counts | {"corrections": final.corrections.tolist()})

@@ -25,6 +25,17 @@ class Mapper:
             Fusion(config.fusion),
         )
         self._lull, self._closed = Lull(), False
+        self._passes_before = scan.note("network", {}).get("passes", 0)
+
+    def restore(self, poses: KeyframePoses) -> None:
+        """Go on from the stored map, and fuse the keyframes that it lacks, as after `cairn track`."""
+        scan, fused = self._scan, self._scan.note("fusion", {"newest": -1, "samples": 0})
+        self._fusion.restore(poses, scan.submaps("landed"), fused["newest"], fused["samples"])
+        self._fusion.take_update()  # all of which is stored already
+        self._depth.set_poses(poses)
+        for index in range(fused["newest"] + 1, len(poses)):
+            self._fuse(self._depth.add(scan.keyframe(index)))
+        self._fuse(self._depth.flush())
 
     def add(self, keyframes: Sequence[Keyframe], poses: KeyframePoses, now_s: float) -> list[DepthFrame]:
         """Returns the measured frames, as `wait` does."""
@@ -84,5 +95,6 @@ class Mapper:
     def store(self) -> None:
         self._scan.update_map(self._fusion.take_update())
         if self._network:
-            self._scan.set_note("network", self._prior.progress())
+            progress = self._prior.progress()
+            self._scan.set_note("network", progress | {"passes": self._passes_before + progress["passes"]})
         self._meter.charge("fusion")

@@ -9,8 +9,9 @@ from tqdm import tqdm
 
 from cairn_bringup.config import Config
 from cairn_bringup.mapper import Mapper
-from cairn_bringup.meter import Meter
+from cairn_bringup.meter import PARTS, Meter
 from cairn_bringup.recordings.recording import Recording
+from cairn_bringup.repeats import held_spans, without
 from cairn_bringup.run_folder import clear
 from cairn_core.errors import NothingMappedError
 from cairn_core.measurements import Frame
@@ -18,6 +19,7 @@ from cairn_core.records import DepthFrame, ModelView
 from cairn_core.scan import Scan
 from cairn_depth.network.opening import NoWeightsError, open_network
 from cairn_depth.network.prediction import Predictor
+from cairn_tracking.past import Past
 from cairn_tracking.tracker import Step, Tracker
 
 
@@ -29,20 +31,29 @@ def fly(
     meter: Meter,
     mapping: bool,
     network: Predictor | None = None,
-) -> None:
+) -> bool:
     """Write `out`/scan.db. Whatever was in `out` stays until there is a keyframe to replace it with.
 
+    A tracker with a past adds to it instead; the result is False if it held the recording already.
     A `network` takes the place of the one that the settings name.
     """
     network, warnings = _open(config.depth.model) if mapping and not network else (network, [])
     meter.charge("startup")
-    batches = _track(recording, tracker, meter)
+    held = held_spans(recording, out) if tracker.past else []
+    batches = _track(recording, held, tracker, meter)
     first = next((batch for batch in batches if batch[1]), None)
+    if first is None and held:
+        return False
     if first is None:
-        raise NothingMappedError(f"Nothing was mapped. {tracker.advice}")
-    with _new_scan(out, recording, config) as scan:
-        scan.set_note("network", {"warnings": warnings})
+        unchanged = f" The scan in {out} is as it was." * bool(tracker.past)
+        raise NothingMappedError(f"Nothing was mapped. {tracker.advice}{unchanged}")
+    with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan:
+        for stage, settings in dataclasses.asdict(config).items():
+            scan.set_note(f"settings.{stage}", settings)
+        scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})
         mapper = Mapper(scan, config, meter, network) if mapping else None
+        if mapper and tracker.past:
+            mapper.restore(tracker.past.poses)
         for now_s, steps in chain([first], batches):
             while steps:  # what flows back to tracking may move the poses again
                 news: list[DepthFrame] = []
@@ -60,6 +71,7 @@ def fly(
                 tracker.learn(frame)
         if mapper:
             mapper.store()
+    return True
 
 
 def _open(model: str) -> tuple[Predictor | None, list[str]]:
@@ -69,11 +81,13 @@ def _open(model: str) -> tuple[Predictor | None, list[str]]:
         return None, [str(error)]
 
 
-def _track(recording: Recording, tracker: Tracker, meter: Meter) -> Iterator[tuple[float, list[Step]]]:
+def _track(
+    recording: Recording, held: list[tuple[int, int]], tracker: Tracker, meter: Meter
+) -> Iterator[tuple[float, list[Step]]]:
     """The time of each frame, and of each batch of steps that have keyframes or poses, with those steps."""
     now_s = 0.0
     with tqdm(total=recording.frame_count, desc="Flying", unit=" frames", disable=None) as bar:
-        for measurement in recording.measurements():
+        for measurement in without(recording, held):
             meter.charge("reading")
             steps = [step for step in tracker.feed(measurement) if step.poses]
             meter.charge("tracking")
@@ -97,10 +111,16 @@ def _run_jobs(tracker: Tracker, news: Sequence[DepthFrame | ModelView], meter: M
     return steps
 
 
-def _new_scan(out: Path, recording: Recording, config: Config) -> Scan:
+def _reopened(past: Past) -> Scan:
+    scan = Scan(past.folder)
+    past.reopen(scan)
+    for part in PARTS:  # of a live flight's nodes; the report's add up to this command's own
+        scan.set_note(f"cpu_s.{part}", 0.0)
+    return scan
+
+
+def _new_scan(out: Path, recording: Recording) -> Scan:
     clear(out)
     scan = Scan(out, create=True)
     scan.set_rig(recording.rig)
-    for stage, settings in dataclasses.asdict(config).items():
-        scan.set_note(f"settings.{stage}", settings)
     return scan

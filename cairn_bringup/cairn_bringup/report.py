@@ -1,5 +1,7 @@
 """report.json: what a run did, and what its user should know of it."""
 
+from itertools import compress
+
 import numpy as np
 
 from cairn_bringup.meter import PARTS, Meter
@@ -12,41 +14,53 @@ from cairn_tracking.corrections import (
     corrected_lens,
     lens_error,
 )
+from cairn_tracking.flights import Flight, flights_of, timeline
 from cairn_tracking.navigation.factors import place_on_earth
 from cairn_tracking.whole_flight import AdjustedFlight
 
+_COUNTS = ("duration_s", "frames", "frames_dropped", "imu_samples", "loops")
 _NOTABLE_YIELD = 0.15
 _NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
 _NOTABLE_LENS_ERROR = 0.01
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
+_UNSEEN = (
+    "It is not joined to the earlier flights, since none of their wall was recognised. "
+    "Resume with a flight that passes wall of both."
+)
+_REPEATS = (
+    "It is not joined to the earlier flights, since the wall repeats and it would fit in several places. "
+    "Resume with a flight that shows a corner, a door or anything else that is there only once."
+)
 
 
-def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, meter: Meter) -> dict:
-    """`posed` frames have a pose; `counts` are those of the surface."""
+def make_report(
+    scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[int], counts: dict, meter: Meter
+) -> dict:
+    """`posed` frames have a pose; `shifts_ns` are the flights' clocks'; `counts` are those of the surface."""
     tracking, main = scan.note("tracking"), final.poses.segments == final.poses.main_segment()
     network = scan.note("network", {})
     # After a live flight the nodes' own time is in the scan.
     cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
-    legs = [
-        (leg.frames["stamp_ns"][-1], leg.gnss) for leg, kept in zip(scan.legs(), main, strict=True) if kept
-    ]
-    stamps_ns, fixes = zip(*legs, strict=True)
+    flights = flights_of(scan)
+    legs = [(keyframe.stamp_ns, leg.gnss) for keyframe, leg in timeline(scan, final.poses)]
+    stamps_ns, fixes = zip(*compress(legs, main), strict=True)
+    totals = {name: sum(flight.progress[name] for flight in flights) for name in _COUNTS}
     return {
-        **{name: tracking[name] for name in ("duration_s", "frames", "frames_dropped", "imu_samples")},
+        **totals,
         "keyframes": len(final.poses),
         "surfels": counts["surfels"],
         "samples": counts["samples"],
         "network_model": scan.note("settings.depth")["model"] if network.get("passes") else None,
         "network_passes": network.get("passes", 0),
         "inferred_frames": counts.get("inferred_frames", 0),
-        "loops": tracking["loops"],
         "ties": final.ties,
         "segments": len(np.unique(final.poses.segments)),
+        "flights": [_flight(*pair, final) for pair in zip(flights, shifts_ns, strict=True)],
         "scale_sigma": final.scale_sigma,
         "time_offset_s": float(final.offsets_s[-1]),
-        "time_offset_drift_s": float(final.offsets_s[-1] - final.offsets_s[0]),
+        "time_offset_drift_s": float(final.offsets_s[-1] - final.offsets_s[flights[-1].keyframes[0]]),
         "readout_s": float(final.corrections[READOUT_S]),
         "mount_error_deg": np.degrees(final.corrections[MOUNT_TURN_RAD]).round(3).tolist(),
         "focal_error": round(float(final.corrections[FOCAL]), 6) + 0.0,
@@ -54,13 +68,40 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, counts: dict, met
         "imu_noise": tracking["imu_noise"],
         "earth": place_on_earth(np.array(stamps_ns), final.map_from_body[main], np.concatenate(fixes)),
         "warnings": [
-            *tracking["warnings"],
+            *_flight_warnings(flights, shifts_ns, final),
             *_rig_warnings(scan, final),
-            *_map_warnings(scan, final, posed, counts),
+            *_map_warnings(scan, final, totals["frames"] - totals["frames_dropped"] - posed, counts),
             *network.get("warnings", []),
         ],
         "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
     }
+
+
+def _flight(flight: Flight, shift_ns: int, final: AdjustedFlight) -> dict:
+    return {
+        **{name: flight.progress[name] for name in _COUNTS},
+        "keyframes": len(flight.keyframes),
+        "segments": np.unique(final.poses.segments[flight.keyframes]).tolist(),
+        "time_offset_s": float(final.offsets_s[flight.keyframes[-1]]),
+        "clock_shift_s": shift_ns // 10**9,
+    }
+
+
+def _flight_warnings(flights: list[Flight], shifts_ns: list[int], final: AdjustedFlight) -> list[str]:
+    if len(flights) == 1:
+        return flights[0].progress["warnings"]
+    warnings, segments = [], final.poses.segments
+    for number, (flight, shift_ns) in enumerate(zip(flights, shifts_ns, strict=True), 1):
+        own = [*flight.progress["warnings"]]
+        if number > 1 and not np.isin(segments[flight.keyframes], segments[: flight.keyframes.start]).any():
+            later = np.isin(segments[flight.keyframes], segments[flight.keyframes.stop :]).any()
+            own += [_REPEATS if flight.progress["ambiguous"] else _UNSEEN] * (not later)
+        if shift_ns:
+            own.append(
+                f"Its clock overlaps an earlier flight's, so trajectories add {shift_ns // 10**9} s to it."
+            )
+        warnings += [f"Flight {number}: {sentence}" for sentence in own]
+    return warnings
 
 
 def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
@@ -81,9 +122,9 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
     return warnings
 
 
-def _map_warnings(scan: Scan, final: AdjustedFlight, posed: int, counts: dict) -> list[str]:
-    tracking, segments, warnings = scan.note("tracking"), len(np.unique(final.poses.segments)), []
-    if (unposed := tracking["frames"] - tracking["frames_dropped"] - posed) >= _NOTABLE_FRAMES:
+def _map_warnings(scan: Scan, final: AdjustedFlight, unposed: int, counts: dict) -> list[str]:
+    segments, warnings = len(np.unique(final.poses.segments)), []
+    if unposed >= _NOTABLE_FRAMES:
         why = ": scale was not yet known, or the camera or IMU had failed" * scan.rig().has_imu
         warnings.append(f"{unposed} frames have no pose{why}.")
     if counts["samples"] < _NOTABLE_YIELD * counts["pixels"]:

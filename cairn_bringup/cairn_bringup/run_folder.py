@@ -1,12 +1,14 @@
 """The files of a run's folder. See docs/formats.md."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from cairn_core.files import replacing
+from cairn_core.records import KeyframePoses
 from cairn_core.scan import FILE_NAME
 
 TRAJECTORY, LIVE_TRAJECTORY, SURFELS = "trajectory.tum", "trajectory_live.tum", "surfels.ply"
@@ -31,6 +33,23 @@ def clear(out: Path) -> None:
     patterns = [*names, *(f"{SEGMENTS}/[0-9]*/{name}" for name in _OF_A_SEGMENT), FILE_NAME]
     for path in [path for pattern in patterns for path in out.glob(pattern)]:
         path.unlink()
+
+
+def segment_folders(out: Path, poses: KeyframePoses) -> dict[int, Path]:
+    """Segments share no frame, so all but the longest are written apart."""
+    apart = {int(segment): out / SEGMENTS / str(segment) for segment in np.unique(poses.segments)}
+    return apart | {poses.main_segment(): out}
+
+
+def clear_joined(out: Path, final: KeyframePoses, landed: KeyframePoses) -> None:
+    """Remove the files of segments that were apart when the scan was last finished, and are no longer."""
+    for folder in out.glob(f"{SEGMENTS}/[0-9]*/"):
+        for name in _OF_A_SEGMENT:
+            if folder not in segment_folders(out, landed if name.startswith(LANDED) else final).values():
+                (folder / name).unlink(missing_ok=True)
+        for emptied in (folder / LANDED, folder, folder.parent):
+            with suppress(OSError):
+                emptied.rmdir()
 
 
 def write_report(path: Path, report: dict) -> None:

@@ -10,7 +10,9 @@ def summary(report: dict, folder: Path) -> str:
     parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in cpu_s.items() if seconds >= 0.05)
     lines = [
         f"Flight    {report['duration_s']:.1f} s, {report['frames']} frames "
-        f"({report['frames_dropped']} dropped), {report['keyframes']} keyframes",
+        f"({report['frames_dropped']} dropped), {report['keyframes']} keyframes"
+        + f", in {len(report['flights'])} flights"
+        * (len(report["flights"]) > 1),
         f"CPU       {sum(cpu_s.values()):.1f} s: {parts}",
         f"Path      {folder / files.TRAJECTORY}",
     ]

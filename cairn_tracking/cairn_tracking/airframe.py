@@ -23,8 +23,11 @@ _NOTABLE_CHANGE = 0.03  # of the mask's area
 
 
 class Airframe:
-    def __init__(self, camera: Camera, setting: str, may_search: bool = True):
-        """`setting` is `tracking.mask`. A search needs to be told how the camera turns."""
+    def __init__(self, camera: Camera, setting: str, may_search: bool = True, stored: bytes = b""):
+        """`setting` is `tracking.mask`. A search needs to be told how the camera turns.
+
+        The mask that is `stored` with a scan serves until the search finds one.
+        """
         lens, self._factor = camera.pinhole, 1
         self._size = lens.width, lens.height
         while lens.width * lens.height > _SMALL_PIXELS * self._factor**2:
@@ -37,7 +40,7 @@ class Airframe:
         self._found = np.zeros((height, width), bool)
         self._world_from_camera, self._shift_px = np.eye(3), np.zeros(2)
         self._views, self._due_s = 0, -math.inf
-        self.mask = _painted(setting, self._size) if searching is None else b""
+        self.mask = _painted(setting, self._size) if searching is None else stored * searching
 
     def watch(self, frame: Frame, camera_from_previous: np.ndarray, tracks: Tracks) -> bool:
         """On every frame, once the tracks have followed into it. Returns whether the mask has changed."""

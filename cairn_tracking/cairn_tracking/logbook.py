@@ -12,8 +12,10 @@ from cairn_core.rig import Rig
 from cairn_tracking.changes import upright
 from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.draft import Draft, exposed_bodies
+from cairn_tracking.flights import APART_NS, on_timeline
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
 from cairn_tracking.loops.ties import Optics
+from cairn_tracking.past import Past
 from cairn_tracking.state import MOTION, VELOCITY
 from cairn_tracking.window import Window
 
@@ -21,19 +23,48 @@ __all__ = ["Job", "Logbook"]
 
 
 class Logbook:
-    def __init__(self, rig: Rig):
+    def __init__(self, rig: Rig, outside_poses: bool, past: Past | None):
         self._camera, self.map_from_odom = rig.camera, np.eye(4)
         self.scan = 0
         self.segment = 0  # the stretch of unbroken tracking, as in a Key
         self.poses = KeyframePoses.empty()
-        self._atlas = Atlas(rig.has_imu)
+        self._atlas = Atlas(rig.has_imu, outside=outside_poses)
         self._unsent: list[Draft] = []
         self._bridge: Bridge | None = None  # to this stretch, until it has a keyframe
         self._lost: Bridge | None = None  # to the stretch before
+        self._past, self._shift_ns = past, 0
+        if past:
+            self.scan, self.segment, self.poses = past.poses.scan, past.last.key.segment + 1, past.poses
+            self._atlas.resume(past)
+        self._first = len(self.poses)
 
     @property
-    def loops(self) -> int:
-        return len(self._atlas.graph.loops)
+    def flown(self) -> bool:
+        """Whether this flight has a keyframe."""
+        return len(self.poses) > self._first
+
+    @property
+    def joined(self) -> bool:
+        """Whether the present stretch is in the frame of the main map: the stored one, if there is one."""
+        segments = self.poses.segments
+        before = segments[: self._first or self._atlas.graph.nodes["stretch"].searchsorted(self.segment)]
+        return not len(before) or bool(self._has_keyframes() and segments[-1] == np.bincount(before).argmax())
+
+    @property
+    def ambiguous(self) -> bool:
+        """Whether a join was put off because the wall repeats."""
+        return self._atlas.joins.ambiguous
+
+    def progress(self) -> dict:
+        loops = self._atlas.loops
+        return {
+            "loops": len(loops),
+            "loop_ends": np.column_stack([loops["earlier"], loops["later"]]).tolist(),
+            "ambiguous": self.ambiguous,
+            "first_keyframe": self._first,
+            "shift_ns": self._shift_ns,
+            "earlier": [flight.progress for flight in self._past.flights] if self._past else [],
+        }
 
     def hold(self, drafts: Sequence[Draft]) -> None:
         """Keep drafts that are in metres until their poses are confirmed."""
@@ -86,7 +117,9 @@ class Logbook:
             sent.append(self._records(draft, index, camera, mask))
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             optics = Optics(window.corrections.copy(), window.sigma, depth_noise, window.rig.has_imu)
-            self._atlas.add(*sent[-1], poses, optics, self._bridge)
+            if self._past and index == self._first:
+                self._shift_ns = int(self._past.end_ns + APART_NS - draft.stamp_ns)
+            self._atlas.add(*on_timeline(*sent[-1], self._shift_ns), poses, optics, self._bridge)
         self._tabulate()
         return sent
 

@@ -9,10 +9,11 @@ import numpy as np
 from cairn_msgs import msg
 from cairn_msgs.srv import GetKeyframes, GetSight
 
+from cairn_core.errors import InputError
 from cairn_core.measurements import Measurement
 from cairn_core.records import DepthFrame, KeyframePoses, ModelView
 from cairn_core.rig import Rig
-from cairn_core.ros import qos
+from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg, sight_to_msg
 from cairn_core.ros.feedback import Feedback
 from cairn_core.ros.motion import MotionPublisher
@@ -20,10 +21,12 @@ from cairn_core.ros.running import run
 from cairn_core.ros.sensors import Sensors
 from cairn_core.ros.stage import StageNode
 from cairn_core.ros.worker import Worker
-from cairn_core.scan import FILE_NAME, Scan, check_free
-from cairn_core.scan_writer import ScanWriter, scan_folders
+from cairn_core.scan import Scan
+from cairn_core.scan_writer import ScanWriter
 from cairn_tracking.airframe import check_mask
 from cairn_tracking.corrections import corrected_mount
+from cairn_tracking.past import Past
+from cairn_tracking.rejoining import Standing, choose_scan, next_folder, note_launch
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
 from cairn_tracking.warm_up import warm_up
@@ -32,14 +35,17 @@ _KEYFRAMES_PER_ANSWER = 8  # reading more would hold up a frame
 # How long a flight that is being closed waits for its jobs.
 _PAUSE_WAIT_S = 10.0
 _STOP_WAIT_S = 0.25
+_STORE_WAIT_S = 2.0
 
 
 class TrackingNode(StageNode[TrackingSettings]):
     def __init__(self) -> None:
         super().__init__("tracking", TrackingSettings, warm_up)
-        self.folders = scan_folders(self.out)
-        self.folder = next(self.folders)
-        check_free(self.folder, "out:=")
+        self.launch = parameters.text(self, "launch", "", "Unique to a launch, which then rejoins its scan.")
+        resume = parameters.declare(self, "resume", False, "Whether to go on with the newest scan in `out`.")
+        if not isinstance(resume, bool):
+            raise InputError(f"The parameter resume must be true or false, not {resume!r}.")
+        self.folder, self.past, self.was_paused = choose_scan(self.out, self.launch, resume)
         check_mask(self.settings.mask)
         self.tracker: Tracker | None = None  # until the calibration is whole
         self.held: list[Step] = []  # of frames that were still waiting for their samples at a pause
@@ -57,11 +63,16 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.worker, self.feedback = Worker(self, self.accept), Feedback(self, self.learn)
         self.create_timer(0.5, self.tick)
         self.sensors, self.started = Sensors(self, self.on_rig, self.feed), True
+        if self.past:
+            self.reopen_scan(self.past)
 
     def on_rig(self, rig: Rig) -> None:
         outside = self.sensors.outside
-        self.rig, self.tracker = rig, Tracker(rig, self.settings, outside_poses=outside is not None)
-        self.motion.mount(rig.body_from_camera, outside.frames[0] if outside else None)
+        if self.past:  # a sensor that it lacks may still come, so the rest waits for the first keyframe
+            self.past.check_calibration(rig)
+        self.rig, self.tracker = rig, Tracker(rig, self.settings, outside is not None, self.past)
+        first_keyframe = len(self.past.poses) if self.past else 0
+        self.motion.mount(rig.body_from_camera, outside.frames[0] if outside else None, first_keyframe)
         self.worker.disown()
         self.held.clear()
 
@@ -111,7 +122,10 @@ class TrackingNode(StageNode[TrackingSettings]):
                 self.send_keyframes(step, step.poses)
 
     def send_keyframes(self, step: Step, poses: KeyframePoses) -> None:
+        if self.past and not self.sensors.mapping:
+            self.past.check(self.rig, self.sensors.outside is not None)
         writer, progress = self.writer or self.create_scan(poses), self.progress()
+        self.sensors.mapping = True
         writer.write(Scan.append, step.keyframes, poses, progress)
         keyframes = [keyframe for keyframe, _ in step.keyframes]
         self.poses.publish(poses_to_msg(poses))
@@ -122,22 +136,34 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def create_scan(self, poses: KeyframePoses) -> ScanWriter:
         """Not before the first keyframe, so that a start that came to nothing leaves the folder free."""
-        check_free(self.folder, "out:=")
-        writer, self.scan = ScanWriter(self.folder, create=True), poses.scan
-        self.join_scan(writer)
-        self.feedback.follow(self.scan)
-        self.sensors.mapping = True
+        writer = self.enter_scan(ScanWriter(self.folder, create=True), poses.scan)
         writer.write(Scan.set_rig, self.rig)
         writer.write(Scan.set_note, "scan", self.scan)
-        writer.flush()  # the other nodes look for that note as soon as they hear of the scan
         self.tell_pilot(f"Mapping into {self.folder}.")
         return writer
 
+    def reopen_scan(self, past: Past) -> None:
+        """Its table goes out at once, so that the pilot sees the stored map before take-off."""
+        self.sensors.paused = self.was_paused
+        self.enter_scan(ScanWriter(self.folder), past.poses.scan).write(past.reopen)
+        self.poses.publish(poses_to_msg(past.poses))
+        self.tell_pilot(f"Going on with the scan in {self.folder}, which has {len(past.poses)} keyframes.")
+
+    def enter_scan(self, writer: ScanWriter, scan: int) -> ScanWriter:
+        self.scan = scan
+        self.join_scan(writer)
+        self.feedback.follow(scan)
+        self.note_standing("paused" if self.sensors.paused else "flying")
+        return writer
+
+    def note_standing(self, standing: Standing) -> None:
+        if self.writer:
+            self.writer.write(note_launch, self.launch, standing)
+
     def get_keyframes(self, request: GetKeyframes.Request, reply: GetKeyframes.Response) -> Any:
         if self.writer and request.scan in (0, self.scan):
-            with Scan(self.folder) as scan:
-                wanted = range(max(request.first, 0), scan.keyframe_count())[:_KEYFRAMES_PER_ANSWER]
-                reply.keyframes = [keyframe_to_msg(scan.keyframe(index)) for index in wanted]
+            keyframes = self.writer.keyframes(max(request.first, 0), _KEYFRAMES_PER_ANSWER)
+            reply.keyframes = [keyframe_to_msg(keyframe) for keyframe in keyframes]
         return reply
 
     def get_sight(self, _request: GetSight.Request, _reply: GetSight.Response) -> Any:
@@ -146,14 +172,16 @@ class TrackingNode(StageNode[TrackingSettings]):
     def pause(self) -> str:
         self.close_flight()
         self.sensors.paused = True
-        return (
-            f"Paused. The scan is stored in {self.folder}."
-            if self.writer
-            else "Paused. There is no scan yet."
-        )
+        self.note_standing("paused")
+        if not self.writer:
+            return "Paused. There is no scan yet."
+        if self.writer.flush(_STORE_WAIT_S):
+            return f"Paused. The scan is stored in {self.folder}."
+        return f"Paused. The scan is not stored yet. {self.writer.trouble}"
 
     def resume(self) -> str:
         self.sensors.paused = False
+        self.note_standing("flying")
         self.send(self.held)
         self.held.clear()
         return "Resumed."
@@ -161,8 +189,9 @@ class TrackingNode(StageNode[TrackingSettings]):
     def new_scan(self) -> str:
         self.close_flight()
         if self.writer:
+            self.note_standing("left")
             self.leave_scan()
-            self.folder = next(folder for folder in self.folders if not (folder / FILE_NAME).exists())
+            self.folder, self.past = next_folder(self.out, self.folder), None
         if self.tracker:
             self.on_rig(self.rig)
         self.feedback.follow(None)
@@ -172,13 +201,14 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def commit(self) -> None:
         self.close_flight()
-        if self.writer:
+        mapped = self.writer is not None
+        super().commit()
+        if mapped:
             self.tell_pilot(
                 f"The scan is stored. `cairn finish {shlex.quote(str(self.folder))}` writes its map."
             )
         elif self.started:
             self.tell_pilot(f"Nothing was mapped. {self.status()[0]}")
-        super().commit()
 
     def tell_pilot(self, sentence: str) -> None:
         if not self.sensors.replayed:
@@ -192,7 +222,6 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.await_jobs()  # those that were put off for more keyframes
         if self.writer:
             self.note_cpu()
-            self.writer.flush()
 
     def await_jobs(self) -> None:
         began_s = time.monotonic()
@@ -216,10 +245,14 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def status(self) -> tuple[str, dict[str, Any]]:
         sensors = self.sensors
-        figures = {"images_seen": sensors.image.received + sensors.image.lost, "paused": sensors.paused}
+        figures: dict[str, Any] = {"images_seen": sensors.image.received + sensors.image.lost}
         figures |= {"imu_received": sensors.imu.received, "imu_lost": sensors.imu.lost}
         figures |= {"odometry_received": sensors.odometry.received}
         figures |= {"pending": self.worker.busy + self.feedback.awaited}
+        state = self.tracker.state if self.tracker and sensors.rig else "waiting"
+        figures |= {"state": "paused" if sensors.paused else state, "paused": sensors.paused}
+        figures |= {"joined": self.tracker.joined if self.tracker else not self.past}
+        figures |= {"flight": 1 + (len(self.past.flights) if self.past else 0)}
         if not (self.tracker and sensors.rig):
             motion = "IMU samples" if sensors.motion is sensors.imu else "odometry"
             return sensors.trouble or f"Waiting for images, {motion} and calibration.", figures

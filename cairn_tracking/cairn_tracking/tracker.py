@@ -36,6 +36,7 @@ from cairn_tracking.intake import Intake
 from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import Outside
+from cairn_tracking.past import Past
 from cairn_tracking.plausibility import AIMED_AWAY, DISAGREE, REMEDY
 from cairn_tracking.rest import is_pushed
 from cairn_tracking.rgbd.depth_camera import DepthCamera
@@ -60,6 +61,12 @@ _MOVING_M_S = 0.2
 _NOTABLE_FRAMES = 10
 _MIN_SIDE_PX = 96
 _MISLEADING_SHARE = 0.2  # of the tracks, on the airframe: a start that had so many begins again
+_TRACKS_A_FLIGHT = 2**32
+_APART = "This part is not joined to the map yet. Fly past wall that you have mapped, at the same range."
+_REPEATS = (
+    "This part is not joined to the map yet, because the wall repeats. Fly past a corner, a door or "
+    "anything else that you have mapped and that is there only once."
+)
 
 
 @dataclass(frozen=True)
@@ -70,25 +77,34 @@ class Step:
 
 
 class Tracker:
-    def __init__(self, rig: Rig, settings: TrackingSettings, outside_poses: bool = False):
+    def __init__(
+        self, rig: Rig, settings: TrackingSettings, outside_poses: bool = False, past: Past | None = None
+    ):
+        """With a `past`, it goes on with that scan, in a new segment."""
         if min(size := (rig.camera.pinhole.width, rig.camera.pinhole.height)) < _MIN_SIDE_PX:
             raise InputError(
                 f"Images of {size} px are too small to track. Record {_MIN_SIDE_PX} or more a side."
             )
         self._rig, self._settings, self._outside_poses = rig, settings, outside_poses
+        self.past = past
         self._intake = Intake(rig.time_offset_s, outside_poses, rig.has_imu)
         self._depth = DepthCamera(rig.camera) if rig.has_depth else None
-        self._tracks = Tracks(rig.camera, settings.corners)
-        self._airframe = Airframe(rig.camera, settings.mask, may_search=rig.has_imu or outside_poses)
+        self._tracks = Tracks(
+            rig.camera, settings.corners, len(past.flights) * _TRACKS_A_FLIGHT if past else 0
+        )
+        mask = past.last.mask if past else b""
+        self._airframe = Airframe(rig.camera, settings.mask, rig.has_imu or outside_poses, mask)
         self._tracks.avoid(self._airframe.mask)
-        self._smears, self._logbook = Smears(shrink_factor(rig.camera)), Logbook(rig)
-        self._odometer = self._new_odometer(Window(rig))
+        self._smears, self._logbook = Smears(shrink_factor(rig.camera)), Logbook(rig, outside_poses, past)
+        corrections = np.array(past.progress["corrections"]) if past else None
+        self._odometer = self._new_odometer(Window(rig, corrections))
         self._lost: VisualInertial | None = None  # the last segment's, still reckoning
         self._wanted_views: list[Key] = []
         self._leg: list[FramePose] = []
         self._warnings: list[str] = []
         self._troubles = Counter[str]()  # frames by their advice, where there is no IMU
-        self._begun = self._frozen = False
+        self._began_ns: int | None = None  # the first frame's stamp
+        self._frozen = False
         self._sent_ns = 0  # the stamp of the last keyframe that was sent
 
     def feed(self, measurement: Measurement) -> list[Step]:
@@ -109,7 +125,7 @@ class Tracker:
 
     def take_job(self) -> Job | None:
         """Slow work, to be called on any thread. There is no other job until its result is accepted."""
-        return None if self._outside_poses else self._logbook.take_job()
+        return self._logbook.take_job()
 
     def accept(self, result: Any) -> list[Step]:
         return [Step(poses=self._logbook.poses)] if self._logbook.accept(result) else []
@@ -117,7 +133,7 @@ class Tracker:
     def close(self) -> list[Step]:
         """End the last leg with a keyframe. Feeding may go on afterwards."""
         keyframes = self._make_keyframe() if self._leg and self._odometer.confirmed else []
-        return [Step(None, keyframes, self._logbook.close())] if len(self._logbook.poses) else []
+        return [Step(None, keyframes, self._logbook.close())] if self._logbook.flown else []
 
     def sight(self) -> Sight | None:
         """The newest frame, placed against a keyframe so that it stays right when that moves."""
@@ -132,14 +148,30 @@ class Tracker:
 
     @property
     def advice(self) -> str:
-        return self._intake.advice() or self._odometer.advice()
+        return self._intake.advice() or self._odometer.advice() or self._join_advice()
+
+    @property
+    def joined(self) -> bool:
+        return self._logbook.joined
+
+    @property
+    def state(self) -> str:
+        odometer = self._odometer
+        if self._intake.frame is None:
+            return "waiting"
+        if odometer.metric and odometer.confirmed:
+            return "tracking"
+        if odometer.metric and not self._outside_poses and odometer.window.drafts:
+            return "coasting"
+        return "lost" if self._logbook.flown else "starting"
 
     def progress(self, frames_lost: int = 0, input_warnings: Sequence[str] = ()) -> dict:
         """The arguments tell what happened to the input before it came here."""
         intake, inertial = self._intake, self._rig.has_imu and not self._outside_poses
         notable = min(_NOTABLE_FRAMES, 0.05 * intake.frames)
         return {
-            "duration_s": (intake.frame.stamp_ns - self._logbook.scan) * 1e-9 if intake.frame else 0.0,
+            "duration_s": (intake.frame.stamp_ns - (self._began_ns or 0)) * 1e-9 if intake.frame else 0.0,
+            "began_ns": self._began_ns,
             "frames": intake.frames + frames_lost,
             "frames_dropped": intake.dropped + frames_lost,
             "imu_samples": intake.samples[ImuSample].received,
@@ -147,7 +179,7 @@ class Tracker:
             "corrections": self._odometer.window.corrections.tolist(),
             "imu_noise": self._odometer.window.vibration.measured if inertial else None,
             "depth_noise": self._depth.noise if self._depth else 0.0,
-            "loops": self._logbook.loops,
+            **self._logbook.progress(),
             "outside_poses": self._outside_poses,
             "warnings": [
                 *input_warnings,
@@ -161,10 +193,17 @@ class Tracker:
             "advice": self.advice,
         }
 
+    def _join_advice(self) -> str:
+        if self._outside_poses and not self.past:  # nothing joins what a reset has parted
+            return ""
+        return "" if self.joined else _REPEATS if self._logbook.ambiguous else _APART
+
     def _track(self, frame: Frame) -> Step:
         odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
-        self._logbook.scan = self._logbook.scan if self._begun else frame.stamp_ns
-        self._begun, previous_from_body = True, odometer.predict(self._intake.stamp_ns)
+        if self._began_ns is None:
+            self._began_ns = frame.stamp_ns
+            self._logbook.scan = self._logbook.scan if len(self._logbook.poses) else frame.stamp_ns
+        previous_from_body = odometer.predict(self._intake.stamp_ns)
         camera_from_previous = mount.T @ previous_from_body.T @ mount
         self._tracks.follow(frame.grey, frame.stamp_ns, camera_from_previous)
         if self._airframe.watch(frame, camera_from_previous, self._tracks):
@@ -320,10 +359,10 @@ class Tracker:
             return Step()
         self._lost = lost if trusted and isinstance(lost, VisualInertial) else None
         remedy = f" {REMEDY}" if reason == DISAGREE else ""
-        at_s = (self._intake.stamp_ns - self._logbook.scan) * 1e-9
+        at_s = (self._intake.stamp_ns - (self._began_ns or 0)) * 1e-9
         self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.{remedy}")
         self._logbook.end_segment()
-        return Step(poses=self._logbook.close())
+        return Step(poses=self._logbook.close() if self._logbook.flown else None)
 
     def _coast(self) -> None:
         if self._lost:
@@ -343,8 +382,7 @@ class Tracker:
     def _new_odometer(self, window: Window) -> Odometer:
         if self._outside_poses:
             return Outside(window, self._settings, self._intake.motion)
-        cameras = self._logbook.poses.map_from_camera
-        origin_m = cameras[-1, :3, 3] if len(cameras) else np.zeros(3)
+        origin_m = self._logbook.poses.map_from_camera[-1, :3, 3] if self._logbook.flown else np.zeros(3)
         if self._depth:
             self._depth.forget()
             if self._rig.has_imu:

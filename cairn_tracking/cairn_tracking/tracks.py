@@ -60,7 +60,7 @@ def shrunk(grey: np.ndarray, factor: int) -> np.ndarray:
 
 
 class Tracks:
-    def __init__(self, camera: Camera, wanted: int):
+    def __init__(self, camera: Camera, wanted: int, first_id: int = 0):
         self._factor, self._wanted = shrink_factor(camera), wanted
         lens = Pinhole(*(value / self._factor for value in dataclasses.astuple(camera.pinhole)))
         self._camera = dataclasses.replace(camera, pinhole=lens)
@@ -68,7 +68,7 @@ class Tracks:
         self._correlations = np.ones(wanted)  # of each slot's patch with its first picture
         self._pyramid: flow.Pyramid = ()
         self._stamps_ns = (0, 0)  # of the last two frames, on the camera's clock
-        self._next_id = self._count_at_keyframe = 0
+        self._next_id, self._count_at_keyframe = first_id, 0
         self._camera_from_keyframe = np.eye(3)
         self._open: np.ndarray | None = None  # at half size: 255 where a patch touches no mask
         self.table = np.zeros(0, _TRACK)

@@ -17,7 +17,8 @@ from cairn_tracking.airframe import clear_observations
 from cairn_tracking.bridges import bridge
 from cairn_tracking.corrections import LENS, corrected_mount
 from cairn_tracking.draft import Draft
-from cairn_tracking.loops.stored import join_segments
+from cairn_tracking.flights import flights_of, timeline
+from cairn_tracking.loops.stored import join_segments, join_unbent
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors
 from cairn_tracking.restamping import restamp, state_at, whole_imu
@@ -59,7 +60,7 @@ def as_landed(scan: Scan, poses: KeyframePoses | None = None) -> AdjustedFlight:
 
 def adjust_flight(scan: Scan) -> AdjustedFlight:
     if scan.note("tracking")["outside_poses"]:
-        return as_landed(scan)
+        return as_landed(scan, join_unbent(scan) if len(flights_of(scan)) > 1 else None)
     landed = as_landed(scan, join_segments(scan))
     if not scan.rig().has_imu:
         poses, ties = retie(scan, landed.poses)
@@ -88,11 +89,8 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
 
 def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
     stretch, before_ns = -1, -1
-    for index, leg in enumerate(scan.legs(landed.poses)):
-        keyframe, state = (
-            scan.keyframe(index),
-            make_state(landed.map_from_body[index], leg.motion, leg.time_offset_s),
-        )
+    for index, (keyframe, leg) in enumerate(timeline(scan, landed.poses)):
+        state = make_state(landed.map_from_body[index], leg.motion, leg.time_offset_s)
         seen = keyframe.stamp_ns, leg.time_offset_s, b"", clear_observations(keyframe)
         draft = Draft(*seen, [], leg.imu, leg.gnss, leg.pressure, state, leg.at_rest)
         if keyframe.depth:

@@ -33,6 +33,8 @@ def register(commands: Commands) -> None:
             help="the body's; the camera's where there is no IMU",
         )
         add_settings(parser)
+        add = parser.add_mutually_exclusive_group().add_argument
+        add("--resume", action="store_true", help="go on with the scan that DIR holds: a second battery")
         add("--overwrite", action="store_true", help="replace the scan that DIR holds")
 
     add_scan(command(commands, "finish", "finish a scan, however its flight ended", _finish, FINISH_IT))

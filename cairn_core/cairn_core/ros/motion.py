@@ -34,12 +34,14 @@ class MotionPublisher:
         self._outside = False
         self._unsent_mount: Pose | None = None
         self._stamps_ns: dict[int, int] = {}  # by keyframe
+        self._first = 0  # of this flight's keyframes
         self._unsent: KeyframePoses | None = None
         node.create_subscription(TFMessage, "/tf_static", self._check_parents, qos.STATIC_TF)
         node.create_timer(1.0, self._send_path)
 
-    def mount(self, body_from_camera: Pose, outside_frame: str | None) -> None:
+    def mount(self, body_from_camera: Pose, outside_frame: str | None, first_keyframe: int) -> None:
         """The link is sent with the first pose: until then, outside odometry may still appear."""
+        self._first, self._unsent = first_keyframe, None
         self._outside, self._odom = outside_frame is not None, outside_frame or self._odom
         self._unsent_mount = None if self._outside else body_from_camera
 
@@ -65,6 +67,7 @@ class MotionPublisher:
         poses = self._unsent
         if poses and (poses.closed or self._path.get_subscription_count()):
             flown = np.flatnonzero(poses.segments == poses.segments[-1])
+            flown = flown[flown >= self._first]
             shown = flown[np.linspace(0, len(flown) - 1, min(len(flown), _PATH_POSES)).round().astype(int)]
             map_from_body = poses.map_from_camera[shown] @ self._camera_from_body
             self._path.publish(path_to_msg(self._map, [self._stamps_ns[i] for i in shown], map_from_body))

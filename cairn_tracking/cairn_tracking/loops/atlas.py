@@ -11,15 +11,19 @@ import numpy as np
 
 from cairn_core.geometry import Pose, invert
 from cairn_core.records import Keyframe, Leg
+from cairn_tracking.flights import APART_NS
 from cairn_tracking.loops import steps
 from cairn_tracking.loops.graph import NODE, Graph
 from cairn_tracking.loops.joins import Joins, Verdict
-from cairn_tracking.loops.places import MIN_ANCHORS, TIED_TRACKS, Place, Places
+from cairn_tracking.loops.places import MIN_ANCHORS, Place, Places
+from cairn_tracking.loops.recall import Recalled, outline, recall
 from cairn_tracking.loops.search import Found, search
+from cairn_tracking.loops.shared_frame import join_in_place
 from cairn_tracking.loops.solver import solve, solve_guided
 from cairn_tracking.loops.ties import Optics
+from cairn_tracking.past import Past
 
-Result = Found | Verdict | Graph
+Result = Found | Verdict | Graph | Recalled
 Job = Callable[[], Result]
 
 _SEARCH_EVERY, _EAGER_EVERY, _LEVEL_EVERY = 4, 2, 8  # keyframes
@@ -41,10 +45,11 @@ class Bridge(NamedTuple):
 
 
 class Atlas:
-    def __init__(self, upright: bool = True, most_rest_s: float = _MOST_REST_S):
+    def __init__(self, upright: bool = True, most_rest_s: float = _MOST_REST_S, outside: bool = False):
+        """Poses from `outside` are never moved."""
         self.graph, self.joins, self._places = Graph(upright=upright), Joins(), Places()
         self.closed = False  # no keyframe follows for now, so nothing should wait for one
-        self._most_rest_s = most_rest_s
+        self._most_rest_s, self._outside = most_rest_s, outside
         self._newest: Place | None = None
         self._optics = Optics(np.empty(0), 0.0)
         self._firsts: deque[Place] = deque()  # of a new stretch, still to be searched for
@@ -52,6 +57,23 @@ class Atlas:
         self._searched = self._solved = self._solved_loops = self._broken = 0
         self._recognised_ns = self._guided_ns = 0
         self._hope_ns = -math.inf  # of the last break or proposal
+        self._recall: Job | None = None
+        self._recalled_loops = self._frame_checks = 0
+        self._past: Past | None = None
+
+    def resume(self, past: Past) -> None:
+        self._past = past
+        self.graph = replace(outline(past.poses, self.graph.upright), stored=len(past.poses))
+        self.graph.nodes["stamp_ns"], self.graph.nodes["stretch"] = past.end_ns, past.last.key.segment
+        self._newest = Place(replace(past.last, stamp_ns=past.end_ns), past.poses.map_from_camera[-1, 2, :3])
+        self._searched, self._solved, self._guided_ns = len(past.poses) - 1, len(past.poses), past.end_ns
+        pairs = [pair for flight in past.flights for pair in flight.progress.get("loop_ends", [])]
+        self._recall = partial(recall, past.folder, past.poses, pairs)
+
+    @property
+    def loops(self) -> np.ndarray:
+        """The EDGEs of this flight."""
+        return self.graph.loops[self._recalled_loops :]
 
     def add(
         self, keyframe: Keyframe, leg: Leg, poses: tuple[Pose, Pose], optics: Optics, bridge: Bridge | None
@@ -61,15 +83,12 @@ class Atlas:
         before, place = self._newest, Place(keyframe, odom_from_camera[2, :3])
         segment, step = stretch, (np.eye(4), 0.0, 0.0)
         if before:
-            if place.shared_tracks(before) <= TIED_TRACKS or before.keyframe.key.segment != stretch:
+            if steps.is_break(before, place):
                 self._broken, self._hope_ns = index, keyframe.stamp_ns
             if before.keyframe.key.segment == stretch:
                 segment = self.graph.nodes["segment"][-1]
                 moved = invert(self.graph.nodes["odom_from_camera"][-1]) @ odom_from_camera
-                distance_m = float(np.linalg.norm(moved[:3, 3]))
-                # A wait on the ground leaves no samples, and no doubt.
-                moving_s = (keyframe.stamp_ns - leg.imu["stamp_ns"].min(initial=keyframe.stamp_ns)) * 1e-9
-                step = moved, *steps.tracked(place, distance_m, moving_s, optics, index - self._broken)
+                step = moved, *steps.flown(place, moved, leg, optics, index - self._broken)
             elif bridge:
                 lever_m2 = np.sum((odom_from_camera[:3, 3] - bridge.at_m) ** 2)
                 step = (
@@ -79,6 +98,8 @@ class Atlas:
                 )
             else:
                 step = np.eye(4), *steps.unknown(before, place)
+            if self._past and self._outside and self._past.same_frame and index == self.graph.stored:
+                segment = self.graph.nodes["segment"][-1]
         node = np.array([(keyframe.stamp_ns, stretch, segment, odom_from_camera, map_from_odom, *step)], NODE)
         tables = {"nodes": node, "gnss": leg.gnss, "pressure": leg.pressure}
         grown: dict = {
@@ -108,8 +129,12 @@ class Atlas:
     def take_job(self) -> Job | None:
         if self._busy:
             return None
-        job = self.joins.take_check(self.graph) or self._join() or self._guidance() or self._solution()
-        job = job or self._search_back() or self._search()
+        if self._outside:
+            job = self._frame_check()
+        else:
+            job, self._recall = self._recall or self.joins.take_check(self.graph), None
+            job = job or self._join() or self._guidance() or self._solution()
+            job = job or self._search_back() or self._search()
         self._busy = job is not None
         return job
 
@@ -118,6 +143,9 @@ class Atlas:
         self._busy = False
         if isinstance(result, Graph):
             self.graph = self.graph.following(result)
+        elif isinstance(result, Recalled):
+            self.graph, self._places.kept = self.graph.after(result.graph), result.places + self._places.kept
+            self._solved_loops = self._recalled_loops = len(self.graph.loops)
         elif isinstance(result, Verdict):
             self.joins.accept(result)
             self._hope_ns = -math.inf if result.agrees is False else self._hope_ns
@@ -134,6 +162,16 @@ class Atlas:
             self.joins.propose(tie)
             self._hope_ns = self._recognised_ns
 
+    def _frame_check(self) -> Job | None:
+        """Less and less often, since they may never agree."""
+        segments, query = self.graph.nodes["segment"], self._newest
+        if not (self._past and query) or segments[-1] in segments[: self.graph.stored]:
+            return None
+        if query.index - self._searched <= self._frame_checks:
+            return None
+        self._searched, self._frame_checks = query.index, self._frame_checks + 1
+        return partial(join_in_place, self._past.folder, query, self.graph)
+
     def _join(self) -> Job | None:
         if (edges := self.joins.take_join(self.graph)) is None:
             return None
@@ -143,7 +181,8 @@ class Atlas:
         graph, stamps_ns = self.graph, self.graph.nodes["stamp_ns"]
         if not len(graph.gnss) + len(graph.pressure):
             return None
-        rest_ns = max(_GUIDE_EVERY_S * 1e9, _GUIDE_EVERY_SHARE * (stamps_ns[-1] - stamps_ns[0]))
+        flown_ns = (stamps_ns[-1] - stamps_ns[0]) % APART_NS  # less the days between flights
+        rest_ns = max(_GUIDE_EVERY_S * 1e9, _GUIDE_EVERY_SHARE * flown_ns)
         if stamps_ns[-1] - self._guided_ns < rest_ns:
             return None
         self._guided_ns = stamps_ns[-1]

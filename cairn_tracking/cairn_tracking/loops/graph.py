@@ -60,6 +60,7 @@ class Graph:
     pressure: np.ndarray = field(default_factory=lambda: np.empty(0, PRESSURE))
     guide: Guide | None = None
     upright: bool = True  # whether an IMU has found gravity for each node
+    stored: int = 0  # the first so many nodes are of earlier flights
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -105,17 +106,31 @@ class Graph:
         return np.sqrt(rad2 + _TILT_SIGMA_RAD**2), np.sqrt(m2 + _SCALE_SIGMA**2 * levers_m2)
 
     def joined(self, edges: np.ndarray) -> "Graph":
-        """The smaller of the two segments that the edges connect moves into the other, as the first says."""
+        """The smaller of the two segments that the edges connect moves into the other, as the first says.
+
+        What earlier flights have mapped counts first, so that a scan keeps its frame.
+        """
         earlier, later, earlier_from_later, _ = edges[0]
         segments, poses = self.nodes["segment"], self.map_from_camera
         stays, moves = segments[earlier], segments[later]
         move = poses[earlier] @ earlier_from_later @ invert(poses[later])
-        if np.count_nonzero(segments == moves) > np.count_nonzero(segments == stays):
+        sizes = [(np.sum(segments[: self.stored] == s), np.sum(segments == s)) for s in (stays, moves)]
+        if sizes[1] > sizes[0]:
             stays, moves, move = moves, stays, invert(move)
         nodes, moving = self.nodes.copy(), segments == moves
         nodes["map_from_odom"][moving] = move @ nodes["map_from_odom"][moving]
         nodes["segment"][moving] = stays
         return replace(self.with_loops(edges), nodes=nodes, guide=None)
+
+    def after(self, recalled: "Graph") -> "Graph":
+        """With the stored nodes in full. No loop has been sought yet."""
+        return replace(
+            self,
+            nodes=np.concatenate([recalled.nodes, self.nodes[len(recalled) :]]),
+            loops=recalled.loops,
+            gnss=np.concatenate([recalled.gnss, self.gnss]),
+            pressure=np.concatenate([recalled.pressure, self.pressure]),
+        )
 
     def following(self, solved: "Graph") -> "Graph":
         """Take over an older graph's solution. Newer nodes of its last stretch follow its last node."""

@@ -42,6 +42,7 @@ class Joins:
         self._view: ModelView | None = None
         self._wanted: list[Key] = []
         self._confirmed: Tie | None = None
+        self.ambiguous = False
 
     def propose(self, tie: Tie) -> None:
         if abs(tie.scale - 1) > _MAX_SCALE_ERROR:

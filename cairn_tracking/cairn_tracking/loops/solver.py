@@ -51,17 +51,18 @@ def solve(graph: Graph, segment: int) -> Graph:
         poses = nudged(poses, change)
         if np.abs(change[:, 3:]).max() < _SETTLED_M:
             break
-    poses = _moved_back(poses, graph.map_from_camera[members], graph.upright)
+    # Nothing fixes the map's heading and origin, so on average they stay as they were.
+    poses = mean_move(poses, graph.map_from_camera[members], graph.upright) @ poses
     solved = graph.nodes.copy()
     solved["map_from_odom"][members] = poses @ invert(nodes["odom_from_camera"])
     return replace(graph, nodes=solved)
 
 
-def _moved_back(poses: Pose, published: Pose, upright: bool) -> Pose:
-    """Nothing fixes the map's heading and origin, so on average they stay as they were."""
+def mean_move(poses: Pose, published: Pose, upright: bool) -> Pose:
+    """The rigid move that takes the first nearest to the second."""
     turns = published[:, :3, :3] @ poses[:, :3, :3].swapaxes(1, 2)
     turn = turn_about_z(turns.sum(axis=0)) if upright else Rotation.from_matrix(turns).mean().as_matrix()
-    return make_pose(turn, published[:, :3, 3].mean(axis=0) - turn @ poses[:, :3, 3].mean(axis=0)) @ poses
+    return make_pose(turn, published[:, :3, 3].mean(axis=0) - turn @ poses[:, :3, 3].mean(axis=0))
 
 
 def _steps(nodes: np.ndarray) -> np.ndarray:

@@ -2,7 +2,11 @@
 
 import math
 
-from cairn_tracking.loops.places import MIN_ANCHORS, Place
+import numpy as np
+
+from cairn_core.geometry import Pose
+from cairn_core.records import Leg
+from cairn_tracking.loops.places import MIN_ANCHORS, TIED_TRACKS, Place
 from cairn_tracking.loops.ties import Optics
 
 _TURN_SIGMAS, _SHIFT_SIGMAS = 0.3, 0.7  # in sigmas of a sighting, over the usual parallax of a step
@@ -11,6 +15,20 @@ _FAR_M = 20.0  # stands in for the depth of a view with no anchors
 _YOUNG_SCALE_SIGMA = 0.1  # of the first step after a break; it falls as the IMU sees more
 _GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.03, 0.04
 _TOP_SPEED_M_S = 3.0
+
+
+def is_break(before: Place, after: Place) -> bool:
+    return (
+        before.keyframe.key.segment != after.keyframe.key.segment
+        or after.shared_tracks(before) <= TIED_TRACKS
+    )
+
+
+def flown(after: Place, moved: Pose, leg: Leg, optics: Optics, age: int) -> tuple[float, float]:
+    # A wait on the ground leaves no samples, and no doubt.
+    stamp_ns = after.keyframe.stamp_ns
+    moving_s = (stamp_ns - leg.imu["stamp_ns"].min(initial=stamp_ns)) * 1e-9
+    return tracked(after, float(np.linalg.norm(moved[:3, 3])), moving_s, optics, age)
 
 
 def tracked(

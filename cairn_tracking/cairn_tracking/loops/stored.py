@@ -7,13 +7,10 @@ import numpy as np
 from cairn_core.geometry import invert
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
+from cairn_tracking.flights import flights_of, timeline
 from cairn_tracking.loops.atlas import Atlas
-from cairn_tracking.loops.graph import make_edge
-from cairn_tracking.loops.ties import Optics
-from cairn_tracking.sightings import pixel_size
-
-_SIGMA_PX = 0.5
-_KNOWN_JOIN = np.diag([0.002] * 3 + [0.02] * 3) ** 2
+from cairn_tracking.loops.recall import stored_join, stored_optics
+from cairn_tracking.loops.solver import mean_move
 
 
 def join_segments(scan: Scan) -> KeyframePoses:
@@ -24,17 +21,17 @@ def join_segments(scan: Scan) -> KeyframePoses:
     landed = scan.poses("landed")
     if (apart := len(np.unique(landed.segments))) < 2:
         return landed
-    atlas, optics = (
-        Atlas(scan.rig().has_imu, most_rest_s=0.0),
-        stored_optics(scan),
-    )
-    for index, leg in enumerate(scan.legs(landed)):
-        keyframe, nodes = scan.keyframe(index), atlas.graph.nodes
+    optics = stored_optics(scan)
+    atlas = Atlas(optics.upright, most_rest_s=0.0)
+    firsts = {flight.keyframes.start for flight in flights_of(scan)}
+    for index, (keyframe, leg) in enumerate(timeline(scan, landed)):
+        atlas.graph = replace(atlas.graph, stored=index) if index in firsts else atlas.graph
+        nodes = atlas.graph.nodes
         goes_on = index > 0 and nodes["stretch"][-1] == keyframe.key.segment
         map_from_odom = nodes["map_from_odom"][-1] if goes_on else np.eye(4)
         atlas.add(keyframe, leg, (map_from_odom, landed.map_from_camera[index]), optics, None)
-        if not goes_on:
-            _keep_join(atlas, landed, index)
+        if not goes_on and len(edge := stored_join(landed, index)):
+            atlas.graph = atlas.graph.joined(edge)
         atlas.closed = index == len(landed) - 1
         while job := atlas.take_job():
             atlas.accept(job())
@@ -44,15 +41,13 @@ def join_segments(scan: Scan) -> KeyframePoses:
     return replace(landed, segments=segments, map_from_camera=atlas.graph.map_from_camera)
 
 
-def stored_optics(scan: Scan) -> Optics:
-    tracking, sigma = scan.note("tracking"), _SIGMA_PX * pixel_size(scan.rig().camera)
-    return Optics(np.array(tracking["corrections"]), sigma, tracking["depth_noise"], scan.rig().has_imu)
-
-
-def _keep_join(atlas: Atlas, landed: KeyframePoses, first: int) -> None:
-    """A stretch that was joined in flight hangs from the nearest keyframe that its segment had before."""
-    earlier = np.flatnonzero(landed.segments[:first] == landed.segments[first])
-    if len(earlier):
-        relative = invert(landed.map_from_camera[earlier]) @ landed.map_from_camera[first]
-        nearest = np.linalg.norm(relative[:, :3, 3], axis=1).argmin()
-        atlas.graph = atlas.graph.joined(make_edge(earlier[nearest], first, relative[nearest], _KNOWN_JOIN))
+def join_unbent(scan: Scan) -> KeyframePoses:
+    """For outside poses: each segment moves as a whole, into the frame of the first that it is joined to."""
+    landed, joined = scan.poses("landed"), join_segments(scan)
+    cameras, hosts = landed.map_from_camera.copy(), dict[int, np.ndarray]()
+    for segment in np.unique(landed.segments):
+        own = landed.segments == segment
+        move = mean_move(cameras[own], joined.map_from_camera[own], upright=True)
+        if (host := hosts.setdefault(joined.segments[own][0], move)) is not move:
+            cameras[own] = invert(host) @ move @ cameras[own]
+    return replace(joined, map_from_camera=cameras)

@@ -12,6 +12,7 @@ import scipy.sparse.linalg
 
 from cairn_core.earth import local_from_place, place_from_local
 from cairn_core.geometry import Pose
+from cairn_tracking.flights import during, split
 from cairn_tracking.navigation.channel import OFFSET, OWN, SCALE, YAW, Channel, fit_channel, view
 from cairn_tracking.navigation.readings import FlownPath, read_barometer, read_gnss
 
@@ -23,20 +24,32 @@ _LEAST_HEADING_SIGMA_DEG, _MOST_HEADING_SIGMA_DEG = 0.1, 15.0  # no map is strai
 class Navigation:
     """Measures the sensors against the poses that it is given, so give it poses that they have not yet bent.
 
-    Nodes are keyframes of one frame, z up, in time order. Either table may be empty.
+    Nodes are keyframes of one frame, z up, in time order. Either table may be empty. Each flight has its
+    own channels: weather, satellites and an RTK base change between batteries.
     """
 
     def __init__(self, stamps_ns: np.ndarray, map_from_body: Pose, gnss: np.ndarray, pressure: np.ndarray):
         self._first = 6 * len(stamps_ns)
         self._factors: list[_Factors] = []
         self.unknowns = np.empty(0)
-        if len(np.unique(stamps_ns)) < 2:
-            return
-        path, fixes = FlownPath(stamps_ns, map_from_body), read_gnss(gnss)
+        for rows in split(stamps_ns):
+            if len(np.unique(flown_ns := stamps_ns[rows])) > 1:
+                self._add(rows, flown_ns, map_from_body, during(gnss, flown_ns), during(pressure, flown_ns))
+
+    def _add(
+        self,
+        rows: np.ndarray,
+        flown_ns: np.ndarray,
+        map_from_body: Pose,
+        gnss: np.ndarray,
+        pressure: np.ndarray,
+    ) -> None:
+        path, fixes = FlownPath(flown_ns, map_from_body[rows]), read_gnss(gnss)
         channels = [fit_channel(path, read_barometer(pressure))]
         if fixes and (across := fit_channel(path, fixes[1])):
             channels += [across, fit_channel(path, fixes[2])]
         for channel in filter(None, channels):
+            channel = replace(channel, nodes=rows[channel.nodes])
             factors = _Factors(channel, path.start_m, self._first + len(self.unknowns))
             self._factors.append(factors)
             self.unknowns = np.concatenate([self.unknowns, factors.guess(map_from_body[:, :3, 3])])
@@ -115,7 +128,19 @@ def place_on_earth(stamps_ns: np.ndarray, map_from_body: Pose, gnss: np.ndarray)
     """The map's origin on WGS 84, and the bearing of its x axis, clockwise from true north.
 
     None without fixes that follow the flight. The altitude and the heading are None where they are unknown.
+    Of several flights, the one counts that tells most.
     """
+    flights = [rows for rows in split(stamps_ns) if len(rows)]
+    found = (_place(stamps_ns[rows], map_from_body[rows], during(gnss, stamps_ns[rows])) for rows in flights)
+    return min(filter(None, found), key=_doubt_m, default=None)
+
+
+def _doubt_m(earth: dict) -> float:
+    """At the far end of a usual wall."""
+    return np.hypot(earth["horizontal_sigma_m"], 20 * np.radians(earth["heading_sigma_deg"] or 90))
+
+
+def _place(stamps_ns: np.ndarray, map_from_body: Pose, gnss: np.ndarray) -> dict | None:
     fixes = read_gnss(gnss)
     if not fixes or len(np.unique(stamps_ns)) < 2:
         return None

@@ -13,10 +13,10 @@ from cairn_tracking import icp
 from cairn_tracking.changes import misfit
 from cairn_tracking.links import LINK, make_link
 from cairn_tracking.loops import steps
-from cairn_tracking.loops.graph import EDGE, NODE, Graph
+from cairn_tracking.loops.graph import EDGE, Graph
 from cairn_tracking.loops.places import Place
+from cairn_tracking.loops.recall import outline, stored_optics
 from cairn_tracking.loops.solver import solve
-from cairn_tracking.loops.stored import stored_optics
 from cairn_tracking.loops.ties import Surveyor, sensed_edge
 
 _NEAR = 0.45  # a shift as a share of the depth, plus a turn in radians
@@ -33,9 +33,7 @@ _MIN_OVERLAP, _MIN_AGREEING = 0.25, 0.7
 def retie(scan: Scan, landed: KeyframePoses) -> tuple[KeyframePoses, int]:
     """With no IMU: a pose graph of the steps as flown and new ties. Returns how many were tied, too."""
     cameras, optics, pairs = landed.map_from_camera, stored_optics(scan), _Pairs(scan, landed.map_from_camera)
-    nodes, edges = np.zeros(len(landed), NODE), [np.empty(0, EDGE)]
-    nodes["segment"], nodes["odom_from_camera"], nodes["map_from_odom"] = landed.segments, cameras, np.eye(4)
-    nodes["previous_from_camera"][1:] = invert(cameras[:-1]) @ cameras[1:]
+    nodes, edges = outline(landed, upright=False).nodes, [np.empty(0, EDGE)]
     for later, node in enumerate(nodes):
         query, distance_m = pairs.place(later), float(np.linalg.norm(node["previous_from_camera"][:3, 3]))
         node["stretch"] = query.keyframe.key.segment
