@@ -30,6 +30,9 @@ launch:
   # The matrices are small: BLAS's threads would only spin.
   - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
 
+  # A node that is killed is started again, and one that meets bad input ends the graph.
+  - include: {file: $(find-pkg-share cairn_bringup)/launch/restarts.launch.py}
+
   # First, so that nothing else has started if it is not installed.
   - node:
       if: $(var rviz)
@@ -40,7 +43,7 @@ launch:
         - {name: use_sim_time, value: $(var use_sim_time)}
 
   - node:
-      <<: &stage {namespace: cairn, output: screen, on_exit: shutdown}
+      <<: &stage {namespace: cairn, output: screen, respawn: true, respawn_delay: 1.0, respawn_max_retries: 10}
       pkg: cairn_tracking
       exec: tracking_node
       param:
@@ -78,10 +81,8 @@ launch:
       exec: fusion_node
       param: [*out, *config, *profiles, *map_frame]
 
-  # The flight goes on without this one: a GPU's driver may crash it.
   - node:
-      namespace: cairn
-      output: screen
+      <<: *stage
       pkg: cairn_render
       exec: render_node
       param: [*out, *config, *profiles, *map_frame, *camera_frame]

@@ -23,6 +23,7 @@ from cairn_core.scan_writer import ScanWriter
 SCAN = 7
 PHOTO_BYTES = 50_000
 RIG = Rig(Camera(Pinhole(640, 480, 500.0, 500.0, 320.0, 240.0)), np.eye(4), ImuNoise(1e-3, 1e-3, 1e-3, 1e-3))
+LEG = Leg(*(np.zeros(2, kind) for kind in (FRAME_POSE, IMU, GNSS, PRESSURE)), np.eye(9)[0], 0.0, False)
 
 
 def photo(index):
@@ -37,8 +38,7 @@ def table(count, quaternion=(0, 0, 0, 1)):
 def step(index):
     """Scan.append's arguments. The drone flies along its camera's x."""
     keyframe = Keyframe(Key(SCAN, 0, index), index, RIG.camera, photo(index), np.zeros(3, OBSERVATION))
-    tables = (np.zeros(2, kind) for kind in (FRAME_POSE, IMU, GNSS, PRESSURE))
-    return [(keyframe, Leg(*tables, np.eye(9)[0], 0.0, False))], table(index + 1), {"warnings": []}
+    return [(keyframe, LEG)], table(index + 1), {"warnings": []}
 
 
 def update(revision, changed, removed=()):

@@ -4,7 +4,6 @@ import importlib.util
 import itertools
 import os
 import platform
-import re
 import signal
 import subprocess
 import sys
@@ -27,10 +26,13 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from tf2_msgs.msg import TFMessage
 
+from cairn_core import shared_memory
 from cairn_core.ros import qos
 
-PATIENCE_S = 400  # met only by a failure: a busy machine that has to compile every kernel is slow
+# Met only by a failure: a busy machine that has to compile every kernel is slow.
+PATIENCE_S = float(os.environ.get("CAIRN_TEST_PATIENCE_S", "400"))
 os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
+OFTEN = ("-p", "diagnostic_updater.period:=0.1")  # most waits are for a report
 _FIGURES = {"sensor_msgs/msg/Imu": "imu_received", "nav_msgs/msg/Odometry": "odometry_received"}
 _domains = itertools.count(os.getpid() * 7)
 
@@ -61,6 +63,7 @@ class Graph:
         self._executor.shutdown()
         self.node.destroy_node()
         self._context.shutdown()
+        shared_memory.sweep()
 
     def start(self, *command):
         log = self.folder / f"{len(self.processes)}.log"
@@ -80,7 +83,7 @@ class Graph:
         return self.start(Path(sys.executable).with_name("cairn"), "launch", *arguments)
 
     def start_node(self, stage, *ros_arguments):
-        return self.start(sys.executable, "-m", f"cairn_{stage}.node", "--ros-args", *ros_arguments)
+        return self.start(sys.executable, "-m", f"cairn_{stage}.node", "--ros-args", *OFTEN, *ros_arguments)
 
     def listen(self, kind, topic, terms=qos.STREAM):
         messages = []
@@ -187,11 +190,10 @@ def session_members(process):
     return members
 
 
+def pid_of(process, word):
+    """Of the process that it started whose command line has that word, or None."""
+    return next((pid for command, pid in session_members(process).items() if word in command), None)
+
+
 def kill(pid):
-    """SIGKILL, and the removal of the shared memory that it would leave behind."""
-    locks = [str(descriptor.resolve()) for descriptor in Path(f"/proc/{pid}/fd").iterdir()]
     os.kill(pid, signal.SIGKILL)
-    for lock in locks:
-        if re.fullmatch(r"/dev/shm/fastrtps_[0-9a-f]+_el", lock):
-            Path(lock.removesuffix("_el")).unlink(missing_ok=True)
-            Path(lock).unlink(missing_ok=True)

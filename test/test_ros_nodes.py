@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from ros_graph import PATIENCE_S, Graph, PlayedRig
+from ros_graph import OFTEN, PATIENCE_S, Graph, PlayedRig
 from cairn_msgs import msg
 from cairn_msgs.srv import GetKeyframes, GetModelView, GetSight, GetSubmaps
 from geometry_msgs.msg import PoseStamped
@@ -47,7 +47,9 @@ def test_nodes_that_start_late_catch_up(graph, flight):
         assert scan.note("tracking")["frames_dropped"] == 0
         assert sum(len(leg.gnss) for leg in scan.legs()) > 20
     assert count > qos.KEYFRAMES.depth  # or the topics' own history would do
-    asked = keyframe_from_msg(graph.call(GetKeyframes, "get_keyframes", first=5).keyframes[0])
+    while not (answer := graph.call(GetKeyframes, "get_keyframes", first=5).keyframes):
+        pass  # tracking does not wait for the disk
+    asked = keyframe_from_msg(answer[0])
     assert (asked.key, asked.photo) == (fifth.key, fifth.photo)
 
     graph.start_node("depth", *OUT)
@@ -62,7 +64,7 @@ def test_nodes_that_start_late_catch_up(graph, flight):
         with Scan(graph.folder / "out") as scan:
             graph.until(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
     whole = map_update_from_msg(graph.call(GetSubmaps, "get_submaps").map)
-    assert whole.newest.keyframe > count and whole.revision > qos.MAP_UPDATES.depth
+    assert whole.newest.keyframe > count
     assert np.count_nonzero(models[-1].depth_m) > 10_000
     seen = graph.call(GetModelView, "get_model_view", key=models[-1].key)
     assert seen.ready and np.count_nonzero(seen.model.depth_m) > 10_000
@@ -160,23 +162,31 @@ def test_the_live_image_shows_before_there_is_a_map_and_outlives_the_gpu(graph, 
     assert graph.exit_code(render) == 0
 
 
+STALLING = """
+import os, signal, sys, time
+from cairn_tracking import node
+
+def stall(*_):
+    print("Stalled.", flush=True)
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGUSR1, stall)
+sys.exit(node.main())
+"""
+
+
 def test_a_stalled_tracker_drops_frames_and_no_imu_sample(graph, flight):
-    tracking = graph.start_node("tracking", *OUT, *RIG)
+    tracking = graph.start(sys.executable, "-c", STALLING, "--ros-args", *OFTEN, *OUT, *RIG)
     rig = PlayedRig(graph, flight / "bag")
     rig.connect()
     rig.play(frames=100)
-    # Nothing is read while a service is being answered, and `pause` waits for the scan.
-    with Scan(graph.folder / "out") as scan:
-        client = graph.node.create_client(Trigger, "/cairn/pause")
-        graph.until(client.service_is_ready)
-        scan._db.execute("BEGIN IMMEDIATE")
-        paused = client.call_async(Trigger.Request())
-        graph.idle(1.0)
-        rig.play(frames=50, paced=False)
-    graph.until(paused.done)
+    tracking.send_signal(signal.SIGUSR1)
+    graph.until(lambda: "Stalled." in tracking.said())
+    rig.play(frames=50, paced=False)
+    (graph.folder / "go").touch()
     rig.settle()
-    assert graph.call(Trigger, "resume").success
-    rig.play()
+    rig.play(frames=25)
     tracking.send_signal(signal.SIGINT)
     assert graph.exit_code(tracking) == 0
     with Scan(graph.folder / "out") as scan:

@@ -12,6 +12,7 @@ from cairn_core.ros import qos
 from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg
 from cairn_core.scan import Scan
 from cairn_depth.network.files import prepared_path
+from made_up_scans import LEG
 from prior_scenes import SCAN, camera_at, shot, table, world
 from tiny_models import write_tiny_model
 
@@ -40,8 +41,11 @@ class Flight:
     def fly(self, keyframes, closed=False):
         for index in range(len(self._cameras), len(self._cameras) + keyframes):
             self._cameras.append(camera_at(3 + 0.3 * index, 7, 3))
-            self._poses.publish(poses_to_msg(table(self._cameras, closed)))
-            self._keyframes.publish(keyframe_to_msg(shot(world(), self._cameras[-1], index)[0]))
+            poses, keyframe = table(self._cameras, closed), shot(world(), self._cameras[-1], index)[0]
+            with Scan(self.graph.folder / "out") as scan:
+                scan.append([(keyframe, LEG)], poses, {})
+            self._poses.publish(poses_to_msg(poses))
+            self._keyframes.publish(keyframe_to_msg(keyframe))
 
     def note(self, name):
         with Scan(self.graph.folder / "out") as scan:

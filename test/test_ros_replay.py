@@ -161,17 +161,9 @@ def test_ctrl_c_commits_the_scan_and_leaves_no_process(graph, flight):
         assert scan.keyframe_count() and list(scan.submaps("landed"))
 
 
-@pytest.mark.parametrize("victim", ["node", "launcher"])
-def test_a_death_leaves_nothing_hanging(victim, graph):
+def test_a_killed_launcher_leaves_nothing_hanging(graph):
     process = graph.launch("drone")
-    graph.until(lambda: len(graph.reports) == 4)
-    fusion, render = (
-        next(pid for command, pid in session_members(process).items() if name in command)
-        for name in ("cairn_fusion", "cairn_render")
-    )
-    kill(render)
-    graph.until(lambda: "render_node was ended by signal 9. The others go on." in process.said())
-    kill(fusion if victim == "node" else process.pid)
+    graph.until(lambda: "tracking" in graph.reports)
+    kill(process.pid)
     assert graph.exit_code(process) != 0
     graph.until(lambda: not session_members(process))
-    assert victim == "launcher" or "fusion_node was ended by signal 9" in process.said()

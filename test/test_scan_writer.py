@@ -126,3 +126,29 @@ def test_a_writer_leaves_alone_a_scan_that_took_its_folder_meanwhile(writer, tmp
     fly(second, 0, 5)
     assert "already holds a scan" in until(lambda: second.trouble)
     assert whole_keyframes(tmp_path) == 3
+
+
+def test_nothing_is_stored_that_hangs_from_a_keyframe_that_is_not(writer, tmp_path):
+    fusion = ScanWriter(tmp_path, scan=SCAN)
+    fusion.write(Scan.put_depth, "survey", 3, b"stored in the end")
+    fusion.write(Scan.update_map, update(1, [0, 4]))
+    assert not fusion.flush(60)
+    fly(writer, 3, 4)
+    assert writer.flush(60) and not fusion.flush(60)
+    fusion.give_up()
+    fly(writer, 4, 5)
+    assert writer.flush(60)
+    fusion.join()
+    with Scan(tmp_path) as scan:
+        assert scan.measured_count() == 4 and scan.map_on(table(5)) is None
+
+
+def test_the_map_to_go_on_from_is_the_one_that_fits_the_poses(writer, tmp_path):
+    writer.write(Scan.update_map, update(1, [0, 1]))
+    writer.write(Scan.set_final, final := table(3, (0, 0, 1, 0)), update(5, [2]).changed, {"samples": 5})
+    assert writer.flush(60)
+    with Scan(tmp_path) as scan:
+        for poses, edition, newest, sizes in ((table(3), "landed", 1, [1, 1]), (final, "final", 2, [5])):
+            found, stored = scan.map_on(poses)
+            assert (found, stored.newest.keyframe) == (edition, newest)
+            assert [len(submap.surfels) for submap in stored.changed] == sizes

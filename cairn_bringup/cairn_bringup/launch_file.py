@@ -79,7 +79,8 @@ class _Reader:
     def _include(self, fields: dict) -> None:
         for argument in fields.get("arg", []):
             self._let(argument)
-        self.read(Path(self._text(fields["file"])))
+        if (file := Path(self._text(fields["file"]))).suffix != ".py":  # launcher.py does what that does
+            self.read(file)
 
     def _node(self, fields: dict) -> None:
         words = re.findall(r"(?:\$\(.*?\)|\S)+", fields.get("args", ""))

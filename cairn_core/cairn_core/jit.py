@@ -5,9 +5,11 @@ delete that package's `__pycache__`.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,8 +17,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
 
+class _Cache(FunctionCache):
+    """numba's own ends the process on a file that a power cut has truncated, and on a full disk."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling rubbish can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):  # it reads the index too
+            super().save_overload(*arguments)
+
+
 def kernel(function: Function) -> Function:
     # Inlined, each kernel runs its own copy of what it calls. Otherwise a first run links to other copies
     # than a cached run does, their sums are ordered differently, and the two maps differ.
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDER, forceinline=True)
-    return cast(Function, compiler(function))
+    compiler = numba.njit(nogil=True, error_model="numpy", fastmath=_REORDER, forceinline=True)
+    dispatcher: Any = compiler(function)
+    dispatcher._cache = _Cache(function)  # what cache=True does
+    return cast(Function, dispatcher)

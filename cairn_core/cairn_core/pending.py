@@ -14,7 +14,6 @@ from cairn_core.scan import Scan, turned
 MOST_KEYFRAME_BYTES = 256 << 20  # minutes of flight
 MOST_DEPTH_BYTES = 32 << 20
 _KEYFRAMES_AT_ONCE = 16  # so that a little space is enough for the next step
-_REBUILT = (Scan.put_depth, Scan.update_map)  # by finishing, from the keyframes
 
 
 class Job(NamedTuple):
@@ -70,10 +69,13 @@ class Pending:
             self._depth_bytes += len(arguments[-1])
         self._jobs[name] = Job(name, method, arguments)
 
-    def first(self, needed_only: bool = False) -> Job | None:
-        return next(
-            (job for job in self._jobs.values() if not (needed_only and job.method in _REBUILT)), None
-        )
+    def first(self, stored: int) -> Job | None:
+        """What hangs from a keyframe waits until that is among the `stored`, or a restart might reuse it."""
+        return next((job for job in self._jobs.values() if _hangs_from(job) < stored), None)
+
+    def give_up(self) -> None:
+        """Forget all that can be rebuilt."""
+        self._jobs = {name: job for name, job in self._jobs.items() if _hangs_from(job) < 0}
 
     def step(self, job: Job) -> tuple:
         """The arguments with which to call its method next."""
@@ -125,6 +127,14 @@ def merged(earlier: MapUpdate, later: MapUpdate) -> MapUpdate:
     changed = [submap for submap in earlier.changed if submap.key.keyframe not in touched]
     removed = [keyframe for keyframe in earlier.removed if keyframe not in touched]
     return dataclasses.replace(later, changed=changed + later.changed, removed=removed + later.removed)
+
+
+def _hangs_from(job: Job) -> int:
+    """The newest keyframe of a job that finishing could rebuild; otherwise -1."""
+    if job.method is Scan.update_map:
+        (update,) = job.arguments
+        return max([update.newest.keyframe, *(submap.key.keyframe for submap in update.changed)])
+    return job.arguments[1] if job.method is Scan.put_depth else -1
 
 
 def _with_velocity_turned(leg: Leg, rotation: np.ndarray) -> Leg:

@@ -122,6 +122,11 @@ class KeyframePoses:
     def __len__(self) -> int:
         return len(self.segments)
 
+    @property
+    def run(self) -> int:
+        """It changes when tracking begins again from what the scan holds, which may be fewer rows."""
+        return self.revision >> 32
+
     def lists(self, keyframe: int, segment: int) -> bool:
         return keyframe < len(self) and self.segments[keyframe] == segment
 
@@ -159,7 +164,7 @@ class MapUpdate:
     """What changed since the revision before."""
 
     newest: Key  # the last keyframe that was fused
-    revision: int  # counts from 1 with no gaps
+    revision: int  # counts up with no gaps, except where fusion begins again
     changed: list[Submap]
     removed: list[int]  # the keyframes that they hung from
     samples: int  # depth samples fused in the whole scan so far

@@ -253,12 +253,22 @@ class Scan:
     def depth(self, kind: DepthKind, keyframe: int) -> bytes | None:
         return self._value("SELECT packed FROM depths WHERE kind = ? AND keyframe = ?", kind, int(keyframe))
 
-    def legs(self, poses: KeyframePoses | None = None) -> Iterator[Leg]:
+    def measured_count(self) -> int:
+        """The keyframes that depth had passed when it last stored something, or fusion did."""
+        surveyed = self._value("SELECT coalesce(max(keyframe), -1) FROM depths WHERE kind = 'survey'")
+        return max(surveyed, self.note("fusion", {"newest": -1})["newest"]) + 1
+
+    def tail(self) -> np.ndarray:
+        """FRAME_POSEs since the last keyframe, relative to its body, if the flight was cut off in a hover."""
+        keyframe, packed = self.note("tail", (None, ""))
+        return np.frombuffer(base64.b64decode(packed * (keyframe == self.keyframe_count() - 1)), FRAME_POSE)
+
+    def legs(self, poses: KeyframePoses | None = None, first: int = 0) -> Iterator[Leg]:
         """One for each keyframe, in order. Velocities are in the `map` of `poses`, or of the landed ones."""
         rotations = (poses or self.poses("landed")).map_from_camera[:, :3, :3]
         kinds = (FRAME_POSE, IMU, GNSS, PRESSURE, np.dtype("<f8"))
-        rows = self._db.execute("SELECT * FROM legs WHERE keyframe < ? ORDER BY keyframe", (len(rotations),))
-        for index, *blobs, time_offset_s, at_rest in rows:
+        query = "SELECT * FROM legs WHERE keyframe >= ? AND keyframe < ? ORDER BY keyframe"
+        for index, *blobs, time_offset_s, at_rest in self._db.execute(query, (first, len(rotations))):
             frames, imu, gnss, pressure, motion = map(np.frombuffer, blobs, kinds)
             yield Leg(
                 frames, imu, gnss, pressure, turned(rotations[index], motion), time_offset_s, bool(at_rest)
@@ -278,6 +288,22 @@ class Scan:
         query = "SELECT scan, segment, keyframe, surfels FROM submaps WHERE edition = ? ORDER BY keyframe"
         for *key, surfels in self._db.execute(query, (edition,)):
             yield Submap(Key(*key), np.frombuffer(surfels, SURFEL))
+
+    def map_on(self, poses: KeyframePoses) -> tuple[Edition, MapUpdate] | None:
+        """The whole map to go on from: the finished one if these poses begin with the finished ones."""
+        if summary := self.note("final"):
+            final = self.poses("final")
+            if len(final) <= len(poses) and np.allclose(
+                final.map_from_camera, poses.map_from_camera[: len(final)], rtol=0, atol=1e-9
+            ):
+                newest = Key(poses.scan, int(final.segments[-1]), len(final) - 1)
+                return "final", MapUpdate(newest, 0, self.fused_submaps(), [], summary["samples"])
+        note = self.note("fusion")
+        if not note or (index := min(note["newest"], len(poses) - 1)) < 0:
+            return None
+        submaps = [submap for submap in self.submaps("landed") if submap.key.keyframe < len(poses)]
+        newest = Key(poses.scan, int(poses.segments[index]), index)
+        return "landed", MapUpdate(newest, 0, submaps, [], note["samples"])
 
     def fused_submaps(self) -> list[Submap]:
         """The finished map as fusion made it, whether or not it has been refined since."""
@@ -303,6 +329,11 @@ class Scan:
     def _put_submaps(self, edition: Edition, submaps: Iterable[Submap]) -> None:
         values = ((edition, s.key.keyframe, s.key.scan, s.key.segment, s.surfels.tobytes()) for s in submaps)
         self._db.executemany("REPLACE INTO submaps VALUES (?, ?, ?, ?, ?)", values)
+
+
+def tail_note(keyframe: int, frames: np.ndarray) -> tuple[int, str]:
+    """The note from which `Scan.tail` reads."""
+    return keyframe, base64.b64encode(frames.tobytes()).decode()
 
 
 def _connect(path: Path) -> sqlite3.Connection:

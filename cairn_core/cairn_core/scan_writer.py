@@ -29,7 +29,8 @@ class ScanWriter:
         self._news = threading.Condition()  # guards all that follows
         self._pending = Pending()
         self._since_s: float | None = None  # when the step began that has not yet succeeded
-        self._failure, self._failures = "", 0
+        self._failure = ""
+        self._in_vain = 0  # rounds that stored nothing
         self._cramped = self._closing = False
         self._asked: range | None = None
         self._fetched: dict[int, Keyframe] = {}
@@ -58,10 +59,8 @@ class ScanWriter:
     def flush(self, timeout_s: float = 10.0) -> bool:
         """Whether all is stored. It waits for a slow disk, but not for one that refuses."""
         with self._news:
-            hopeless = self._failures + 2  # an attempt that is under way may have begun before space was made
-            self._news.wait_for(
-                lambda: not self._pending.first(self._cramped) or self._failures >= hopeless, timeout_s
-            )
+            hopeless = self._in_vain + 2  # a round that is under way may have begun before space was made
+            self._news.wait_for(lambda: not self._pending or self._in_vain >= hopeless, timeout_s)
             return not self._pending
 
     def close(self) -> None:
@@ -76,6 +75,11 @@ class ScanWriter:
         self.close()
         if self.flush(timeout_s):
             self._thread.join(max(end_s - time.monotonic(), 0))
+
+    def give_up(self) -> None:
+        """Drop the depths and submaps that still wait."""
+        with self._news:
+            self._pending.give_up()
 
     @property
     def unstored(self) -> int:
@@ -137,26 +141,27 @@ class ScanWriter:
                 self._news.notify_all()
 
     def _store(self, scan: Scan) -> None:
-        disk = shutil.disk_usage(self.folder)
+        disk, stored = shutil.disk_usage(self.folder), scan.keyframe_count()
         with self._news:
             self._cramped = disk.free < min(_RESERVE_BYTES, disk.total / 4)
-            job = self._pending.first(self._cramped)
+            job = self._pending.first(0 if self._cramped else stored)
             step = self._pending.step(job) if job else ()
         if job:
             job.method(scan, *step)
         with self._news:
             if job:
                 self._pending.done(job, step)
-            self._since_s, self._failure = None, ""
+            held_back = bool(self._pending) and not job
+            self._since_s, self._failure, self._in_vain = None, "", self._in_vain + held_back
             self._news.notify_all()
-            if self._pending and not job:
+            if held_back:
                 self._news.wait(_RETRY_S)
 
     def _fail(self, error: Exception) -> None:
         cause = f"Cannot write to {self.folder / FILE_NAME}: {error}. Free some space, or land."
         with self._news:
             self._failure = str(error) if isinstance(error, InputError) else cause
-            self._failures, self._asked = self._failures + 1, None
+            self._in_vain, self._asked = self._in_vain + 1, None
             self._news.notify_all()
 
 

@@ -45,7 +45,7 @@ class DepthNode(FollowerNode[DepthSettings]):
     def start(self) -> None:
         give_way(self.stage)
         super().start()
-        self.frames = self.create_publisher(msg.DepthFrame, "depth_frame", qos.KEYFRAMES)
+        self.advertise()
         self.tracking = Asker(self, GetKeyframes, "get_keyframes", self.on_answer)
         self.create_service(RepeatDepth, "repeat_depth", self.repeat)
         self.create_subscription(msg.Keyframe, "keyframe", self.on_keyframe, qos.KEYFRAMES)
@@ -54,6 +54,18 @@ class DepthNode(FollowerNode[DepthSettings]):
     def begin_scan(self) -> None:
         self.depth, self.sent = Depth(self.settings), 0
         self.guesser.begin_scan()
+        self.backlog.expect(self.poses, self.again)
+        if self.again:  # a latecomer must not get the frames of keyframes that were never stored
+            self.destroy_publisher(self.frames)
+            self.advertise()
+
+    def advertise(self) -> None:
+        self.frames = self.create_publisher(msg.DepthFrame, "depth_frame", qos.KEYFRAMES)
+
+    def restore(self, scan: Scan) -> None:
+        if measured := min(scan.measured_count(), len(self.poses)):
+            self.sent = measured
+            self.backlog.rewind(measured)
 
     def leave_scan(self) -> None:
         self.guesser.note()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+import time
 from typing import Any
 
 from cairn_msgs import msg
@@ -27,6 +28,7 @@ from cairn_fusion.warm_up import warm_up
 
 _PUBLISH_S = 1.0
 _MERGE_S = 0.25
+_SAVE_S = 2.0  # for the scan to take the map
 _STORE_S = 6.0  # the submaps in view change with every frame, so storing more often only wears the card
 
 
@@ -55,13 +57,34 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
         self.last: MapUpdate | None = None
         self.unstored: MapUpdate | None = None
+        # A revision from the clock lies beyond all earlier ones, so followers see a gap and ask for the map.
+        self.fusion.set_poses(self.poses)
+        self.fusion.revision = time.monotonic_ns() // 1_000_000
+        self.backlog.expect(self.poses, self.again)
+        self.restarted_at = len(self.poses) if self.again else None
+
+    def restore(self, scan: Scan) -> None:
+        if not (found := scan.map_on(self.poses)):
+            return
+        (edition, stored), revision = found, self.fusion.revision
+        self.fusion.restore(self.poses, stored.changed, stored.newest.keyframe, stored.samples)
+        self.fusion.revision = revision
+        self.backlog.rewind(stored.newest.keyframe + 1)
+        self.last = self.fusion.take_update()
+        if edition != "landed":  # it takes the place of what was flown
+            self.unstored = merged(dataclasses.replace(stored, removed=[*range(len(self.poses))]), self.last)
+        self.updates.publish(map_update_to_msg(dataclasses.replace(self.last, changed=[])))
 
     def follow_poses(self) -> None:
         self.fusion.set_poses(self.poses)
         self.displays.stale = True
+        if self.poses.closed:  # no later frame would show that the last ones were lost
+            self.backlog.expect(self.poses, afresh=False)
         self.fuse()
 
     def on_depth_frame(self, message: msg.DepthFrame) -> None:
+        if len(self.poses) == self.restarted_at and message.key.keyframe >= len(self.poses):
+            return  # of a keyframe that tracking published before it was killed, and never stored
         if message.inferred:
             self.fusion.integrate(depth_frame_from_msg(message))
             self.stamp_ns, self.displays.stale = max(self.stamp_ns, stamp_ns(message.stamp)), True
@@ -128,7 +151,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         if not (self.writer and self.last):
             raise CairnError("There is no map to save yet. /diagnostics tells what tracking is waiting for.")
         self.store()
-        self.writer.flush()
+        self.writer.flush(_SAVE_S)
         path = self.writer.folder / "saved.ply"
         surfels = gather(self.fusion.submaps(), self.poses, self.poses.main_segment())
         write_surfels(path, surfels)

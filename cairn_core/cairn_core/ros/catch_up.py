@@ -60,6 +60,13 @@ class Backlog:
         if message.key.keyframe == self.next + len(self._waiting):
             self._waiting.append(message)
 
+    def expect(self, poses: KeyframePoses, afresh: bool) -> None:
+        """All of the table's keyframes exist, even if no message tells of them. `afresh` forgets the rest."""
+        if afresh or poses.scan != self.scan:
+            self.scan, self._newest = poses.scan, -1
+            self.rewind(0)
+        self._newest = max(self._newest, len(poses) - 1)
+
     def rewind(self, keyframe: int) -> None:
         self.next = keyframe
         self._waiting.clear()

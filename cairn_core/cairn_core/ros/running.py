@@ -17,9 +17,10 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
+from cairn_core import shared_memory
 from cairn_core.errors import CairnError
 from cairn_core.interrupts import never_swallowed
-from cairn_core.ros import qos
+from cairn_core.ros import parameters, qos
 
 NAMESPACE = "/cairn"
 _WAKE_S = 0.25  # a signal is noticed within this time
@@ -33,7 +34,8 @@ class CairnNode(Node):
         super().__init__(name, namespace=NAMESPACE)
         self._said: dict[str, str] = {}
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", qos.STREAM)
-        self.create_timer(1.0, self._diagnose)
+        period_s = parameters.declare(self, "diagnostic_updater.period", 1.0, "Seconds between reports.")
+        self.create_timer(period_s, self._diagnose)
 
     @property
     def stopping(self) -> bool:
@@ -116,7 +118,10 @@ def run(make_node: Callable[[], CairnNode]) -> int:
     """A node's whole life. Returns its exit code."""
     cv2.setNumThreads(1)
     _on_signal(_note_signal)
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    shared_memory.sweep()
+    # With no log file of its own: that would be written on the frames' thread, to a card that may stall.
+    arguments = [*sys.argv, "--ros-args", "--disable-external-lib-logs"]
+    rclpy.init(args=arguments, signal_handler_options=SignalHandlerOptions.NO)
     executor = SingleThreadedExecutor()
     try:
         node = make_node()
@@ -151,6 +156,7 @@ def _on_signal(handler: Any) -> None:
 def _complain(error: CairnError) -> None:
     # Several nodes may meet the same bad input. `cairn launch` collects their messages and shows one.
     if file := os.environ.get("CAIRN_ERROR_FILE"):
-        Path(file).write_text(str(error))
-    else:
-        print(error, file=sys.stderr)
+        with suppress(OSError):
+            Path(file).write_text(str(error))
+            return
+    print(error, file=sys.stderr)

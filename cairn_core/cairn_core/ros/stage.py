@@ -4,21 +4,22 @@ import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic
 
 from cairn_msgs import msg
 
-from cairn_core.errors import CairnError
+from cairn_core.errors import CairnError, InputError
 from cairn_core.records import KeyframePoses
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import poses_from_msg
 from cairn_core.ros.running import CairnNode
 from cairn_core.scan import Scan
-from cairn_core.scan_writer import ScanWriter
+from cairn_core.scan_writer import ScanWriter, find_scan
 from cairn_core.settings import Settings
 
 _COMMIT_S = 8.0  # for a stalling disk; `ros2 launch` kills a node 10 s after Ctrl-C
+_HANDOVER_S = 2.0
 
 
 class StageNode(CairnNode, Generic[Settings]):
@@ -98,7 +99,9 @@ class StageNode(CairnNode, Generic[Settings]):
 
 
 class FollowerNode(StageNode[Settings]):
-    """Follows `keyframe_poses`, and with it from one scan to the next."""
+    """Follows `keyframe_poses`, and with it from one scan to the next, and through restarts of tracking."""
+
+    again = False  # the scan is the one that was followed before tracking was restarted
 
     def start(self) -> None:
         self.poses = KeyframePoses.empty(revision=-1)
@@ -113,15 +116,32 @@ class FollowerNode(StageNode[Settings]):
         """`self.poses` is new."""
         raise NotImplementedError
 
+    def restore(self, scan: Scan) -> None:
+        """Go on from what the scan holds. `begin_scan` came before, and `self.poses` is set."""
+
     def _on_poses(self, message: msg.KeyframePoses) -> None:
-        poses = poses_from_msg(message)
-        if poses.scan != self.poses.scan or not self.writer:
-            self.leave_scan()
-            self.join_scan(ScanWriter(self.out, scan=poses.scan))
-            self.begin_scan()
-        elif poses.revision < self.poses.revision:
-            return
-        self.poses = poses
+        poses, last = poses_from_msg(message), self.poses
+        if self.writer and (poses.scan, poses.run) == (last.scan, last.run):
+            if poses.revision < last.revision:
+                return
+            self.poses = poses
+        else:
+            self._begin(poses)
         self.follow_poses()
         if poses.closed:
             self.note_cpu()
+
+    def _begin(self, poses: KeyframePoses) -> None:
+        earlier = self.writer
+        self.again = bool(earlier) and poses.scan == self.poses.scan
+        self.leave_scan()
+        if earlier and self.again:
+            earlier.flush(_HANDOVER_S)
+            earlier.give_up()  # it may hang from keyframes that were never stored, whose numbers come again
+        self.poses = poses
+        self.join_scan(ScanWriter(self.out, scan=poses.scan))
+        self.begin_scan()
+        # A new scan may not be on the disk yet. If it cannot be read, catching up takes longer.
+        with suppress(InputError), Scan(find_scan(self.out, poses.scan)) as scan:
+            scan.snapshot()
+            self.restore(scan)

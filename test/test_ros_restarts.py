@@ -1,0 +1,102 @@
+"""One flight on which every node is killed, the card stalls and a viewer freezes."""
+
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+from ros_graph import Graph, PlayedRig, kill, pid_of, session_members
+from cairn_msgs.srv import GetSubmaps
+from std_srvs.srv import Trigger
+
+from cairn_core.ros.convert import map_update_from_msg
+from cairn_core.scan import Scan
+
+VIEWER = """
+import rclpy
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Image, PointCloud2
+from tf2_msgs.msg import TFMessage
+rclpy.init()
+node = rclpy.create_node("viewer")
+for kind, topic in {Odometry: "odometry", TFMessage: "/tf", PointCloud2: "cloud", Image: "view"}.items():
+    node.create_subscription(kind, topic if "/" in topic else f"/cairn/{topic}", lambda m: print(type(m), flush=True), 5)
+rclpy.spin(node)
+"""
+
+
+def segments_of(pid):
+    held = [str(descriptor.resolve()) for descriptor in Path(f"/proc/{pid}/fd").iterdir()]
+    return [Path(lock[:-3]) for lock in held if lock.startswith("/dev/shm/fastrtps_") and "port" not in lock]
+
+
+def restart(graph, process, *stages):
+    """Returns the shared memory that the dead ones held."""
+    dead = {stage: pid_of(process, f"cairn_{stage}") for stage in stages}
+    segments = [segment for pid in dead.values() for segment in segments_of(pid)]
+    for pid in dead.values():
+        kill(pid)
+    graph.until(lambda: all(pid_of(process, f"cairn_{s}") not in (None, pid) for s, pid in dead.items()))
+    graph.idle(0.1)
+    graph.reports.clear()
+    graph.until(lambda: graph.reports.keys() >= {*stages})
+    return segments
+
+
+def land(graph):
+    """The map, once all have caught up."""
+    assert graph.call(Trigger, "pause").success
+    with Scan(graph.folder / "out") as scan:
+        graph.until(lambda: graph.figure("tracking", "keyframes_unstored") == 0)
+        graph.until(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
+    whole = map_update_from_msg(graph.call(GetSubmaps, "get_submaps").map)
+    graph.until(lambda: graph.figure("render", "revision") >= whole.revision)
+    assert graph.call(Trigger, "resume").success
+    return whole
+
+
+def test_killed_nodes_rejoin(tmp_path, flight):
+    with Graph(tmp_path) as graph:
+        process = graph.launch(
+            "drone", "out:=out", "image:=/camera/image_raw", "imu:=/imu/data_raw", "model:=none"
+        )
+        viewer = graph.start(sys.executable, "-c", VIEWER)
+        rig = PlayedRig(graph, flight / "bag")
+        rig.connect()
+        rig.play(frames=75)
+        graph.until(lambda: all(kind in viewer.said() for kind in ("Odometry", "PointCloud2", "Image")))
+        viewer.send_signal(signal.SIGSTOP)
+        before = land(graph)
+
+        segments = restart(graph, process, "fusion", "depth")
+        assert segments and not any(segment.exists() for segment in segments)
+        restored = land(graph)
+        assert restored.revision > before.revision and restored.samples == before.samples > 0
+        assert graph.figure("depth", "depth_frames") == before.newest.keyframe + 1
+        for stored, kept in zip(before.changed, restored.changed, strict=True):
+            np.testing.assert_array_equal(stored.surfels, kept.surfels)
+
+        with Scan(graph.folder / "out") as scan:
+            scan._db.execute("BEGIN IMMEDIATE")
+            rig.play(frames=25)
+            graph.until(lambda: "is stalling" in graph.reports["tracking"]["message"])
+            graph.until(lambda: graph.figure("fusion", "samples") > before.samples)
+            assert (
+                graph.figure("tracking", "frames_dropped")
+                == 0
+                < graph.figure("tracking", "keyframes_unstored")
+            )
+        kill(viewer.pid)
+        viewer.wait()
+        restart(graph, process, "render")
+        rig.play()
+        whole = land(graph)
+        assert whole.samples > 1.5 * before.samples
+
+        process.send_signal(signal.SIGINT)
+        assert graph.exit_code(process) == 0 and not session_members(process)
+    assert process.said().count("It is started again.") == 3 and "Traceback" not in process.said()
+    with Scan(tmp_path / "out") as scan:
+        assert {s.key: len(s.surfels) for s in scan.submaps("landed")} == {
+            s.key: len(s.surfels) for s in whole.changed
+        }
