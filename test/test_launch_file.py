@@ -13,7 +13,7 @@ def test_replay_adds_one_node_to_the_drones_four():
     assert replay[-1].parameters["image"] == "/left"
     assert "image:=image" in replay[0].command
     assert all(program.environment["OPENBLAS_NUM_THREADS"] == "1" for program in replay)
-    assert [program.name for program in replay if not program.essential] == ["render_node"]
+    assert [program.name for program in replay if not program.respawn] == ["replay_node"]
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 rclpy.init()
-node = rclpy.create_node("viewer")
+node = rclpy.create_node("viewer", namespace="cairn")
 for kind, topic in {Odometry: "odometry", TFMessage: "/tf", PointCloud2: "cloud", Image: "view"}.items():
-    node.create_subscription(kind, topic if "/" in topic else f"/cairn/{topic}", lambda m: print(type(m), flush=True), 5)
+    node.create_subscription(kind, topic, lambda message: print(type(message), flush=True), 5)
 rclpy.spin(node)
 """
 
