@@ -65,6 +65,15 @@ def test_yuv_422_with_padded_rows(encoding):
     assert_shows(decoding.decode_frame(makers.image(rows, encoding, rows.shape[1])), LUMA, RGB)
 
 
+@pytest.mark.parametrize("label", ["yuv422", "yuv422_yuy2"])
+@pytest.mark.parametrize("luma_first", [True, False])
+def test_yuv_422_with_the_wrong_label_and_too_short_a_step(label, luma_first):
+    luma = LUMA + np.random.default_rng(0).normal(0, 4, LUMA.shape)  # a wall's grain
+    chroma = np.where(X % 2, V, U)
+    pixels = packed(luma, chroma) if luma_first else packed(chroma, luma)
+    assert (decoding.decode_frame(makers.image(pixels, label, step=WIDTH)).grey == luma.round()).all()
+
+
 @pytest.mark.parametrize(
     ("encoding", "pairs"),
     [
@@ -107,7 +116,7 @@ def test_exif_orientation_does_not_turn_the_image_away_from_its_calibration():
     ("message", "cause"),
     [
         (makers.image(RGB, "h264"), "'h264' is not supported"),
-        (makers.image(RGB, "rgb8", step=WIDTH), "step is 64"),
+        (makers.image(makers.picture(), "rgb8", step=WIDTH), "step is 64"),
         (makers.image(RGB[:-1], "rgb8", step=3 * WIDTH), "9024 bytes"),
         (makers.image(makers.picture(), "nv21"), "0 bytes"),
         (makers.image(RGB, "yuyv", step=3 * WIDTH, width=63), "odd size"),

@@ -26,7 +26,7 @@ def _held(recording: Recording, scan: Scan) -> list[tuple[int, int]]:
     flights = flights_of(scan)
     owners = np.repeat(np.arange(len(flights)), [len(flight.keyframes) for flight in flights])
     tries, held = np.full(len(flights), _TRIES), []
-    for shot in recording._source.shots():
+    for shot in recording.shots():
         for index in np.flatnonzero((np.abs(stamps_ns - shot.stamp_ns) < _SAME_NS) & (tries[owners] > 0)):
             flight = flights[owners[index]]
             tries[owners[index]] -= 1

@@ -12,6 +12,7 @@ from cairn_core.images import compressed_frame, decode_photo, raw_frame
 from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
 
 __all__ = [
+    "HECTOPASCALS",
     "decode_frame",
     "decode_gnss",
     "decode_imu",
@@ -19,7 +20,10 @@ __all__ = [
     "decode_pose",
     "decode_pressure",
     "decode_serialized_imu",
+    "in_hectopascals",
     "is_depth",
+    "is_empty_image",
+    "serialized_frame",
     "stamp_ns",
 ]
 
@@ -29,6 +33,8 @@ _IMU_LAYOUTS = {
     mark: (struct.Struct(order + "4xiII"), struct.Struct(order + "104x3d72x3d72x"))
     for mark, order in ((b"\0\0", ">"), (b"\0\1", "<"))
 }
+_EMPTY_IMAGE_BYTES = 64
+HECTOPASCALS = "The barometer's readings are in hPa, and were converted to Pa."
 
 
 def stamp_ns(header_stamp: Any) -> int:
@@ -73,6 +79,17 @@ def decode_serialized_imu(cdr: bytes) -> ImuSample:
     return ImuSample(sec * 1_000_000_000 + nanosec, values[:3], values[3:])
 
 
+def serialized_frame(cdr: bytes) -> str:
+    """The `frame_id` of a serialized message that begins with a header."""
+    length = int.from_bytes(cdr[12:16], "little" if cdr[1:2] == b"\1" else "big")
+    return bytes(cdr[16 : 16 + length]).rstrip(b"\0").decode(errors="replace")
+
+
+def is_empty_image(cdr: bytes) -> bool:
+    """camera_ros sends such a message on whichever of its two topics it has not made, or could not make."""
+    return len(cdr) <= _EMPTY_IMAGE_BYTES and not any(cdr[4:12])
+
+
 def decode_gnss(message: Any) -> GnssFix | None:
     """None while the receiver has no fix."""
     if message.status.status < 0 or not math.isfinite(message.latitude + message.longitude):
@@ -94,4 +111,10 @@ def decode_pose(message: Any) -> Pose | None:
 
 
 def decode_pressure(message: Any) -> Pressure:
-    return Pressure(stamp_ns(message.header.stamp), message.fluid_pressure)
+    """MAVROS has sent hectopascals. No air that a drone flies in is that thin, so the size tells."""
+    value = message.fluid_pressure
+    return Pressure(stamp_ns(message.header.stamp), value * 100 if in_hectopascals(value) else value)
+
+
+def in_hectopascals(pressure: float) -> bool:
+    return 300 < pressure < 1200

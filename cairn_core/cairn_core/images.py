@@ -89,9 +89,24 @@ def raw_frame(
         )
     layout, size = _INTERLEAVED[encoding]
     channels = _LAYOUTS[layout][0]
-    rows = rows_of(data, height, width * channels * size, step, encoding)
+    row_bytes = width * channels * size
+    # usb_cam has stated a step that is too short for its encoding, with all the pixels there.
+    packed = step < row_bytes and len(data) == height * row_bytes
+    rows = rows_of(data, height, row_bytes, row_bytes if packed else step, encoding)
+    if channels == 2:
+        layout = _byte_order(rows, layout)
     high_bytes = rows if size == 1 else rows[:, 0 if big_endian else 1 :: 2]
     return _interleaved_frame(stamp_ns, high_bytes.reshape(height, width, channels), layout)
+
+
+def _byte_order(rows: np.ndarray, label: str) -> str:
+    """usb_cam has labelled YUYV as UYVY. Brightness has the fine detail, and a clear case beats the label."""
+    stride = max(len(rows) // 8, 2)
+    detail = cv2.absdiff(rows[:-1:stride], rows[1::stride]) if len(rows) > 1 else rows[:, :2] * 0
+    even, odd = cv2.mean(detail.reshape(len(detail), -1, 2))[:2]
+    if max(even, odd) < 2 * min(even, odd) + 0.25:
+        return label
+    return "yuyv" if even > odd else "uyvy"
 
 
 def _interleaved_frame(stamp_ns: int, pixels: np.ndarray, layout: str) -> Frame:

@@ -8,11 +8,12 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.topics import COMPRESSED_IMAGE, OWN_IMAGES, RAW_IMAGE, camera_name, named_depth
 from cairn_core import px4
 from cairn_core.calibration_files import is_rectified
+from cairn_core.imu_decoding import IMU, accel_beside, imu_names
 
 IMAGES = (RAW_IMAGE, COMPRESSED_IMAGE)
 CAMERA_INFO, TRANSFORMS = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 _SAMPLES = {
-    "imu": ("sensor_msgs/msg/Imu", px4.MSGTYPE),
+    "imu": (IMU, px4.MSGTYPE),
     "pressure": ("sensor_msgs/msg/FluidPressure",),
     "gnss": ("sensor_msgs/msg/NavSatFix",),
 }
@@ -30,7 +31,7 @@ def choose_small(offered: Collection[Topic], named: ReadingSettings) -> list[Top
     chosen = [topic for topic in offered if topic.msgtype in (CAMERA_INFO, TRANSFORMS)]
     for role, kinds in _SAMPLES.items():
         name = getattr(named, role)
-        names = (name, name.replace("gyro/sample", "accel/sample"))
+        names = [*imu_names(name), *map(accel_beside, imu_names(name))]
         chosen += [topic for topic in offered if topic.msgtype in kinds and (not name or topic.name in names)]
     return sorted(chosen)
 

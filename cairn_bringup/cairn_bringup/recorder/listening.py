@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
@@ -31,10 +32,14 @@ class Heard:
 
 @contextmanager
 def listen(
-    seconds: float, topics: ReadingSettings | None = None, calibration: Sequence[Path] = ()
+    seconds: float,
+    topics: ReadingSettings | None = None,
+    calibration: Sequence[Path] = (),
+    tick: Callable[[float], None] = lambda elapsed_s: None,
 ) -> Iterator[Heard]:
-    """Seconds count from the first message. Topics that are not named are found. The bag lasts for the block.
+    """Topics that are not named are found. The bag lasts for the block.
 
+    Seconds count from the first image, or from when one is overdue, and `tick` is told them as they pass.
     The recorder is a process of its own, so the caller needs no ROS, and its DDS settings stay its own.
     """
     if not find_spec("rclpy"):
@@ -47,15 +52,17 @@ def listen(
             copy.write_text(read_text(file), encoding="utf-8")
         given = {"seconds": float(seconds), "spare_gb": 0.1, "bag": "./bag", "config": "topics.yaml"}
         given |= {"graph_file": "graph.json", "calibration": ",".join(copy.name for copy in copies)}
-        said = _record(folder, [f"{key}:={json.dumps(value)}" for key, value in given.items()])
-        advertised = [Topic(*topic) for topic in json.loads((folder / "graph.json").read_text())]
+        said = _record(folder, [f"{key}:={json.dumps(value)}" for key, value in given.items()], tick)
+        advertised = [
+            Topic(*topic) for topic in json.loads((folder / "graph.json").read_text())["advertised"]
+        ]
         warnings = [line.removeprefix("WARN ") for line in said.splitlines() if line.startswith("WARN ")]
         with Bag(folder / "bag") as bag:
             heard = Heard(bag.path, bag.counts, bag.silent, advertised, warnings)
         yield heard
 
 
-def _record(folder: Path, parameters: list[str]) -> str:
+def _record(folder: Path, parameters: list[str], tick: Callable[[float], None]) -> str:
     environment = {
         "FASTRTPS_DEFAULT_PROFILES_FILE": str(SHARE / "config/fastdds.xml"),
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
@@ -66,11 +73,19 @@ def _record(folder: Path, parameters: list[str]) -> str:
     }
     command = [sys.executable, "-P", "-m", "cairn_bringup.recorder.node", "--ros-args"]
     command += ["--disable-external-lib-logs", *(word for given in parameters for word in ("-p", given))]
-    ended = subprocess.run(
-        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
+    log, graph = folder / "log", folder / "graph.json"
+    with log.open("w") as file:
+        recorder = subprocess.Popen(command, cwd=folder, env=environment, stdout=file, stderr=file)
+    try:
+        while recorder.poll() is None:
+            time.sleep(0.1)
+            if graph.exists() and (past_s := time.monotonic() - json.loads(graph.read_text())["began_s"]) > 0:
+                tick(past_s)
+    finally:
+        recorder.terminate()
+        recorder.wait()
     if (folder / "error").exists():
         raise InputError((folder / "error").read_text())
-    if ended.returncode:
-        raise InputError(f"Cannot listen to the rig: {ended.stdout.strip()[-500:]} Run scripts/setup again.")
-    return ended.stdout
+    if recorder.returncode:
+        raise InputError(f"Cannot listen to the rig: {log.read_text()[-500:]} Run scripts/setup again.")
+    return log.read_text()

@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import shutil
 import sys
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rclpy.serialization import serialize_message
@@ -19,6 +21,8 @@ from cairn_bringup.recordings.salvage import Record
 from cairn_bringup.recordings.settings import NONE, ReadingSettings
 from cairn_core import carried
 from cairn_core.calibration import Calibration
+from cairn_core.decoding import is_empty_image
+from cairn_core.files import replacing
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.inlet import Inlet, message_class
 from cairn_core.ros.running import CairnNode, run
@@ -26,7 +30,8 @@ from cairn_core.text import read_text
 
 _ROLES = {"image": "image", "imu": "imu", "depth": "depth_image", "pressure": "pressure", "gnss": "gnss"}
 _DRAIN_S, _LOOK_S = 0.1, 0.5
-_PATIENCE_S = 3.0  # for a topic's first message
+_PATIENCE_S = 2.0  # for a topic's first message
+_OVERDUE_S = 5.0  # for the first image, from the start
 _FRAME_QUEUE = 60
 
 
@@ -36,7 +41,7 @@ class RecorderNode(CairnNode):
         self.limits = parameters.settings(self, Limits, "recorder")
         self.named = self.named_topics()
         self.alone = parameters.declare(self, "alone", True, "If not, it stays to say why it has stopped.")
-        self.graph_file = parameters.text(self, "graph_file", "", "Where to list the rig's topics, as JSON.")
+        self.graph_file = parameters.text(self, "graph_file", "", "Where to tell `listen` how it goes.")
         files = parameters.calibration_files(self)
         Calibration(files)  # a bad file is refused now, not after the flight
         texts = [read_text(file) for file in files]
@@ -45,7 +50,8 @@ class RecorderNode(CairnNode):
         self.cameras: dict[str, tuple[Topic, float]] = {}  # the copy that is taken, and since when
         self.offered: set[Topic] = set()
         self.batch: list[Record] = []
-        self.began_s = self.heard_s = time.monotonic()
+        self.spoken: dict[Topic, float] = {}  # since when, of the sensors
+        self.began_s = time.monotonic()
         self.epoch_ns, self.time_ns = time.time_ns() - time.monotonic_ns(), 0
         self.spool = Spool(folder, self.limits)
         if texts:
@@ -77,11 +83,12 @@ class RecorderNode(CairnNode):
             super().work()
 
     def time_is_up(self) -> bool:
-        began_s = self.heard_s if self.heard() else self.began_s + _PATIENCE_S
-        return 0 < self.limits.seconds < time.monotonic() - began_s
+        return 0 < self.limits.seconds < time.monotonic() - self.first_s()
 
-    def heard(self) -> bool:
-        return any(inlet.received for topic, inlet in self.inlets.items() if not _is_static(topic))
+    def first_s(self) -> float:
+        """When the first image came; or until one does, when it is overdue."""
+        firsts_s = [since_s for topic, since_s in self.spoken.items() if topic.msgtype in IMAGES]
+        return min(firsts_s, default=self.began_s + _OVERDUE_S)
 
     def look(self) -> None:
         topics = [Topic(name, kind) for name, kinds in self.get_topic_names_and_types() for kind in kinds]
@@ -100,7 +107,8 @@ class RecorderNode(CairnNode):
         """The best copy; or the next, if that has never spoken: a codec may refuse the camera's format."""
         topic, since_s = self.cameras.setdefault(camera, (copies[0], time.monotonic()))
         inlet = self.inlets.get(topic)
-        if inlet and not inlet.received and len(copies) > 1 and time.monotonic() > since_s + _PATIENCE_S:
+        overdue = topic not in self.spoken and time.monotonic() > since_s + _PATIENCE_S
+        if inlet and overdue and len(copies) > 1:
             inlet.close()
             topic = copies[(copies.index(topic) + 1) % len(copies)] if topic in copies else copies[0]
             self.cameras[camera] = topic, time.monotonic()
@@ -121,11 +129,19 @@ class RecorderNode(CairnNode):
         self.inlets[topic].connect()
 
     def keep(self, topic: Topic, cdr: bytes) -> None:
+        if topic.msgtype in IMAGES and is_empty_image(cdr):
+            return
         self.batch.append((topic, self.inlets[topic].arrival_ns, cdr))
+        if topic not in self.spoken and not _is_static(topic):
+            self.spoken[topic] = time.monotonic()
+            self.note_graph()
+
+    def note_graph(self) -> None:
+        if self.graph_file:
+            with replacing(Path(self.graph_file)) as file:
+                file.write_text(json.dumps({"advertised": sorted(self.offered), "began_s": self.first_s()}))
 
     def drain(self) -> None:
-        if not self.heard():
-            self.heard_s = time.monotonic()
         for inlet in self.inlets.values():
             inlet.drain()
         # Times of recording never step, as a board's clock does when it first meets a network.
@@ -145,17 +161,19 @@ class RecorderNode(CairnNode):
             return spool.stopped, figures
         if spool.images_dropped:
             return "The card was too slow, and images are missing from the bag. Use a faster one.", figures
-        waited = time.monotonic() > self.began_s + 2 * _PATIENCE_S
-        if waited and not any(inlet.received for topic, inlet in inlets.items() if topic.msgtype in IMAGES):
+        if time.monotonic() > self.first_s() and not any(topic.msgtype in IMAGES for topic in self.spoken):
             return f"No image has come from {self.named.image or 'any camera'}. Check its driver.", figures
         return "", figures
 
     def commit(self) -> None:
         self.spool.close()
         self.warn_once(self.spool.stopped)
-        self.get_logger().info(f"{self.spool.folder} holds {self.spool.messages:,} messages.")
-        if self.graph_file:
-            parameters.path(self, "graph_file", "", "").write_text(json.dumps(sorted(self.offered)))
+        self.note_graph()
+        if self.spoken or self.graph_file:
+            self.get_logger().info(f"{self.spool.folder} holds {self.spool.messages:,} messages.")
+        else:
+            shutil.rmtree(self.spool.folder, ignore_errors=True)  # it is this node's own, and empty
+            self.get_logger().warning("No sensor was heard, so there is no bag.")
 
 
 def _is_static(topic: Topic) -> bool:

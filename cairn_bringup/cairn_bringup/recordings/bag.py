@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,9 +14,12 @@ from rosbags.typesys.store import Typestore
 from cairn_bringup.recordings.salvage import Record, Topic
 from cairn_bringup.recordings.storage import is_ros1, open_storage
 from cairn_core import px4
+from cairn_core.decoding import is_empty_image
 from cairn_core.errors import InputError
 
 __all__ = ["Bag", "Topic", "message_types"]
+
+_MOST_EMPTY = 30
 
 
 @cache
@@ -59,7 +63,12 @@ class Bag:
             return self._types.deserialize_cdr(memoryview(cdr), topic.msgtype)  # a view, to spare a copy
 
     def first(self, topic: Topic) -> Any:
-        for _, _, cdr in self.messages([topic]):
+        """Of images, the first that is not empty."""
+        cdr = None
+        for _, _, cdr in islice(self.messages([topic]), _MOST_EMPTY):
+            if not (topic.msgtype.endswith("Image") and is_empty_image(cdr)):
+                break
+        if cdr is not None:
             return self.deserialize(topic, cdr)
         raise self._damaged(f"it lists messages on {topic.name} but holds none")
 

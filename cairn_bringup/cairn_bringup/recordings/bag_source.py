@@ -1,12 +1,13 @@
 """A bag's measurements and calibration."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from cairn_bringup.recordings.bag import Bag, Topic
+from cairn_bringup.recordings.salvage import Record
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.source import (
     WITHOUT_DEPTH,
@@ -17,13 +18,26 @@ from cairn_bringup.recordings.source import (
     no_imu_message,
     paired,
 )
-from cairn_bringup.recordings.topics import Topics, choose_topics
+from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
 from cairn_core.calibration import Calibration
 from cairn_core.carried import calibration_with
-from cairn_core.decoding import decode_frame, decode_gnss, decode_pressure, decode_serialized_imu, stamp_ns
+from cairn_core.decoding import (
+    HECTOPASCALS,
+    decode_frame,
+    decode_gnss,
+    decode_pressure,
+    in_hectopascals,
+    stamp_ns,
+)
 from cairn_core.depth_images import decode_depth
+from cairn_core.driver_habits import implied_transforms
 from cairn_core.errors import InputError
+from cairn_core.imu_decoding import IMU, ImuDecoder, imu_frame, serialize_imu
+from cairn_core.measurements import DepthImage, ImuSample
 from cairn_core.registration import Registration
+from cairn_core.rig import Rig
+
+_Calibrated = tuple[Rig, Registration | None]
 
 
 def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
@@ -31,20 +45,17 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     topics = choose_topics(bag, settings)
     if needs_imu and not (topics.imu or topics.depth_image):
         raise InputError(" ".join([no_imu_message(path), *topics.warnings]))
-    calibration, (camera_frame, imu_frame) = read_calibration(bag, topics, files), sensor_frames(bag, topics)
-    rig, registration = calibration.rig(camera_frame, imu_frame), None
-    if depth := topics.depth_image:
-        frame, info = bag.first(depth).header.frame_id, topics.depth_info and bag.first(topics.depth_info)
-        try:
-            registration = calibration.registration(rig.camera, camera_frame, frame, info, depth.name)
-        except InputError as error:
-            raise InputError(f"{error} {WITHOUT_DEPTH}") from error
+    calibrated, warnings = cache(lambda: _calibrated(bag, topics, files)), list(topics.warnings)
+    if topics.pressure and in_hectopascals(bag.first(topics.pressure).fluid_pressure):
+        warnings.append(HECTOPASCALS)
     return Source(
-        replace(rig, has_depth=bool(depth)),
+        lambda: calibrated()[0],
         bag.counts[topics.image],
         lambda: (_shot(bag, topic, cdr) for topic, _, cdr in bag.messages([topics.image])),
-        lambda: paired(_samples(bag, topics, registration), bool(depth)),
-        topics.warnings,
+        lambda: paired(_samples(bag, topics, calibrated, warnings), bool(topics.depth_image)),
+        warnings,
+        bag,
+        topics,
     )
 
 
@@ -53,33 +64,78 @@ def read_calibration(bag: Bag, topics: Topics, files: Sequence[Path]) -> Calibra
     calibration = calibration_with(texts, files, topics.image.name)
     if topics.camera_info:
         calibration.add_camera_info(bag.first(topics.camera_info))
-    for topic, _, cdr in bag.messages(topics.transforms):
-        calibration.add_transforms(bag.deserialize(topic, cdr))
+    messages = [bag.deserialize(topic, cdr) for topic, _, cdr in bag.messages(topics.transforms)]
+    for message in (*messages, implied_transforms(link for m in messages for link in m.transforms)):
+        calibration.add_transforms(message)
     return calibration
 
 
 def sensor_frames(bag: Bag, topics: Topics) -> tuple[str, str | None]:
     """The camera's, and the IMU's if there is one."""
-    imu_frame = bag.first(topics.imu).header.frame_id if topics.imu else None
-    return bag.first(topics.image).header.frame_id, imu_frame
+    frames = (imu_frame(topic.msgtype, cdr) for topic, _, cdr in bag.messages(imu_topics(topics.imu)[:1]))
+    return bag.first(topics.image).header.frame_id, next(frames, None)
 
 
-def _samples(bag: Bag, topics: Topics, registration: Registration | None) -> Iterator[Sample | DepthShot]:
+def imu_samples(bag: Bag, imu: Topic | None, decoder: ImuDecoder | None = None) -> Iterator[ImuSample]:
+    """Of the topic that `choose_imu` gave. The decoder keeps the warnings."""
+    decoders = _imu_decoders(imu, decoder or ImuDecoder())
+    for topic, _, cdr in bag.messages(decoders):
+        yield from decoders[topic](cdr)
+
+
+def plain_messages(bag: Bag, topics: Topics, wanted: Iterable[Topic]) -> Iterator[Record]:
+    """`bag.messages`, with the IMU's as whole sensor_msgs/Imu, whatever they were."""
+    if not topics.imu or (topics.imu.msgtype == IMU and len(imu_topics(topics.imu)) == 1):
+        yield from bag.messages(wanted)
+        return
+    decoders, frame = _imu_decoders(topics.imu, ImuDecoder()), sensor_frames(bag, topics)[1] or ""
+    for topic, time_ns, cdr in bag.messages({*wanted, *decoders}):
+        if topic in decoders:
+            yield from ((topics.imu, time_ns, serialize_imu(s, frame)) for s in decoders[topic](cdr))
+        else:
+            yield topic, time_ns, cdr
+
+
+def _imu_decoders(imu: Topic | None, decoder: ImuDecoder) -> dict[Topic, Callable[[bytes], list[ImuSample]]]:
+    return {topic: decoder.for_topic(*topic) for topic in imu_topics(imu)}
+
+
+def _calibrated(bag: Bag, topics: Topics, files: Sequence[Path]) -> _Calibrated:
+    calibration, (camera_frame, body) = read_calibration(bag, topics, files), sensor_frames(bag, topics)
+    rig, registration = calibration.rig(camera_frame, body), None
+    if depth := topics.depth_image:
+        frame, info = bag.first(depth).header.frame_id, topics.depth_info and bag.first(topics.depth_info)
+        try:
+            registration = calibration.registration(rig.camera, camera_frame, frame, info, depth.name)
+        except InputError as error:
+            raise InputError(f"{error} {WITHOUT_DEPTH}") from error
+    return replace(rig, has_depth=bool(depth)), registration
+
+
+def _samples(
+    bag: Bag, topics: Topics, calibrated: Callable[[], _Calibrated], warnings: list[str]
+) -> Iterator[Sample | DepthShot]:
+    decoder = ImuDecoder()
+    decoders = _imu_decoders(topics.imu, decoder)
     for topic, _, cdr in bag.messages(topics.sensors()):
-        if topic is topics.imu:
-            yield decode_serialized_imu(cdr)
+        if topic in decoders:
+            yield from decoders[topic](cdr)
         elif topic is topics.image:
             yield _shot(bag, topic, cdr)
-        elif registration and topic is topics.depth_image:
-            yield _depth_shot(bag.deserialize(topic, cdr), registration)
+        elif topic is topics.depth_image:
+            message = bag.deserialize(topic, cdr)
+            yield DepthShot(stamp_ns(message.header.stamp), partial(_depth, message, calibrated))
         elif topic is topics.pressure:
             yield decode_pressure(bag.deserialize(topic, cdr))
         elif fix := decode_gnss(bag.deserialize(topic, cdr)):
             yield fix
+    warnings += [warning for warning in decoder.warnings() if warning not in warnings]
 
 
-def _depth_shot(message: Any, register: Registration) -> DepthShot:
-    return DepthShot(stamp_ns(message.header.stamp), lambda: register(decode_depth(message)))
+def _depth(message: Any, calibrated: Callable[[], _Calibrated]) -> DepthImage:
+    _, register = calibrated()
+    assert register
+    return register(decode_depth(message))
 
 
 def _shot(bag: Bag, topic: Topic, cdr: bytes) -> Shot:

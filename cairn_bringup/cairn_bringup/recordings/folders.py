@@ -2,10 +2,10 @@
 
 import heapq
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
 from cairn_core.measurements import DepthImage, Frame, ImuSample
 from cairn_core.registration import Registration
+from cairn_core.rig import Rig
 from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table
 from cairn_core.text import read_text
 
@@ -33,7 +34,10 @@ def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, n
     if needs_imu and not imu:
         raise InputError(no_imu_message(folder))
     own_files = _existing([sensor / "sensor.yaml" for sensor in (camera, imu) if sensor])
-    rig = Calibration([*own_files, *files], camera.name).rig("", "" if imu else None)
+
+    def rig() -> Rig:
+        return Calibration([*own_files, *files], camera.name).rig("", "" if imu else None)
+
     shots = _read_shots(camera / "data.csv", camera / "data", "nanoseconds filename", NANOSECONDS)
     imu_samples = _read_imu(imu / "data.csv") if imu else []
 
@@ -50,13 +54,16 @@ def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, nee
     has_depth = settings.depth != NO_DEPTH and (folder / "depth.txt").is_file()
     if needs_imu and not has_depth:
         raise InputError(no_imu_message(folder))
-    rig = replace(
-        Calibration([*_existing([folder / "camera.yaml"]), *files]).rig("", None), has_depth=has_depth
-    )
+
+    @cache
+    def rig() -> Rig:
+        calibration = Calibration([*_existing([folder / "camera.yaml"]), *files])
+        return replace(calibration.rig("", None), has_depth=has_depth)
+
     shots = _read_shots(folder / "rgb.txt", folder, "seconds filename", SECONDS)
     if not has_depth:
         return Source(rig, len(shots), shots.__iter__, shots.__iter__, [])
-    decode = partial(_read_depth, Registration(rig.camera), settings.tum_depth_per_m)
+    decode = partial(_read_depth, cache(lambda: Registration(rig().camera)), settings.tum_depth_per_m)
     listed = _read_listing(folder / "depth.txt", folder, "seconds filename", SECONDS)
     depths = [DepthShot(stamp_ns, partial(decode, stamp_ns, path)) for stamp_ns, path in sorted(listed)]
 
@@ -125,8 +132,10 @@ def _read_frame(stamp_ns: int, path: Path) -> Frame:
         ) from error
 
 
-def _read_depth(register: Registration, units_per_m: float, stamp_ns: int, path: Path) -> DepthImage:
-    data = _read_image(path)
+def _read_depth(
+    registration: Callable[[], Registration], units_per_m: float, stamp_ns: int, path: Path
+) -> DepthImage:
+    data, register = _read_image(path), registration()
     try:
         return register(read_depth(stamp_ns, data, units_per_m))
     except InputError as error:

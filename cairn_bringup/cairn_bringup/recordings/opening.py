@@ -24,14 +24,21 @@ def open_recording(
     needs_imu: bool = True,
 ) -> Recording:
     """Whatever can be known to be wrong before reading the recording through is an InputError here."""
+    source = open_source(path, calibration, settings, needs_imu and poses is None)
+    return Recording(source, OutsidePoses(poses) if poses else None)
+
+
+def open_source(
+    path: Path, calibration: Sequence[Path], settings: ReadingSettings, needs_imu: bool = False
+) -> Source:
+    """Unchecked, and whether or not it has a calibration."""
     try:
         opener, root = _layout(path) or _refuse(path)
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
         ) from error
-    source = opener(root, calibration, settings, needs_imu and poses is None)
-    return Recording(source, OutsidePoses(poses) if poses else None)
+    return opener(root, calibration, settings, needs_imu)
 
 
 def _layout(path: Path) -> tuple[Opener, Path] | None:

@@ -20,6 +20,7 @@ class Recording:
 
     def __init__(self, source: Source, poses: OutsidePoses | None):
         self.rig, self.frame_count = source.rig, source.frame_count
+        self.shots = source.shots  # not decoded
         self.frames_dropped = 0
         self.warnings = list(source.warnings)
         self._source, self._poses = source, poses
@@ -47,6 +48,7 @@ class Recording:
                 if pose is not None:
                     yield OutsidePose(stamp_ns, pose)
                 yield replace(frame, depth=tally.take(sample.depth)) if self.rig.has_depth else frame
+        self.warnings += [new for new in self._source.warnings if new not in self.warnings]
         self.warnings += tally.warnings()
         if found < self.frame_count:
             self.warnings.append(f"The recording lists {self.frame_count} frames, but holds only {found}.")

@@ -2,8 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+from cairn_bringup.recordings.bag import Bag
+from cairn_bringup.recordings.topics import Topics
+from cairn_core.driver_habits import lens_warnings
 from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure
 from cairn_core.pairing import Pairing
 from cairn_core.rig import Rig
@@ -30,11 +34,22 @@ Sample = Shot | ImuSample | GnssFix | Pressure
 
 @dataclass(frozen=True)
 class Source:
-    rig: Rig
+    """All but the rig and the depth can be read with no calibration."""
+
+    calibrate: Callable[[], Rig]
     frame_count: int
     shots: Callable[[], Iterator[Shot]]  # with no depth
     samples: Callable[[], Iterator[Sample]]  # the shots and all else, in the order of recording
-    warnings: list[str]
+    warnings: list[str]  # reading the samples to their end may add to them
+    bag: Bag | None = None
+    topics: Topics | None = None
+
+    @cached_property
+    def rig(self) -> Rig:
+        """Raises InputError if the calibration is unusable."""
+        rig = self.calibrate()
+        self.warnings.extend(lens_warnings(rig.camera))
+        return rig
 
 
 def paired(samples: Iterable[Sample | DepthShot], has_depth: bool = True) -> Iterator[Sample]:
@@ -55,6 +70,6 @@ def paired(samples: Iterable[Sample | DepthShot], has_depth: bool = True) -> Ite
 def no_imu_message(where: object) -> str:
     return (
         f"{where} has no IMU to read, so nothing gives the map its scale. Record the IMU (in a bag, as "
-        "sensor_msgs/Imu with gyro and accelerometer together) or a depth camera, "
+        "sensor_msgs/Imu or PX4's SensorCombined) or a depth camera, "
         "or give the camera's poses with --poses FILE.tum."
     )

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, NONE, ReadingSettings
-from cairn_core import carried
+from cairn_core import carried, px4
 from cairn_core.calibration_files import is_rectified
 from cairn_core.decoding import is_depth
 from cairn_core.errors import InputError
+from cairn_core.imu_decoding import IMU, accel_beside, imu_names, is_accel_alone
 
 RAW_IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 OWN_IMAGES = ("/cairn/view", "/cairn/provisional_depth", "/cairn/coverage")
@@ -29,9 +30,8 @@ class Topics:
     warnings: list[str]
 
     def sensors(self) -> list[Topic]:
-        return [
-            topic for topic in (self.image, self.depth_image, self.imu, self.gnss, self.pressure) if topic
-        ]
+        others = self.image, self.depth_image, self.gnss, self.pressure
+        return [topic for topic in others if topic] + imu_topics(self.imu)
 
     def all(self) -> list[Topic]:
         infos = [info for info in (self.camera_info, self.depth_info) if info]
@@ -54,7 +54,7 @@ def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
         info,
         depth,
         None if depth_info == info else depth_info,
-        _choose_imu(bag, settings.imu),
+        choose_imu(bag, settings.imu),
         _optional(receivers, settings.gnss, warnings),
         _optional(barometers, settings.pressure, warnings),
         [topic for topic in _of_type(bag, "tf2_msgs/msg/TFMessage") if topic.name.endswith("tf_static")],
@@ -135,20 +135,30 @@ def _choose_camera_info(bag: Bag, image: Topic) -> Topic | None:
     return matching[0] if len(matching) == 1 else None
 
 
-def _choose_imu(bag: Bag, name: str) -> Topic | None:
-    imus = _of_type(bag, "sensor_msgs/msg/Imu")
-    if name:
-        return None if name == NO_IMU else _named(bag, imus, "imu", name)
-    # A RealSense publishes each half of its IMU as an Imu too. `data` is `data_raw` after a filter.
-    names = {topic.name for topic in imus}
+def choose_imu(bag: Bag, name: str = "") -> Topic | None:
+    """Of an IMU that comes in halves, the gyro's topic."""
+    names = {topic.name for topic in bag.counts}
     imus = [
-        t
-        for t in imus
-        if not t.name.endswith(("gyro/sample", "accel/sample")) and t.name + "_raw" not in names
+        topic
+        for topic in _of_type(bag, IMU, px4.MSGTYPE)
+        if not is_accel_alone(topic.name) and accel_beside(topic.name) in ("", *names)
     ]
+    if name == NO_IMU:
+        return None
+    if name:
+        found = [other for other in imu_names("/" + name.strip("/")) if other in names]
+        return _named(bag, imus, "imu", found[0] if found else name)
+    # `data` is `data_raw` after a filter, and halves are for when nothing has both.
+    imus = [topic for topic in imus if topic.name + "_raw" not in names]
+    imus = [topic for topic in imus if not accel_beside(topic.name)] or imus
     if len(imus) > 1:
         raise _several(bag, imus, "imu", "IMUs")
     return imus[0] if imus else None
+
+
+def imu_topics(imu: Topic | None) -> list[Topic]:
+    """With the accelerometer's, if that is apart."""
+    return [Topic(name, imu.msgtype) for name in (imu.name, accel_beside(imu.name)) if name] if imu else []
 
 
 def _of_type(bag: Bag, *msgtypes: str) -> list[Topic]:

@@ -101,7 +101,9 @@ def open_flight(plan: FlightPlan, pictures: Pictures | None = None) -> Recording
     def samples() -> Iterator[Sample]:
         return (shot(entry) if isinstance(entry, Exposure) else entry for entry in log)
 
-    source = Source(simulation.stated_rig, len(log.exposures), lambda: map(shot, log.exposures), samples, [])
+    source = Source(
+        lambda: simulation.stated_rig, len(log.exposures), lambda: map(shot, log.exposures), samples, []
+    )
     return Recording(source, None)
 
 
