@@ -33,7 +33,7 @@ from runs import stored_flight
 
 NODES = ("tracking", "depth", "fusion", "render")
 CELL_M = 0.5
-INSIDE = 0.8  # of the picture's width and height
+INSIDE = 0.95  # of the picture's width and height
 
 
 class Probe:
@@ -82,7 +82,7 @@ class Probe:
         return poses[:, 0] - images[frames, 0]
 
     def cloud_delays_s(self, scan):
-        """For each cell of wall, from the second keyframe that had it well in view to its first point."""
+        """For each cell of wall, from the second keyframe that had it in view to its first point."""
         shown_s = {}
         for cdr, (at_s, _) in zip(self.clouds, self.arrivals["cloud"], strict=False):
             points = np.frombuffer(deserialize_message(cdr, PointCloud2).data, "<f4").reshape(-1, 4)[:, :3]
@@ -106,7 +106,8 @@ class Probe:
             views += (seen := facing & inside)
             seen_s[seen & (views == 2)] = np.interp(scan.keyframe(index).stamp_ns * 1e-9, stamps_s, arrived_s)
         judged = seen_s < arrived_s[0] + 60
-        return np.array([shown_s.get(cell, np.inf) for cell in cells[judged].tolist()]) - seen_s[judged]
+        delays_s = np.array([shown_s.get(cell, np.inf) for cell in cells[judged].tolist()]) - seen_s[judged]
+        return delays_s[delays_s > 0]  # the others were mapped from the picture's very border
 
 
 def cells_of(points_m):

@@ -5,6 +5,7 @@
   <description>The cairn command, recordings, the simulator, the replay node and the launch files.</description>
   <maintainer email="maintainers@example.org">Cairn developers</maintainer>
   <license>Apache-2.0</license>
+  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>cairn_core</exec_depend>
   <exec_depend>cairn_depth</exec_depend>
   <exec_depend>cairn_export</exec_depend>
@@ -18,6 +19,7 @@
   <exec_depend>rclpy</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <export><build_type>ament_python</build_type></export>

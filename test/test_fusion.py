@@ -115,6 +115,18 @@ def test_one_view_or_a_useless_sigma_shows_nothing():
     assert not once.fusion.model_view(key, VIEW).depth_m.any()
 
 
+def test_a_glimpse_shows_a_wall_until_the_cloud_has_it():
+    flight, vague = Flight(), Flight()
+    flight.look(x_m=2.0)
+    glimpse = flight.fusion.glimpse(100)
+    assert 95 < len(glimpse) <= 100
+    np.testing.assert_allclose(np.median(glimpse["position_m"], axis=0), [2, 0, WALL_M], atol=0.3)
+    flight.look(x_m=2.0)
+    assert len(flight.fusion.glimpse(PIXELS)) < 0.02 * PIXELS < len(flight.fusion.cloud())
+    vague.look(sigma_m=1.0)
+    assert not len(vague.fusion.glimpse(100))
+
+
 def test_ten_passes_that_disagree_by_centimetres_leave_one_wall_that_stops_growing():
     flight, counts = Flight(), []
     for _ in range(10):

@@ -24,7 +24,11 @@ def fit_to_show(surfels: np.ndarray) -> np.ndarray:
     vouched = (surfels["views"] > 1) & (
         surfels["misses"] < MISS // 2 * np.minimum(surfels["views"], MAX_CREDIT)
     )
-    return vouched & (surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"]) | (surfels["inferred"] > 0)
+    return vouched & is_precise(surfels) | (surfels["inferred"] > 0)
+
+
+def is_precise(surfels: np.ndarray) -> np.ndarray:
+    return surfels["sigma_m"] < _MAX_SIGMA_RADII * surfels["radius_m"]
 
 
 def select(surfels: np.ndarray, which: np.ndarray) -> np.ndarray:

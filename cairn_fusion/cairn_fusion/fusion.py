@@ -7,7 +7,7 @@ import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.records import NO_VIEW, SURFEL, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
-from cairn_core.surfels import fit_to_show, gather, join, select
+from cairn_core.surfels import fit_to_show, gather, is_precise, join, moved, select
 from cairn_fusion.association import associate
 from cairn_fusion.guesses import DROPPED, KEPT, facing, judge_guesses, measured_instead
 from cairn_fusion.layer import Layer
@@ -32,17 +32,18 @@ class Fusion:
         self.revision = 0
         self.samples = 0
         self._poses = poses
-        self._newest = self._reported = Key(poses.scan, 0, -1)
+        self.newest = self._reported = Key(poses.scan, 0, -1)
         self._measured, self._inferred = Layer(), Layer()  # apart, so that no guess can touch a measurement
         self._mergers = Merger(self._measured, self._gate), Merger(self._inferred, self._gate)
         self._guessed: set[int] = set()  # the keyframes whose inferred frame has been fused
-        self._view = NO_VIEW  # of the last measured frame
+        self.view = NO_VIEW  # of the last measured frame
+        self._added = Submap(self.newest, join([]))  # by that frame
 
     def restore(self, poses: KeyframePoses, submaps: Iterable[Submap], newest: int, samples: int) -> None:
         """Go on from a stored map, which holds the keyframes up to `newest`."""
         self._start(poses)
         self.samples = samples
-        self._newest = self._reported = Key(poses.scan, int(poses.segments[newest]), newest)
+        self.newest = self._reported = Key(poses.scan, int(poses.segments[newest]), newest)
         for submap in submaps:
             guessed = submap.surfels["inferred"] > 0
             for layer, own in ((self._measured, ~guessed), (self._inferred, guessed)):
@@ -51,7 +52,7 @@ class Fusion:
     @property
     def changed(self) -> bool:
         """Whether `take_update` has news."""
-        return bool(self._measured.touched or self._inferred.touched) or self._newest != self._reported
+        return bool(self._measured.touched or self._inferred.touched) or self.newest != self._reported
 
     def set_poses(self, poses: KeyframePoses) -> None:
         """Poses of another scan start a new map. Takes one step of merging, or all once they are closed."""
@@ -75,8 +76,8 @@ class Fusion:
             elif key.keyframe not in self._guessed and frame.depth_m.any():
                 self._guessed.add(key.keyframe)
                 self._fuse_inferred(frame)
-        elif key.scan == self._poses.scan and key.keyframe > self._newest.keyframe:
-            self._newest = key
+        elif key.scan == self._poses.scan and key.keyframe > self.newest.keyframe:
+            self.newest = key
             if frame.depth_m.any():
                 self._fuse_measured(frame)
 
@@ -87,11 +88,11 @@ class Fusion:
     def take_update(self) -> MapUpdate:
         """All that changed since the last call."""
         touched, held = sorted(self._measured.touched | self._inferred.touched), self._keys()
-        self._measured.touched, self._inferred.touched, self._reported = set(), set(), self._newest
+        self._measured.touched, self._inferred.touched, self._reported = set(), set(), self.newest
         self.revision += 1
         changed = [self._submap(held[patch]) for patch in touched if patch in held]
         removed = [patch for patch in touched if patch not in held]
-        return MapUpdate(self._newest, self.revision, changed, removed, self.samples)
+        return MapUpdate(self.newest, self.revision, changed, removed, self.samples)
 
     def submaps(self) -> list[Submap]:
         return [self._submap(key) for _, key in sorted(self._keys().items())]
@@ -100,7 +101,7 @@ class Fusion:
         """The segment being flown, in `map`, thinned to the budget."""
         if not self._keys():
             return join([])
-        newest = max([self._newest.keyframe, *self._guessed])
+        newest = max([self.newest.keyframe, *self._guessed])
         parts = [
             (layer.keys[patch], layer.surfels[patch])
             for layer in (self._measured, self._inferred)
@@ -111,17 +112,30 @@ class Fusion:
         thinned = (Submap(key, select(surfels, _spread(len(surfels), share))) for key, surfels in parts)
         return gather(thinned, self._poses, int(self._poses.segments[newest]))
 
+    def glimpse(self, most: int) -> np.ndarray:
+        """What the last depth frame was the first to measure, in `map`. `cloud` has it once another agrees."""
+        key, surfels = self._added.key, self._added.surfels
+        if (
+            not len(surfels)
+            or self._poses.segments[key.keyframe] != self._poses.segments[self.newest.keyframe]
+        ):
+            return join([])
+        surfels = select(surfels, is_precise(surfels) & ~fit_to_show(surfels))
+        thinned = select(surfels, _spread(len(surfels), most / max(len(surfels), most)))
+        return moved(self._poses.map_from_camera[key.keyframe], thinned)
+
     def model_view(self, key: Key, view: Pinhole | None = None) -> ModelView:
         """Measured surfels only. By default in the view of the last measured frame, or else 0 x 0."""
-        view = view or self._view
+        view = view or self.view
         canvas = self._draw_measured(key, view)
         return ModelView(key, view, canvas.depth_m(), canvas.sigma_m(), canvas.normal())
 
     def _fuse_measured(self, frame: DepthFrame) -> None:
-        self._view, samples = frame.view, samples_of(frame)
+        self.view, samples = frame.view, samples_of(frame)
         explained, agreeing = self._update_in_view(frame, samples)
         measured = samples["views"] > 0
-        self._measured.add(frame.key, select(samples, measured & ~explained), agreeing, self._poses)
+        self._added = Submap(frame.key, select(samples, measured & ~explained))
+        self._measured.add(frame.key, self._added.surfels, agreeing, self._poses)
         self.samples += int(np.count_nonzero(measured))
         if self._inferred.surfels:
             self._judge_guesses(frame, np.where(measured, frame.depth_m, np.float32(0)), _NO_SAMPLES)

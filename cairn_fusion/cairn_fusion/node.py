@@ -107,7 +107,6 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def tick(self) -> None:
         self.send_update()
-        self.displays.send(self.fusion, self.poses, self.stamp_ns)
         # Only a gap that has stood still for a tick: otherwise depth is already filling it.
         if self.missed is not None and self.missed == self.backlog.missing:
             self.depth.ask(scan=self.backlog.scan, first=self.missed)
@@ -115,6 +114,7 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def merge(self) -> None:
         self.displays.stale |= self.fusion.merge()
+        self.displays.send(self.fusion, self.poses, self.stamp_ns)
 
     def send_update(self) -> None:
         if self.fusion.changed:

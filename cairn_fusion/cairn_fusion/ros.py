@@ -16,12 +16,14 @@ from cairn_core.records import KeyframePoses
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.standard import bytes_to_msg, cloud_to_msg, header, image_to_msg
 from cairn_core.sketch import pack_sketch
+from cairn_core.surfels import join
 from cairn_core.walls import up_direction
 from cairn_fusion.fusion import Fusion
 
 _TOPICS = {"cloud": PointCloud2, "coverage": Image, "coverage/walls": String, "cloud/sketch": UInt8MultiArray}
 # However often `send` is called. The last two may cross the link of a split graph.
-_PERIODS_S = {"cloud": 0.0, "coverage": 0.9, "coverage/walls": 0.9, "cloud/sketch": 4.9}
+_PERIODS_S = {"cloud": 0.45, "coverage": 0.9, "coverage/walls": 0.9, "cloud/sketch": 4.9}
+_GLIMPSE_POINTS = 5_000
 _SKETCH_POINTS = 40_000
 _NO_WALL = np.full((48, 64, 3), 255, np.uint8)
 
@@ -53,17 +55,18 @@ class Displays:
         self._unsent -= wanted
         self._due_s |= {name: now_s + _PERIODS_S[name] for name in wanted}
         surfels, head = fusion.cloud(), header(stamp_ns, self._map_frame)
-        newest = max(fusion._newest.keyframe, 0)
+        newest = max(fusion.newest.keyframe, 0)
         cameras = poses.map_from_camera[: newest + 1][poses.segments[: newest + 1] == poses.segments[newest]]
-        if "cloud" in wanted and len(surfels):
-            self._publishers["cloud"].publish(cloud_to_msg(head, surfels))
+        if "cloud" in wanted:
+            if len(shown := surfels if poses.closed else join([surfels, fusion.glimpse(_GLIMPSE_POINTS)])):
+                self._publishers["cloud"].publish(cloud_to_msg(head, shown))
         if "cloud/sketch" in wanted:
             packed = pack_sketch(surfels, up_direction(cameras), _SKETCH_POINTS)
             self._publishers["cloud/sketch"].publish(bytes_to_msg(packed))
         if wanted & {"coverage", "coverage/walls"}:
             if self._followed != (followed := (poses.scan, int(poses.segments[newest]))):
                 self._follower, self._followed = Follower(), followed
-            self._follower.update(surfels, cameras, fusion._view, whole=poses.closed)
+            self._follower.update(surfels, cameras, fusion.view, whole=poses.closed)
         if "coverage" in wanted:
             self._send_picture(head, poses)
         if "coverage/walls" in wanted:
