@@ -58,11 +58,13 @@ def fitted(wall: Wall, surfels: np.ndarray, max_lean: float = 0.0) -> Pose:
 
 
 def _densest_plane(points: np.ndarray, distance_m: float, leans: bool) -> np.ndarray:
-    """z = a x + b y + c. Slopes are searched, since a fit would tilt to join a plinth to the wall above."""
-    plane, bin_m, few = np.zeros(3), 0.001 * distance_m, points[:: 1 + len(points) // 8000]
+    """z = a x + b y + c. Slopes are judged tile by tile, or they would join a plinth to the wall above."""
+    plane, bin_m, few = np.zeros(3), 0.001 * distance_m, points[:: 1 + len(points) // 20_000]
+    tiles = np.unique(few[:, :2] // (0.3 * distance_m) @ [1, 1000], return_inverse=True)[1]
     for axis, most in [(0, 0.04), (1, 0.1), (0, 0.008), (1, 0.008)]:
         if leans or axis == 0:
-            slopes, rest_m = np.linspace(-most, most, 61), few[:, 2] - few[:, :2] @ plane[:2]
+            rest_m = few[:, 2] - few[:, :2] @ plane[:2] + 0.4 * distance_m * tiles
+            slopes = np.linspace(-most, most, 33)
             plane[axis] += slopes[np.argmax([_sharpness(rest_m - s * few[:, axis], bin_m) for s in slopes])]
     rest_m = points[:, 2] - points[:, :2] @ plane[:2]
     plane[2] = rest_m.min() + bin_m * (_profile(rest_m, bin_m).argmax() - 3.5)
@@ -77,7 +79,9 @@ def _densest_plane(points: np.ndarray, distance_m: float, leans: bool) -> np.nda
 def _roll(surfels: np.ndarray, most: float) -> float:
     """The turn about the wall's normal at which its ledges' tops and its reveals line up best."""
     normals, points = np.abs(surfels["normal"]), surfels["position_m"].astype(float)
-    ledges, reveals = points[normals[:, 1] > 0.5], points[normals[:, 0] > 0.5]
+    low_m, high_m = np.quantile(points[:, 1], [0.01, 0.99])
+    aloft = points[:, 1] > low_m + 0.2 * (high_m - low_m)  # the ground may slope
+    ledges, reveals = points[aloft & (normals[:, 1] > 0.5)], points[normals[:, 0] > 0.5]
     if min(len(ledges), len(reveals)) < 100:
         return 0.0
     bin_m = 0.5 * float(np.median(surfels["radius_m"]))

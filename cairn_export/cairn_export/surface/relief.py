@@ -1,0 +1,151 @@
+"""A wall as a height field with straight steps and flat faces, and what stands behind its columns."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.ndimage import find_objects
+
+from cairn_core.geometry import invert, transform_points
+from cairn_core.surfels import moved, select
+from cairn_export.site import Site, SiteWall, remoteness_m
+from cairn_export.surface.flattening import flattened
+from cairn_export.surface.records import INFERRED, MEASURED, UNSEEN
+from cairn_export.surface.splatting import splat
+from cairn_export.surface.straightening import combed, straightened
+
+STANDS_OFF_M = 0.35  # a step no deeper is solid. A deeper one may be a column, with air behind it
+
+_CELL_RADII = 0.55
+_MAX_CELLS = 4e6
+_MARGIN = 8  # cells round the rectangle, so that the outline is a step like any other
+_CHINK = 2.5  # cells from its rim: a hole no wider is only a gap between disks
+_PANE_M = 1.0  # from its rim: a wider hole is left open
+
+
+@dataclass(frozen=True)
+class Relief:
+    """Images of the wall's rectangle and a margin. Rows run upwards; heights are z in the wall's frame."""
+
+    cell_m: float
+    front_m: np.ndarray  # float32; NaN where unseen
+    behind_m: np.ndarray  # of the wall behind whatever stands off it; NaN elsewhere
+    state: np.ndarray  # uint8: UNSEEN, INFERRED or MEASURED
+    surfels: np.ndarray  # those that it was made from, in the wall's frame
+
+    def metres(self, cells: np.ndarray) -> np.ndarray:
+        """x of a column, or y of a row."""
+        return (cells - _MARGIN + 0.5) * self.cell_m
+
+    def cells(self, lengths_m: np.ndarray) -> np.ndarray:
+        """The column that holds an x, or the row that holds a y."""
+        return np.floor(lengths_m / self.cell_m).astype(int) + _MARGIN
+
+
+def make_relief(site: Site, wall: SiteWall) -> Relief:
+    surfels = moved(invert(wall.facade_from_wall), select(site.surfels, _owned(site, wall)))
+    area_m2 = wall.width_m * wall.height_m
+    cell_m = max(_CELL_RADII * float(np.median(surfels["radius_m"])), (area_m2 / _MAX_CELLS) ** 0.5)
+    rows, columns = (int(side_m / cell_m) + 2 * _MARGIN for side_m in (wall.height_m, wall.width_m))
+    shifted = moved(np.eye(4), surfels)
+    shifted["position_m"][:, :2] += _MARGIN * cell_m
+    front, back, guessed = splat(shifted, cell_m, (rows, columns), STANDS_OFF_M / cell_m)
+    inside = np.pad(np.ones((rows - 2 * _MARGIN, columns - 2 * _MARGIN), bool), _MARGIN)
+    front[~inside] = np.nan
+    guessed |= _fill_holes(front, shifted["position_m"] / cell_m, _PANE_M / cell_m)
+    void = np.nanmin(front, initial=0) - 100
+    front = _tidied(np.nan_to_num(front, nan=void))
+    front[(front < void + 50) | ~inside] = np.nan
+    state = np.where(guessed, np.uint8(INFERRED), np.uint8(MEASURED))
+    behind = _behind(front, back, STANDS_OFF_M / cell_m)
+    relief = Relief(cell_m, front * np.float32(cell_m), behind * np.float32(cell_m), state, surfels)
+    _mitre(relief, site, wall)
+    state[np.isnan(relief.front_m)] = UNSEEN
+    return relief
+
+
+def _tidied(height: np.ndarray) -> np.ndarray:
+    return straightened(flattened(straightened(combed(cv2.medianBlur(height, 5)), 1)), 2)
+
+
+def _owned(site: Site, wall: SiteWall) -> np.ndarray:
+    """A mask of the site's surfels. It runs a little past each corner, where `_mitre` cuts."""
+    points_m = site.surfels["position_m"]
+    least_m = np.min([remoteness_m(other, points_m) for other in site.walls], axis=0)
+    return remoteness_m(wall, points_m) < least_m + 0.03 * wall.distance_m
+
+
+def _mitre(relief: Relief, site: Site, wall: SiteWall) -> None:
+    others = [other for other in site.walls if other is not wall]
+    xs_m = relief.metres(np.arange(relief.front_m.shape[1]))
+    for heights_m in (relief.front_m, relief.behind_m) if others else ():
+        for first in range(0, len(heights_m), 128):  # in bands, to bound the memory
+            band_m = heights_m[first : first + 128]
+            rows, columns = np.nonzero(np.isfinite(band_m))
+            points_m = np.column_stack([xs_m[columns], relief.metres(rows + first), band_m[rows, columns]])
+            points_m = transform_points(wall.facade_from_wall, points_m).astype(np.float32)
+            least_m = np.min([remoteness_m(other, points_m) for other in others], axis=0)
+            foreign = remoteness_m(wall, points_m) > least_m + relief.cell_m / 2
+            band_m[rows[foreign], columns[foreign]] = np.nan
+
+
+def _fill_holes(height: np.ndarray, points: np.ndarray, widest: float) -> np.ndarray:
+    """Closes the holes that surface surrounds, and returns a mask of those that were more than chinks.
+
+    Stereo finds nothing on glass, so such a hole is closed as deep as its reveals and glazing bars reach.
+    """
+    hole = np.isnan(height)
+    count, holes = cv2.connectedComponents(hole.view(np.uint8), connectivity=4)
+    from_rim = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3)
+    radii = np.zeros(count, np.float32)
+    np.maximum.at(radii, holes[hole], from_rim[hole])
+    radii[holes[0, 0]] = np.inf
+    chinks = hole & (radii <= _CHINK)[holes]
+    height[chinks] = nearest(height)[chinks]
+    open_panes = ((radii > _CHINK) & (radii < widest))[holes]
+    # The panes of one window share a depth.
+    count, windows = cv2.connectedComponents(
+        cv2.dilate(open_panes.view(np.uint8), np.ones((13, 13), np.uint8))
+    )
+    panes = windows * open_panes
+    columns, rows = np.clip(points[:, :2].astype(int), 0, np.array(height.shape[::-1]) - 1).T
+    beside = windows[rows, columns]
+    order = np.flatnonzero(beside)
+    order = order[np.lexsort((points[order, 2], beside[order]))]
+    bounds = np.searchsorted(beside[order], np.arange(count + 1))
+    for number, window in enumerate(find_objects(panes), 1):
+        if window and len(rim := points[order[bounds[number] : bounds[number + 1]], 2]):
+            deepest = rim[np.abs(rim - rim[len(rim) // 8]) < 2]
+            height[window][panes[window] == number] = np.median(deepest)
+    return open_panes
+
+
+def _behind(front: np.ndarray, back: np.ndarray, gap: float) -> np.ndarray:
+    """It reaches one cell out from under what hides it, to meet the wall that shows."""
+    hidden = cv2.morphologyEx((front - back > gap).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    behind = np.full_like(front, np.nan)
+    _, patches = cv2.connectedComponents(cv2.dilate(hidden, np.ones((11, 11), np.uint8)))
+    for number, box in enumerate(find_objects(patches), 1):
+        window = tuple(slice(max(side.start - 2, 0), side.stop + 2) for side in box)
+        patch, shown = patches[window] == number, front[window]
+        known = patch & (hidden[window] > 0)
+        if known.sum() < 150:
+            continue
+        sheet = _tidied(nearest(np.where(known, back[window], np.nan)))
+        under = patch & (shown - sheet > gap)
+        seam = cv2.dilate(under.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool) & (
+            np.abs(shown - sheet) < 3
+        )
+        behind[window][under], behind[window][seam] = sheet[under], shown[seam]
+    return behind
+
+
+def nearest(height: np.ndarray) -> np.ndarray:
+    """With each NaN replaced by the nearest number."""
+    hole = np.isnan(height)
+    if hole.all():
+        return height
+    _, nearest = cv2.distanceTransformWithLabels(
+        hole.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    return height[~hole][nearest - 1]

@@ -1,0 +1,78 @@
+"""Surfels to a wall's height field. Lengths are in cells, whose centres lie on integers; rows run up."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cairn_core.jit import kernel
+
+_REACH_RADII = 2.4
+_MIN_FACING = 0.3  # what is steeper is the side of a step, and has no height of its own
+_SQUARELY = 0.4
+_SHEET_RADII = 1.2  # surfels this near each other in depth are averaged
+_MIN_COVER = 0.25  # of the usual
+
+
+class Splat(NamedTuple):
+    front: np.ndarray  # (H, W) float32: the height of the nearest sheet; NaN where there is none
+    back: np.ndarray  # of the farthest, which is the same unless something stands off the wall
+    guessed: np.ndarray  # a mask of where the network's surfels outweigh the measured ones
+
+
+def splat(surfels: np.ndarray, cell_m: float, shape: tuple[int, int], gap: float) -> Splat:
+    """`surfels` are in the wall's frame. Sheets that are `gap` apart have air between them."""
+    which = np.flatnonzero(surfels["normal"][:, 2] > _MIN_FACING)
+    which = which[np.argsort(-surfels["position_m"][which, 2], kind="stable")]
+    disks = np.column_stack(
+        [
+            surfels["position_m"][which] / cell_m - (0.5, 0.5, 0.0),
+            np.clip(surfels["radius_m"][which] / cell_m, 0.8, 20.0),
+            surfels["normal"][which, 2],
+        ]
+    ).astype(np.float32)
+    nothing = np.zeros(shape, np.float32)
+    cover = _sheet(disks, nothing, False)
+    guessed = _sheet(disks[surfels["inferred"][which] > 0], nothing, False) > cover / 2
+    rounded = _sheet(disks, _needed(cover), True)
+    # Stereo tilts the side of a step towards the camera, so only what faces squarely may place one.
+    disks[:, 4] = (np.maximum(disks[:, 4] - _SQUARELY, 0) / (1 - _SQUARELY)) ** 1.5
+    needed = _needed(_sheet(disks, nothing, False))
+    front, back = _sheet(disks, needed, True), _sheet(disks[::-1].copy(), needed, True)
+    # But a round column has a right to its flanks, and a roof to its slope.
+    flanks = (rounded - front > gap) | np.isnan(front)
+    flanks = cv2.morphologyEx((flanks & np.isfinite(rounded)).view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 3)))
+    return Splat(np.where(flanks, rounded, front), back, guessed)
+
+
+def _needed(cover: np.ndarray) -> np.ndarray:
+    """Half of the cover lies on either side of an edge, so the nearer side is not fattened by its disks."""
+    usual = np.median(cover[cover > 0][::7]) if cover.any() else 1.0
+    return np.where(cover > _MIN_COVER * usual, np.minimum(cover, 1.2 * usual) / 2, np.float32(np.inf))
+
+
+@kernel
+def _sheet(disks: np.ndarray, needed: np.ndarray, heights: bool) -> np.ndarray:
+    """Each cell's cover; or with `heights`, the mean height of the sheet at which that reaches `needed`."""
+    rows, columns = needed.shape
+    cover, sums = np.zeros((rows, columns), np.float32), np.zeros((rows, columns), np.float32)
+    level = np.full((rows, columns), np.nan, np.float32)
+    for averaging in range(1 + heights):
+        cover[:] = 0
+        for i in range(len(disks)):
+            x, y, z, radius, facing = disks[i, 0], disks[i, 1], disks[i, 2], disks[i, 3], disks[i, 4]
+            reach = _REACH_RADII * radius
+            for row in range(max(int(np.ceil(y - reach)), 0), min(int(np.floor(y + reach)) + 1, rows)):
+                half = np.sqrt(max(reach * reach - (row - y) ** 2, 0.0))
+                for column in range(
+                    max(int(np.ceil(x - half)), 0), min(int(np.floor(x + half)) + 1, columns)
+                ):
+                    weight = facing * (1 - ((row - y) ** 2 + (column - x) ** 2) / (reach * reach)) ** 2
+                    if not averaging:
+                        if cover[row, column] < needed[row, column] <= cover[row, column] + weight:
+                            level[row, column] = z
+                        cover[row, column] += weight
+                    elif abs(z - level[row, column]) < _SHEET_RADII * radius:
+                        cover[row, column] += weight
+                        sums[row, column] += weight * z
+    return sums / cover if heights else cover
