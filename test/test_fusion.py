@@ -118,8 +118,8 @@ def test_one_view_or_a_useless_sigma_shows_nothing():
 def test_a_glimpse_shows_a_wall_until_the_cloud_has_it():
     flight, vague = Flight(), Flight()
     flight.look(x_m=2.0)
-    glimpse = flight.fusion.glimpse(100)
-    assert 95 < len(glimpse) <= 100
+    glimpse = flight.fusion.glimpse(997)
+    assert 990 < len(glimpse) <= 997
     np.testing.assert_allclose(np.median(glimpse["position_m"], axis=0), [2, 0, WALL_M], atol=0.3)
     flight.look(x_m=2.0)
     assert len(flight.fusion.glimpse(PIXELS)) < 0.02 * PIXELS < len(flight.fusion.cloud())

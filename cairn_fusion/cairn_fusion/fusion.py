@@ -113,12 +113,9 @@ class Fusion:
         return gather(thinned, self._poses, int(self._poses.segments[newest]))
 
     def glimpse(self, most: int) -> np.ndarray:
-        """What the last depth frame was the first to measure, in `map`. `cloud` has it once another agrees."""
-        key, surfels = self._added.key, self._added.surfels
-        if (
-            not len(surfels)
-            or self._poses.segments[key.keyframe] != self._poses.segments[self.newest.keyframe]
-        ):
+        """What the last depth frame was the first to measure, in `map`, and no second has yet confirmed."""
+        key, surfels, segments = self._added.key, self._added.surfels, self._poses.segments
+        if not len(surfels) or segments[key.keyframe] != segments[self.newest.keyframe]:
             return join([])
         surfels = select(surfels, is_precise(surfels) & ~fit_to_show(surfels))
         thinned = select(surfels, _spread(len(surfels), most / max(len(surfels), most)))

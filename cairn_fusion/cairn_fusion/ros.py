@@ -58,7 +58,8 @@ class Displays:
         newest = max(fusion.newest.keyframe, 0)
         cameras = poses.map_from_camera[: newest + 1][poses.segments[: newest + 1] == poses.segments[newest]]
         if "cloud" in wanted:
-            if len(shown := surfels if poses.closed else join([surfels, fusion.glimpse(_GLIMPSE_POINTS)])):
+            shown = surfels if poses.closed else join([surfels, fusion.glimpse(_GLIMPSE_POINTS)])
+            if len(shown):
                 self._publishers["cloud"].publish(cloud_to_msg(head, shown))
         if "cloud/sketch" in wanted:
             packed = pack_sketch(surfels, up_direction(cameras), _SKETCH_POINTS)
