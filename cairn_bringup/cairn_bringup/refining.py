@@ -1,11 +1,8 @@
 """`cairn refine`: fit each segment's map to its photos, and keep the fit if photos left out of it agree."""
 
-import json
 import os
-import signal
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -21,6 +18,7 @@ from cairn_core.blur import too_blurred
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.geometry import invert
+from cairn_core.interrupts import undisturbed
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import FILE_NAME, Scan
 from cairn_core.surfels import fit_to_show, gather, join, moved, select
@@ -48,14 +46,14 @@ def refine(folder: Path) -> dict:
     if not all(os.access(path, os.W_OK) for path in (folder, folder / FILE_NAME)):
         raise InputError(f"Cannot write to the scan in {folder}. Copy the folder to where you may write.")
     with open_finished(folder) as scan:
-        report = _stored_report(folder) or finish(folder)
+        report = files.stored_report(folder) or finish(folder)
         scan.snapshot()
         note, poses, submaps, verdicts = scan.note("final"), scan.poses("final"), scan.fused_submaps(), []
         for segment in np.unique(poses.segments).tolist():
             submaps, verdict = _refine_segment(scan, poses, segment, submaps)
             verdicts.append({"segment": segment} | verdict)
         # All files are written aside first, and take their places straight after the scan's one transaction.
-        with _undisturbed(), ExitStack() as stack:
+        with undisturbed(), ExitStack() as stack:
             surfels = write_map(scan, poses, submaps, lambda path: stack.enter_context(replacing(path)))
             refinement = {"segments": verdicts, "cpu_s": round(time.process_time() - started_s, 3)}
             warnings = [warning for warning in report.get("warnings", []) if warning != UNREFINED]
@@ -132,22 +130,3 @@ def _hung_back(
         if len(submap.surfels):
             result.append(submap)
     return result
-
-
-def _stored_report(folder: Path) -> dict | None:
-    try:
-        report = json.loads((folder / files.REPORT).read_text())
-    except (OSError, ValueError):
-        return None
-    return report if isinstance(report, dict) else None
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """For the last seconds: stopping then would only throw the work away."""
-    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

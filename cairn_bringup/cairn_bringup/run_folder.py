@@ -52,6 +52,14 @@ def clear_joined(out: Path, final: KeyframePoses, landed: KeyframePoses) -> None
                 emptied.rmdir()
 
 
+def stored_report(folder: Path) -> dict | None:
+    try:
+        report = json.loads((folder / REPORT).read_text())
+    except (OSError, ValueError):
+        return None
+    return report if isinstance(report, dict) else None
+
+
 def write_report(path: Path, report: dict) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(report, indent=2) + "\n")

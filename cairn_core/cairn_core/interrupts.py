@@ -1,4 +1,4 @@
-"""Ctrl-C while numba compiles."""
+"""Ctrl-C while numba compiles, or while files take their places."""
 
 import signal
 import sys
@@ -33,3 +33,14 @@ def never_swallowed() -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         sys.unraisablehook = usual_hook
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """For the last seconds: stopping then would only throw the work away."""
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,5 +1,6 @@
-"""`surfels.ply`: a binary point cloud that any PLY reader opens."""
+"""Binary point clouds that any PLY reader opens."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,21 @@ _PROPERTIES = {
 }
 
 
-def write_surfels(path: Path, surfels: np.ndarray) -> None:
-    """Write an array of SURFEL. The file appears whole or not at all."""
-    header = ["ply", "format binary_little_endian 1.0", "comment metres", f"element vertex {len(surfels)}"]
-    header += [f"property {kind} {name}" for kind, names in _PROPERTIES.values() for name in names.split()]
+def write_surfels(path: Path, surfels: np.ndarray, comment: str = "metres") -> None:
+    """Write an array of SURFEL."""
     rows = np.empty(len(surfels), [(field, surfels.dtype[field]) for field in _PROPERTIES])
     for field in _PROPERTIES:
         rows[field] = surfels[field]
+    write_vertices(path, _PROPERTIES.values(), len(rows), [rows], comment)
+
+
+def write_vertices(
+    path: Path, properties: Iterable[tuple[str, str]], count: int, chunks: Iterable[np.ndarray], comment: str
+) -> None:
+    """`properties` are types, each with its names. The file appears whole or not at all."""
+    header = ["ply", "format binary_little_endian 1.0", f"comment {comment}", f"element vertex {count}"]
+    header += [f"property {kind} {name}" for kind, names in properties for name in names.split()]
     with replacing(path) as partial, partial.open("wb") as file:
         file.write("\n".join([*header, "end_header\n"]).encode())
-        rows.tofile(file)
+        for rows in chunks:
+            rows.tofile(file)

@@ -1,0 +1,126 @@
+"""`cairn projector`: solve a projector or take a saved one, and draw what it must show."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cairn_core.errors import InputError
+from cairn_core.files import replacing
+from cairn_core.geometry import transform_points
+from cairn_export.manifest import read_json, write_json
+from cairn_export.projection import saving
+from cairn_export.projection.aligning import align
+from cairn_export.projection.artwork import lay
+from cairn_export.projection.drawing import draw
+from cairn_export.projection.model import Model
+from cairn_export.projection.pattern import pattern
+from cairn_export.projection.point_table import read_rows
+from cairn_export.projection.solving import Optics
+from cairn_export.publishing import digest, digests, kept_lines, publish, staging
+
+_MODEL, _PATTERN = "model.png", "pattern.png"
+
+
+def run_projector(given: Namespace) -> None:
+    model, folder = Model(given.folder), saving.folder_of(given.folder, given.name)
+    _check_out(given, model)
+    sheets, saved = lay(given.artwork, model), read_json(folder / saving.FILE, saving.FORMAT)
+    record = _solved(given, model, saved) if given.points else _restated(given, model, saved)
+    projector = saving.restore(record, model.facade_from_map)
+    lines = _summary(folder.name, record)
+
+    # Drawing artwork with a projector that is up to date writes nothing else.
+    up_to_date = saved and saved["facade_from_map"] == model.manifest["facade_from_map"]
+    if given.points or not sheets or not up_to_date:
+        points_m = transform_points(
+            model.facade_from_map, np.array([point["map_m"] for point in record["points"]])
+        )
+        photos = [model.folder / wall["files"]["photo"] for wall in model.manifest["walls"]]
+        ours = dict(saved["files"]) if saved else {}
+        if saved and not given.points:  # an earlier solution is kept
+            ours[saving.FILE] = digest(folder / saving.FILE)
+        with staging(folder) as stage:
+            _write_png(stage / _MODEL, draw(model, projector, lay(photos, model)))
+            _write_png(stage / _PATTERN, pattern(model, projector, record["points"], points_m))
+            write_json(stage / saving.FILE, record | {"files": digests(stage)})
+            kept = publish(stage, folder, ours, saving.FILE)
+        lines += [
+            f"Saved     {folder / saving.FILE}, with {_MODEL} and {_PATTERN}",
+            *kept_lines(folder, kept),
+        ]
+    if sheets:
+        out = given.out or folder / "artwork" / f"{given.artwork[0].stem}.png"
+        _write_png(out, draw(model, projector, sheets))
+        lines.append(f"Picture   {out}")
+    print("\n".join(lines))
+
+
+def _check_out(given: Namespace, model: Model) -> None:
+    if not given.out:
+        return
+    if not given.artwork or given.out.suffix.lower() != ".png":
+        raise InputError(
+            "--out names the PNG that artwork is drawn to. Give --artwork, and end it with .png."
+        )
+    taken = [*given.artwork, *(model.folder / name for name in model.manifest["files"])]
+    if given.out.resolve() in {path.resolve() for path in taken}:
+        raise InputError(f"{given.out} is your artwork or a part of the export. Choose another --out.")
+
+
+def _solved(given: Namespace, model: Model, saved: dict | None) -> dict:
+    if not (size_px := given.size or (saved and tuple(saved["lens"]["size_px"]))):
+        raise InputError("The projector's size is not known yet. Add it like --size 1920x1080.")
+    rows, waiting = read_rows(given.points)
+    if waiting:
+        print(f"Skipped   {', '.join(waiting)}: no projector pixel yet")
+    shift = (given.shift[0] / 100, given.shift[1] / 100) if given.shift else None
+    same_scan = saved and saved["scan"]["id"] == model.manifest["scan"]["id"]
+    return align(
+        rows, Optics(size_px, given.throw, shift), model, saved["points"] if saved and same_scan else []
+    )
+
+
+def _restated(given: Namespace, model: Model, saved: dict | None) -> dict:
+    if not saved:
+        others = ", ".join(path.name for path in saving.saved_in(model.folder)) or "none"
+        raise InputError(
+            f"No projector {given.name!r} is saved in {model.folder} (saved: {others}). "
+            "Solve it with --points FILE.csv --size WxH."
+        )
+    if saving.is_stale(saved, model.manifest):
+        raise InputError(
+            f"Projector {given.name} is stale: the map has changed since it was solved. "
+            "Solve it again with --points, and check its pattern on the wall."
+        )
+    if given.throw or given.shift or given.size not in (None, tuple(saved["lens"]["size_px"])):
+        raise InputError("--size, --throw and --shift are for solving a projector. Add --points FILE.csv.")
+    return saved | saving.describe(saving.restore(saved, model.facade_from_map), model.facade_from_map)
+
+
+def _summary(name: str, record: dict) -> list[str]:
+    lens, miss, (x, y, z) = record["lens"], record["predicted_miss"], record["obj"]["position_m"]
+    strays = [point for point in record["points"] if not point["used"]]
+    return [
+        f"Projector {name}: {x:.2f} m right of the origin, {y:.2f} m up and {z:.2f} m out from wall 1",
+        f"Lens      Throw ratio {lens['throw_ratio']:.3f}, "
+        f"shifted {100 * lens['shift_right']:.1f} % right and "
+        f"{100 * lens['shift_up']:.1f} % up",
+        f"Fit       {len(record['points']) - len(strays)} points, to {record['fit_px']:.1f} px",
+        f"Miss      Predicted: typically {100 * miss['typical_m']:.1f} cm, "
+        f"and up to {100 * miss['worst_m']:.1f} cm "
+        "at the model's worst part",
+        *(
+            f"Warning   Point {point['name']} is mis-picked, "
+            f"{point['misfit_px']:.0f} px from where the others put "
+            "it. It was left out."
+            for point in strays
+        ),
+        *([f"Warning   {record['advice']}"] if record["advice"] else []),
+    ]
+
+
+def _write_png(path: Path, bgr: np.ndarray) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())

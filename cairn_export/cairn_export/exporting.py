@@ -1,0 +1,130 @@
+"""A finished scan to a folder of deliverables."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cairn_core.errors import InputError
+from cairn_core.geometry import make_pose
+from cairn_core.ply import write_surfels
+from cairn_core.surfels import moved
+from cairn_export import manifest as names
+from cairn_export.colmap import write_colmap
+from cairn_export.las import write_las
+from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_json, write_json
+from cairn_export.placing import place
+from cairn_export.projection.model import write_model
+from cairn_export.projection.saving import outdated
+from cairn_export.provenance import Provenance
+from cairn_export.publishing import digest, digests, publish, staging
+from cairn_export.report_page import report_page
+from cairn_export.scale import find_scale, scaled
+from cairn_export.site import Site, find_site
+from cairn_export.source import Source
+from cairn_export.splats import SPLATS_FROM_FACADE, write_splats
+from cairn_export.surface.records import MAX_VERTICES, Elevation
+from cairn_export.surface.writing import write_surface
+
+
+@dataclass(frozen=True)
+class Wishes:
+    max_vertices: int = MAX_VERTICES
+    mm_per_px: float | None = None
+    overwrite: bool = False  # another scan's export
+
+
+def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tuple[dict, dict[str, str]]:
+    """Returns the manifest, and the new names of the user's files that were in the way."""
+    scale = find_scale(source, facts.sensors, facts.scale_sigma, facts.tapes)
+    with staging(out) as stage:
+        earlier = read_json(out / MANIFEST, FORMAT)
+        ours = {**earlier["files"], MANIFEST: digest(out / MANIFEST)} if earlier else {}
+        if earlier and earlier["scan"]["id"] != facts.scan["id"]:
+            if not wishes.overwrite:
+                raise InputError(
+                    f"{out} holds the export of another scan. Choose another --out, or add --overwrite."
+                )
+            earlier = None
+        manifest = {
+            "format": FORMAT,
+            "scan": facts.scan,
+            "scale": {name: value for name, value in asdict(scale).items() if name != "warnings"},
+            **_write_files(stage, source, facts, scale.factor, wishes),
+            "segments_left_out": facts.segments_left_out,
+            "warnings": scale.warnings + facts.warnings,
+        }
+        manifest["earlier_walls"] = _earlier_walls(earlier, manifest["walls"])
+        if earlier and earlier["scale"]["tapes"] and not scale.tapes:
+            manifest["warnings"].insert(
+                0, "The export before this one had a taped scale, and this one has none."
+            )
+        manifest["warnings"] += outdated(out, manifest)
+        (stage / names.REPORT).write_text(report_page(manifest, stage), encoding="utf-8")
+        write_json(stage / MANIFEST, manifest | {"files": digests(stage)})
+        return manifest, publish(stage, out, ours, MANIFEST)
+
+
+def _write_files(stage: Path, source: Source, facts: Provenance, factor: float, wishes: Wishes) -> dict:
+    scaled_from_map = make_pose(factor * np.eye(3), np.zeros(3))
+    placing = place(facts.earth, source.map_from_camera[:, :3, 3].mean(0), factor)
+    source = scaled(source, factor) if factor != 1 else source
+    site = find_site(source)
+    surface = write_surface(source, site, stage, wishes.max_vertices, wishes.mm_per_px)
+    write_model(stage / names.MODEL, surface.mesh, surface.elevations)
+
+    z_up = Z_UP_FROM_FACADE @ site.facade_from_map
+    splats = SPLATS_FROM_FACADE @ site.facade_from_map
+    las = placing.grid_from_map @ np.linalg.inv(scaled_from_map) if placing else z_up
+    write_surfels(stage / names.POINTS, moved(z_up, source.surfels), "metres, z up")
+    write_splats(stage / names.SPLATS, source.surfels, splats)
+    write_las(stage / names.LAS, source.surfels, las, placing.epsg if placing else None)
+    colmap = write_colmap(stage / names.COLMAP, source, z_up)
+
+    frames = surface.file_from_map | {names.POINTS: z_up, names.LAS: las, names.SPLATS: splats}
+    frames[f"{names.COLMAP}/sparse/0/points3D.txt"] = z_up
+    facade_from_map = site.facade_from_map @ scaled_from_map
+    return {
+        "file_from_map": {name: frame @ scaled_from_map for name, frame in frames.items()},
+        "facade_from_map": facade_from_map,
+        "walls": [_wall(number, wall, facade_from_map) for number, wall in enumerate(surface.elevations, 1)],
+        "mesh": {
+            "vertices": len(surface.mesh.vertices_m),
+            "triangles": len(surface.mesh.triangles),
+            "texture": surface.texture,
+            "canvas_px": surface.canvas_px,
+        },
+        "points": _points(source, site),
+        "earth": placing
+        and {name: value for name, value in asdict(placing).items() if name != "grid_from_map"},
+        "colmap": colmap | {"readout_s": round(source.camera.readout_s, 4) + 0.0},
+    }
+
+
+def _wall(number: int, wall: Elevation, facade_from_map: np.ndarray) -> dict:
+    width_m, height_m = (round(side * wall.mm_per_px / 1e3, 6) for side in wall.size_px)
+    wall_from_map = np.linalg.inv(wall.facade_from_wall) @ facade_from_map
+    return {
+        "wall": number,
+        "width_m": width_m,
+        "height_m": height_m,
+        **asdict(wall),
+        "wall_from_map": wall_from_map,
+    }
+
+
+def _points(source: Source, site: Site) -> dict:
+    measured_m = site.surfels["sigma_m"][site.surfels["inferred"] == 0]
+    sigmas_m = (
+        np.quantile(measured_m, [0.5, 0.95]).astype(float).round(4) if len(measured_m) else (None, None)
+    )
+    return {"count": len(source.surfels), "median_sigma_m": sigmas_m[0], "p95_sigma_m": sigmas_m[1]}
+
+
+def _earlier_walls(earlier: dict | None, walls: list[dict]) -> list[dict]:
+    """Elevations of other sizes, the newest first. Artwork that was painted on one still finds its place."""
+    found: dict[tuple, dict] = {(wall["wall"], *wall["size_px"]): {} for wall in walls}
+    for wall in earlier["walls"] + earlier["earlier_walls"] if earlier else []:
+        layout = {name: wall[name] for name in ("wall", "size_px", "mm_per_px", "wall_from_map")}
+        found.setdefault((wall["wall"], *wall["size_px"]), layout)
+    return list(filter(None, found.values()))

@@ -1,0 +1,1 @@
+"""Projectors: solved from picked points, saved, and what each must show."""
