@@ -16,8 +16,9 @@ from cairn_core.registration import HOW_TO_ALIGN, Registration, Reprojection
 from cairn_core.rig import Rig
 
 _HOW_TO_RELATE = (
-    "Name Kalibr's camchain-imucam.yaml with --calibration (in a launch, calibration:=), or publish the "
-    "transform from the IMU's frame to the camera's optical frame on /tf_static."
+    "Name the file from `cairn calibrate`, or Kalibr's camchain-imucam.yaml, with --calibration (in a "
+    "launch, calibration:=), or publish the transform from the IMU's frame to the camera's optical frame on "
+    "/tf_static."
 )
 
 

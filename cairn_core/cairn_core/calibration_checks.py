@@ -8,7 +8,7 @@ from cairn_core.geometry import Pose, pose_from_row, row_from_pose
 from cairn_core.measurements import Frame
 
 HOW_TO_CALIBRATE = (
-    "Calibrate the camera with Kalibr or ROS's camera_calibration, "
+    "Calibrate the camera with `cairn calibrate`, Kalibr or ROS's camera_calibration, "
     "and name the YAML file with --calibration (in a launch, calibration:=)."
 )
 
