@@ -39,7 +39,7 @@ def scenarios(seed: int) -> dict[str, FlightPlan]:
     """Most are the clean flight with one fault, so they share its pictures or its views."""
     rng = np.random.default_rng(seed)
     width_m, height_m, distance_m = rng.uniform((11, 7, 4.5), (20, 13, 11)).round(1).tolist()
-    clean = _paced(FlightPlan(seed, width_m, height_m, distance_m=distance_m))
+    clean = _paced(FlightPlan(seed, wall_width_m=width_m, wall_height_m=height_m, distance_m=distance_m))
     heavy = Imu(broadband=5)
     cheap = Imu(rate_hz=50, gyro_step_rad_s=0.001, accel_step_m_s2=0.01, jitter_s=0.002, stamp_step_s=0.001)
     resting = {

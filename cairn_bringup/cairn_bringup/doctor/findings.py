@@ -1,0 +1,69 @@
+"""What the checks find, and the list that the pilot reads."""
+
+import textwrap
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+SUBJECTS = (
+    *("Input", "Camera", "Depth", "IMU", "GNSS", "Barometer", "Clocks", "Picture", "Calibration"),
+    *("Lens", "Mount", "Vibration", "Tracking", "Model", "Vulkan", "Kernels", "DDS", "Disk"),
+)
+
+
+class Level(Enum):
+    OK = "ok"
+    NOTE = "note"  # Cairn copes with it
+    UNCHECKED = "unchecked"
+    PROBLEM = "PROBLEM"  # it spoils the flight
+
+
+OK, NOTE, UNCHECKED, PROBLEM = Level
+
+
+class Finding(NamedTuple):
+    level: Level
+    subject: str
+    text: str  # what was found; then, unless all is well, the remedy. With none, it gets no line
+
+
+def graded(value: float, note: float, problem: float) -> Level:
+    return PROBLEM if value > problem else NOTE if value > note else OK
+
+
+def subjects(findings: Iterable[Finding], level: Level) -> list[str]:
+    found = {finding.subject for finding in findings if finding.level is level}
+    return [subject for subject in SUBJECTS if subject in found]
+
+
+def listed(findings: Iterable[Finding]) -> list[Finding]:
+    """By subject. One with anything else to say is not called fine as well."""
+    findings = list(dict.fromkeys(findings))
+    flawed = {finding.subject for finding in findings if finding.level is not OK}
+    kept = [finding for finding in findings if finding.level is not OK or finding.subject not in flawed]
+    return sorted(kept, key=lambda finding: SUBJECTS.index(finding.subject))
+
+
+def table(findings: Iterable[Finding], width: int) -> str:
+    lines = []
+    for level, subject, text in findings:
+        text = text[0].upper() + text[1:] if text.startswith("the ") else text
+        head = f"{level.value:<10}{subject:<13}"
+        # A narrow terminal, such as a phone's, has no room for a column. Paths and topics stay whole.
+        indent = " " * (len(head) if width >= 70 else 2)
+        lines += textwrap.wrap(
+            text,
+            width,
+            initial_indent=head,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return "\n".join(lines)
+
+
+def duration(seconds: float) -> str:
+    for unit, size_s in (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if abs(seconds) >= 2 * size_s:
+            return f"{abs(seconds) / size_s:.0f} {unit}"
+    return f"{abs(seconds):.1f} s" if abs(seconds) >= 1 else f"{1000 * abs(seconds):.0f} ms"
