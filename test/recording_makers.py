@@ -5,7 +5,9 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-TYPES = get_typestore(Stores.ROS2_JAZZY)
+from cairn_bringup.recordings.bag import message_types
+
+TYPES = message_types()
 WIDTH, HEIGHT = 64, 48
 START_NS = 1_790_000_000_123_456_789  # more digits than a double holds
 FRAME_STEP_NS = 50_000_000

@@ -11,11 +11,16 @@ from pathlib import Path
 import yaml
 
 from cairn_core.errors import InputError
+from cairn_core.settings import TOPIC_NAME
 
 SHARE = Path(__file__).parent / "share"  # in a checkout, links to launch/ and config/
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-_TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+_INDEX = "share/ament_index/resource_index/packages"
+_REMEDIES = {
+    "rviz2": "Install ros-jazzy-rviz2 and source ROS, or run it on another machine, as docs/ros.md shows.",
+    "camera_ros": "Build camera_ros with Raspberry Pi's libcamera and source it; see docs/first_flight.md.",
+}
 
 
 @dataclass(frozen=True)
@@ -87,17 +92,25 @@ class _Reader:
         command = [*_executable(fields["pkg"], fields["exec"]), *map(self._text, words), "--ros-args"]
         command += ["-r", f"__ns:=/{fields.get('namespace', '')}"]
         for remap in fields.get("remap", []):
-            if not _TOPIC.fullmatch(topic := self._text(remap["to"])):
+            if not TOPIC_NAME.fullmatch(topic := self._text(remap["to"])):
                 raise InputError(
                     f"{topic!r} is no topic name. Give one like {remap['from']}:=/rig/{remap['from']}."
                 )
             command += ["-r", f"{remap['from']}:={topic}"]
-        parameters = {
-            param["name"]: (str if param.get("type") == "str" else yaml.safe_load)(self._text(param["value"]))
-            for param in fields.get("param", [])
-        }
+        parameters = {param["name"]: self._value(param) for param in fields.get("param", [])}
         ending = fields.get("on_exit") == "shutdown", self._holds(str(fields.get("respawn", "false")))
         self.programs.append(Program(fields["exec"], command, dict(self._environment), parameters, *ending))
+
+    def _value(self, param: dict) -> object:
+        if not isinstance(param["value"], str):
+            return param["value"]
+        text = self._text(param["value"])
+        try:
+            return text if param.get("type") == "str" else yaml.safe_load(text)
+        except yaml.YAMLError as error:
+            raise InputError(
+                f"{param['name']}:= cannot be {text!r}. Give a number, true or false."
+            ) from error
 
     def _text(self, template: str) -> str:
         known = {f"var {name}": value for name, value in self._values.items()}
@@ -118,9 +131,9 @@ def _executable(package: str, name: str) -> list[str]:
         # A stage's one node is in its node.py, and page_node in cairn_bringup/page/node.py.
         within = f"{package}.{name.removesuffix('_node')}" if package == "cairn_bringup" else package
         return [sys.executable, "-P", "-m", f"{within}.node"]
-    if not (program := shutil.which(name)):
-        raise InputError(
-            f"{name} is not installed. Install ros-jazzy-{package} and source ROS, or run "
-            "it on another machine, as docs/ros.md shows."
-        )
+    prefixes = map(Path, filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep)))
+    folders = [prefix / "lib" / package for prefix in prefixes if (prefix / _INDEX / package).exists()]
+    if not (program := shutil.which(name, path=os.pathsep.join(map(str, [*folders, *os.get_exec_path()])))):
+        remedy = _REMEDIES.get(package, f"Install ros-jazzy-{package.replace('_', '-')}, and source ROS.")
+        raise InputError(f"{name} is not installed, or not sourced. {remedy}")
     return [program]

@@ -20,6 +20,7 @@ __all__ = [
     "decode_pose",
     "decode_pressure",
     "decode_serialized_imu",
+    "holds_no_pixels",
     "in_hectopascals",
     "is_depth",
     "is_empty_image",
@@ -83,6 +84,11 @@ def serialized_frame(cdr: bytes) -> str:
     """The `frame_id` of a serialized message that begins with a header."""
     length = int.from_bytes(cdr[12:16], "little" if cdr[1:2] == b"\1" else "big")
     return bytes(cdr[16 : 16 + length]).rstrip(b"\0").decode(errors="replace")
+
+
+def holds_no_pixels(message: Any) -> bool:
+    """`is_empty_image`, for one that is not serialized."""
+    return not (len(message.data) or stamp_ns(message.header.stamp))
 
 
 def is_empty_image(cdr: bytes) -> bool:

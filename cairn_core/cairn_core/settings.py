@@ -14,6 +14,8 @@ from cairn_core.text import read_yaml
 Settings = TypeVar("Settings")
 Value = TypeVar("Value", int, float, str)
 
+TOPIC_NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
 
 def setting(default: Value, why: str, within: tuple[float, float] | None = None) -> Value:
     """A field of a frozen dataclass. Its name carries the unit; numbers state their range."""

@@ -9,7 +9,7 @@ def register(commands: Commands) -> None:
     launch = command(
         commands, "launch", "start a launch file where `ros2 launch` is not installed", _launch, FINISH_IT
     )
-    launch.add_argument("name", metavar="NAME", help="drone, rgbd or replay")
+    launch.add_argument("name", metavar="NAME", help="drone, rgbd, replay, record, pi5 or page")
     launch.add_argument(
         "arguments",
         nargs="*",

@@ -1,6 +1,5 @@
 """The recorder node: the rig's topics to a bag, as they come and without decoding them."""
 
-import dataclasses
 import json
 import shutil
 import sys
@@ -18,13 +17,13 @@ from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recorder.spool import Spool
 from cairn_bringup.recordings.bag import Topic
 from cairn_bringup.recordings.salvage import Record
-from cairn_bringup.recordings.settings import NONE, ReadingSettings
+from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core import carried
 from cairn_core.calibration import Calibration
 from cairn_core.decoding import is_empty_image
 from cairn_core.files import replacing
 from cairn_core.ros import parameters, qos
-from cairn_core.ros.inlet import Inlet, message_class
+from cairn_core.ros.inlet import Inlet
 from cairn_core.ros.running import CairnNode, run
 from cairn_core.text import read_text
 
@@ -32,6 +31,7 @@ _ROLES = {"image": "image", "imu": "imu", "depth": "depth_image", "pressure": "p
 _DRAIN_S, _LOOK_S = 0.1, 0.5
 _PATIENCE_S = 2.0  # for a topic's first message
 _OVERDUE_S = 5.0  # for the first image, from the start
+_EMPTY = 3  # images with no pixels, which a driver may send before it has noticed its subscriber
 _FRAME_QUEUE = 60
 
 
@@ -39,7 +39,8 @@ class RecorderNode(CairnNode):
     def __init__(self) -> None:
         super().__init__("recorder")
         self.limits = parameters.settings(self, Limits, "recorder")
-        self.named = self.named_topics()
+        names: dict[str, Any] = {key: parameters.rig_topic(self, topic) for key, topic in _ROLES.items()}
+        self.named = ReadingSettings(**names)
         self.alone = parameters.declare(self, "alone", True, "If not, it stays to say why it has stopped.")
         self.graph_file = parameters.text(self, "graph_file", "", "Where to tell `listen` how it goes.")
         files = parameters.calibration_files(self)
@@ -59,15 +60,6 @@ class RecorderNode(CairnNode):
             self.spool.announce(topic, latched=True)
             self.batch += [(topic, time.time_ns(), serialize_message(String(data=text))) for text in texts]
         self.get_logger().info(f"Recording to {folder}.")
-
-    def named_topics(self) -> ReadingSettings:
-        """A remapping wins over the settings."""
-        reading, names = parameters.filed(self, ReadingSettings, "reading"), {}
-        for setting, topic in _ROLES.items():
-            full, name = self.resolve_topic_name(topic), getattr(reading, setting)
-            remapped = full != self.resolve_topic_name(topic, only_expand=True)
-            names[setting] = full if remapped else name if name in ("", NONE) else "/" + name.strip("/")
-        return dataclasses.replace(reading, **names)
 
     def work(self) -> None:
         looking, draining = self.create_timer(_LOOK_S, self.look), self.create_timer(_DRAIN_S, self.drain)
@@ -107,26 +99,24 @@ class RecorderNode(CairnNode):
         """The best copy; or the next, if that has never spoken: a codec may refuse the camera's format."""
         topic, since_s = self.cameras.setdefault(camera, (copies[0], time.monotonic()))
         inlet = self.inlets.get(topic)
-        overdue = topic not in self.spoken and time.monotonic() > since_s + _PATIENCE_S
-        if inlet and overdue and len(copies) > 1:
+        overdue = time.monotonic() > since_s + _PATIENCE_S
+        if inlet and topic not in self.spoken and len(copies) > 1 and (overdue or inlet.received > _EMPTY):
             inlet.close()
+            inlet.received = 0
             topic = copies[(copies.index(topic) + 1) % len(copies)] if topic in copies else copies[0]
             self.cameras[camera] = topic, time.monotonic()
         self.take(topic)
 
     def take(self, topic: Topic) -> None:
         if topic not in self.inlets:
-            try:
-                kind = message_class(topic.msgtype)
-            except ImportError:
-                package = topic.msgtype.partition("/")[0]
-                self.warn_once(f"{topic.name} cannot be recorded without {package}. Build and source it.")
-                return
             depth = _FRAME_QUEUE if topic.msgtype in IMAGES else qos.SAMPLES.depth
-            self.inlets[topic] = Inlet(self, [topic.name], [kind], depth, partial(self.keep, topic), raw=True)
+            self.inlets[topic] = Inlet(
+                self, [topic.name], [topic.msgtype], depth, partial(self.keep, topic), raw=True
+            )
             self.inlets[topic].gate.open = False
             self.spool.announce(topic, latched=_is_static(topic))
         self.inlets[topic].connect()
+        self.warn_once(self.inlets[topic].lack)
 
     def keep(self, topic: Topic, cdr: bytes) -> None:
         if topic.msgtype in IMAGES and is_empty_image(cdr):

@@ -12,7 +12,7 @@ from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
-from sensor_msgs import msg as sensor_msgs
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
@@ -20,15 +20,19 @@ from tqdm import tqdm
 from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
 from cairn_bringup.recordings.bag import Bag
-from cairn_bringup.recordings.bag_source import read_calibration, sensor_frames
+from cairn_bringup.recordings.bag_source import plain_messages, read_calibration, sensor_frames
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_bringup.recordings.storage import is_bag
 from cairn_bringup.recordings.topics import choose_odometry, choose_topics
 from cairn_bringup.summary import summary
+from cairn_core import carried
 from cairn_core.errors import CairnError, InputError, NothingMappedError
+from cairn_core.imu_decoding import IMU
 from cairn_core.outside_odometry import frames_of
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import time_to_msg
+from cairn_core.ros.inlet import message_class
 from cairn_core.ros.running import CairnNode, run
 from cairn_core.scan import Scan
 from cairn_core.scan_writer import newest_scan
@@ -64,7 +68,7 @@ class ReplayNode(CairnNode):
         roles = {role: getattr(self.topics, role) for role in _ROLES}
         self.outlets = {
             topic: self.create_publisher(
-                getattr(sensor_msgs, topic.msgtype.rpartition("/")[2]),
+                message_class(IMU if role == "imu" else topic.msgtype),
                 role,
                 qos.SAMPLES if role == "imu" else qos.STREAM,
             )
@@ -74,6 +78,10 @@ class ReplayNode(CairnNode):
         if self.odometry:
             self.outlets[self.odometry] = self.create_publisher(Odometry, "odometry_in", qos.SAMPLES)
         self.transforms = self.create_publisher(TFMessage, "/tf_static", qos.STATIC_TF)
+        if self.topics.calibration:
+            files = self.create_publisher(String, carried.TOPIC, qos.STATIC_TF)
+            for _, _, cdr in self.bag.messages(self.topics.calibration):
+                files.publish(bytes(cdr))
         self.clock = self.create_publisher(Clock, "/clock", qos.STREAM)
         self.sent = dict.fromkeys(self.outlets, 0)
 
@@ -82,7 +90,7 @@ class ReplayNode(CairnNode):
         reading = parameters.settings(self, ReadingSettings, "reading")
         files = parameters.calibration_files(self)
         open_recording(path, files, None, reading, needs_imu=False)  # for its checks
-        if path.is_dir() and not (path / "metadata.yaml").exists():
+        if not is_bag(path):
             raise InputError(f"{path} is no bag, and only a bag can be replayed. Map it with `cairn map`.")
         self.bag = Bag(path)
         self.topics = choose_topics(self.bag, reading)
@@ -140,7 +148,7 @@ class ReplayNode(CairnNode):
         with tqdm(
             total=self.bag.counts[self.topics.image], desc="Playing", unit=" frames", disable=None
         ) as bar:
-            for topic, time_ns, cdr in self.bag.messages(self.outlets):
+            for topic, time_ns, cdr in plain_messages(self.bag, self.topics, self.outlets):
                 first_ns = time_ns if first_ns is None else first_ns
                 time.sleep(max(began_s + (time_ns - first_ns) * 1e-9 / self.rate - time.monotonic(), 0))
                 if time_ns >= clock_ns + _CLOCK_STEP_NS:

@@ -24,10 +24,10 @@ _PATIENCE_NS = 300_000_000
 class DepthInlet:
     def __init__(self, node: CairnNode, on_pair: Callable[[Any, DepthImage | None], None]):
         """`on_pair` gets each image message that was given to `add_image`, with its depth."""
-        topic = node.resolve_topic_name("depth_image")
-        topics, kinds = (topic, f"{topic}/compressedDepth"), (Image, CompressedImage)
-        self.images = Inlet(node, topics, kinds, _QUEUE, self._on_depth)
-        infos = node.resolve_topic_name("depth_info"), info_beside(topic)
+        names = parameters.rig_topics(node, "depth_image")
+        topics = [name + transport for name in names for transport in ("", "/compressedDepth")]
+        self.images = Inlet(node, topics, (Image, CompressedImage), _QUEUE, self._on_depth)
+        infos = [node.resolve_topic_name("depth_info"), *map(info_beside, names)]
         self._infos = Inlet(node, infos, [CameraInfo], 1, self._on_info)
         self._node, self._on_pair = node, on_pair
         node.declare_parameter(
@@ -38,7 +38,8 @@ class DepthInlet:
         )
         if required not in ("auto", "required"):
             raise InputError(f"depth_camera cannot be {required!r}. Give auto or required.")
-        self._named = required == "required" or self.images.remapped_from("depth_image")
+        self._named = required == "required" or parameters.remapped(node, "depth_image")
+        self._in_settings = len(names) > 1
         self.frame: str | None = None  # once a depth image has come
         self.tally = DepthTally()
         self._info: CameraInfo | None = None
@@ -48,11 +49,16 @@ class DepthInlet:
 
     @property
     def wanted(self) -> bool:
-        return self._named or self.images.offered
+        return self._named or self._in_settings or self.images.offered
 
     @property
     def waiting(self) -> int:
         return self._pairing.waiting
+
+    def confine(self, prefix: str) -> None:
+        self._in_settings = False
+        for inlet in (self.images, self._infos):
+            inlet.confine(prefix)
 
     def connect(self) -> None:
         self.images.connect()

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -10,8 +10,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
+_STANDARD = ("sensor_msgs/", "nav_msgs/")
 
-class _Gate(ReentrantCallbackGroup):
+
+class Gate(ReentrantCallbackGroup):
     """The executor does not wake for a subscription while its gate is shut."""
 
     open = True
@@ -24,6 +26,13 @@ def message_class(msgtype: str) -> Any:
     """Raises ImportError if its package is not installed."""
     module, _, name = msgtype.replace("/", ".").rpartition(".")
     return getattr(importlib.import_module(module), name)
+
+
+def take_all(subscription: Subscription) -> Iterator[tuple[Any, dict]]:
+    """The messages that wait, each with what the middleware tells of it."""
+    with subscription.handle:
+        while taken := subscription.handle.take_message(subscription.msg_type, subscription.raw):
+            yield taken
 
 
 def info_beside(image_topic: str) -> str:
@@ -46,12 +55,19 @@ class Inlet:
         callback: Callable[[Any], None],
         raw: bool = False,
     ):
-        """Of the topics, which are full names, the first that has a publisher is taken."""
-        self.topic, self.gate = topics[0], _Gate()
+        """Of the topics, which are full names, the first that has a publisher is taken.
+
+        A kind is a message's class, or its name if its package may not be installed.
+        """
+        self.topic, self.gate = topics[0], Gate()
+        self.msgtype = self.lack = ""  # of the topic that is taken; why one that is offered cannot be
         self.received = self.lost = 0
         self.arrival_ns = 0  # of the newest message, on the system's clock
         self._node, self._topics, self._depth, self._callback, self._raw = node, topics, depth, callback, raw
-        self._kinds = {f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}": kind for kind in kinds}
+        self._kinds = [
+            kind if isinstance(kind, str) else f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
+            for kind in kinds
+        ]
         self._subscription: Subscription | None = None
         self._terms: tuple | None = None
         self._sequence: int | None = None
@@ -61,8 +77,21 @@ class Inlet:
         """Whether `connect` has ever found a publisher."""
         return self._terms is not None
 
-    def remapped_from(self, name: str) -> bool:
-        return self._topics[0] != self._node.resolve_topic_name(name, only_expand=True)
+    @property
+    def heard(self) -> int:
+        """A count that stands still while the sensor is silent."""
+        return self.received
+
+    def confine(self, prefix: str) -> None:
+        """Look only at the topics that begin so, if there are any."""
+        self._topics = [topic for topic in self._topics if topic.startswith(prefix)] or self._topics
+        if self.topic not in self._topics:
+            self.close()
+            self.topic, self._terms = self._topics[0], None
+
+    def expect(self, topic: str) -> None:
+        """Subscribe before there is a publisher, lest a message that is sent only once be missed."""
+        self._subscribe(topic, self._kinds[0], reliable=False, latched=False)
 
     def connect(self) -> None:
         """Look in the graph, and subscribe if what it offers is new."""
@@ -80,10 +109,9 @@ class Inlet:
                 return
 
     def drain(self) -> None:
-        if subscription := self._subscription:
-            with subscription.handle:
-                while taken := subscription.handle.take_message(subscription.msg_type, self._raw):
-                    self._receive(*taken)
+        if self._subscription:
+            for taken in take_all(self._subscription):
+                self._receive(*taken)
 
     def close(self) -> None:
         if self._subscription:
@@ -91,6 +119,8 @@ class Inlet:
         self._subscription = self._sequence = None
 
     def why_silent(self, argument: str) -> str:
+        if self.lack:
+            return self.lack
         if self._node.count_publishers(self.topic) and self._subscription:
             return f"{self.topic} has a publisher but is silent. Check that its driver is streaming."
         if self.received:
@@ -98,17 +128,23 @@ class Inlet:
         others = [
             f"{argument}:={name}"
             for name, types in self._node.get_topic_names_and_types()
-            if self._kinds.keys() & types
+            if set(self._kinds) & set(types)
             and name != self.topic
             and not name.startswith(self._node.get_namespace() + "/")
         ]
         remedy = (
             f"Try {' or '.join(others)}" if others else f"Start its driver, and name it with {argument}:="
         )
-        kinds = " or ".join(kind.__name__ for kind in self._kinds.values())
+        kinds = " or ".join(kind.rpartition("/")[2] for kind in self._kinds if kind.startswith(_STANDARD))
         return f"Nothing publishes {kinds} on {self.topic}. {remedy}"
 
     def _subscribe(self, topic: str, kind: str, reliable: bool, latched: bool) -> None:
+        try:
+            message = message_class(kind)
+        except ImportError:
+            package = kind.partition("/")[0]
+            self.lack = f"{topic} cannot be read without {package}. Build the publisher's, and source it."
+            return
         self.drain()
         self.close()
         terms = QoSProfile(
@@ -116,9 +152,9 @@ class Inlet:
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        self.topic = topic
+        self.topic, self.msgtype, self.lack = topic, kind, ""
         self._subscription = self._node.create_subscription(
-            self._kinds[kind], topic, self._receive, terms, callback_group=self.gate, raw=self._raw
+            message, topic, self._receive, terms, callback_group=self.gate, raw=self._raw
         )
 
     def _receive(self, message: Any, info: dict) -> None:

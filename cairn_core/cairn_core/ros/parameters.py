@@ -10,7 +10,7 @@ from rclpy.node import Node
 
 from cairn_core.errors import InputError
 from cairn_core.files import typed_path
-from cairn_core.settings import Settings, configure, read_configs
+from cairn_core.settings import TOPIC_NAME, Settings, configure, read_configs
 
 _STAGES = ("reading", "tracking", "depth", "fusion", "render")
 # For a node that no launch file started. The package is looked for, not imported: it lies above this one.
@@ -45,24 +45,43 @@ def frame(node: Node, role: str) -> str:
     return text(node, f"{role}_frame", _FRAMES[role], f"The name of the {role} frame in TF.")
 
 
-def filed(node: Node, kind: type[Settings], stage: str) -> Settings:
-    """A stage's settings as `config` alone gives them."""
-    names = text(node, "config", "", "Settings files or profiles, with commas between them.")
-    config = read_configs([names], path(node, "profiles", _PROFILES, "The folder of shipped profiles."))
-    for unknown in sorted(config.keys() - _STAGES):
-        raise InputError(f"{names} names no stage of Cairn's: {unknown}. Use one of: {', '.join(_STAGES)}.")
-    return configure(kind, stage, config.get(stage, {}))
+def remapped(node: Node, topic: str) -> bool:
+    return node.resolve_topic_name(topic) != node.resolve_topic_name(topic, only_expand=True)
+
+
+def rig_topic(node: Node, topic: str) -> str:
+    """The full name that a remapping, or else `config`, gives one of the rig's topics; "none"; or ""."""
+    if remapped(node, topic):
+        return node.resolve_topic_name(topic)
+    name = str(_config(node).get("reading", {}).get(topic.removesuffix("_image")) or "").strip()
+    if name not in ("", "none") and not TOPIC_NAME.fullmatch(name):
+        raise InputError(f"{name!r} in the settings is no topic name. Give one like /rig/{topic}.")
+    return name if name in ("", "none") else "/" + name.lstrip("/")
+
+
+def rig_topics(node: Node, topic: str) -> list[str]:
+    """Where to look for it. The node's own name comes last: a replay plays there, whatever the settings."""
+    named = rig_topic(node, topic)
+    return list(dict.fromkeys([named] * named.startswith("/") + [node.resolve_topic_name(topic)]))
 
 
 def settings(node: Node, kind: type[Settings], stage: str) -> Settings:
     """Each field becomes a parameter, which wins over `config`. Empty text means not given."""
-    defaults = filed(node, kind, stage)
+    defaults = configure(kind, stage, _config(node).get(stage, {}))
     values = {}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
         default = getattr(defaults, field.name)
         given = declare(node, field.name, default, field.metadata["why"])
         values[field.name] = default if given == "" else given
     return configure(kind, stage, values)
+
+
+def _config(node: Node) -> dict[str, dict[str, Any]]:
+    names = text(node, "config", "", "Settings files or profiles, with commas between them.")
+    config = read_configs([names], path(node, "profiles", _PROFILES, "The folder of shipped profiles."))
+    for unknown in sorted(config.keys() - _STAGES):
+        raise InputError(f"{names} names no stage of Cairn's: {unknown}. Use one of: {', '.join(_STAGES)}.")
+    return config
 
 
 def declare(node: Node, name: str, default: Any, why: str) -> Any:

@@ -1,0 +1,1 @@
+"""Keeps an autopilot behind MAVROS streaming what Cairn needs."""
