@@ -19,6 +19,9 @@ launch:
   - arg: {name: odom_frame, default: odom, description: "The frame of the odometry."}
   - arg: {name: body_frame, default: cairn_body, description: "The frame that Cairn gives the IMU."}
   - arg: {name: camera_frame, default: cairn_camera, description: "The frame that Cairn gives the camera."}
+  - arg: {name: split, default: "false", description: "Only track here, and offer the scan to `laptop` on the network."}
+  - arg: {name: link_mbit_s, default: "2.5", description: "With `split`: the most of the link that is taken."}
+  - arg: {name: tracking, default: "true", description: "False where another machine tracks. `laptop` sets it."}
   - arg: {name: rviz, default: "false", description: "Whether to open RViz."}
   - arg: {name: use_sim_time, default: "false", description: "Whether RViz follows /clock."}
   - arg:
@@ -29,6 +32,10 @@ launch:
   - set_env: {name: FASTRTPS_DEFAULT_PROFILES_FILE, value: $(var dds_profile)}
   # The matrices are small: BLAS's threads would only spin.
   - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
+
+  # Each half of a split graph keeps to its machine. Only the air and ground nodes meet, in the next domain.
+  - set_env: {if: $(var split), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
+  - set_env: {unless: $(var tracking), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
 
   # A node that is killed is started again, and one that meets bad input ends the graph.
   - include: {file: $(find-pkg-share cairn_bringup)/launch/restarts.launch.py}
@@ -44,6 +51,7 @@ launch:
 
   - node:
       <<: &stage {namespace: cairn, output: screen, respawn: true, respawn_delay: 1.0, respawn_max_retries: 10}
+      if: $(var tracking)
       pkg: cairn_tracking
       exec: tracking_node
       param:
@@ -71,20 +79,30 @@ launch:
 
   - node:
       <<: *stage
+      if: $(var split)
+      pkg: cairn_bringup
+      exec: air_node
+      param: [*out, {name: link_mbit_s, value: $(var link_mbit_s), type: str}]
+
+  - node:
+      <<: *stage
+      unless: $(var split)
       pkg: cairn_depth
       exec: depth_node
       param: [*out, *config, *profiles, *camera_frame, {name: model, value: $(var model), type: str}]
 
   - node:
       <<: *stage
+      unless: $(var split)
       pkg: cairn_fusion
       exec: fusion_node
       param: [*out, *config, *profiles, *map_frame]
 
   - node:
       <<: *stage
+      unless: $(var split)
       pkg: cairn_render
       exec: render_node
       param: [*out, *config, *profiles, *map_frame, *camera_frame]
 
-  - include: {file: $(find-pkg-share cairn_bringup)/launch/page.launch.yaml}
+  - include: {unless: $(var split), file: $(find-pkg-share cairn_bringup)/launch/page.launch.yaml}

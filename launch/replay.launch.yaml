@@ -38,6 +38,7 @@ launch:
         - {name: imu, value: $(var recorded_imu), type: str}
         - {name: depth, value: $(var recorded_depth), type: str}
         - {name: odometry_in, value: $(var recorded_odometry), type: str}
+        - {name: split, value: $(var split)}
         - {name: out, value: $(var out), type: str}
         - {name: config, value: $(var config), type: str}
         - {name: calibration, value: $(var calibration), type: str}

@@ -1,14 +1,15 @@
 """Real nodes in their own processes, and a node in this one that watches them and plays the rig."""
 
 import importlib.util
-import itertools
 import os
 import platform
 import signal
+import socket
 import subprocess
 import sys
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -34,14 +35,25 @@ PATIENCE_S = float(os.environ.get("CAIRN_TEST_PATIENCE_S", "400"))
 os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
 OFTEN = ("-p", "diagnostic_updater.period:=0.1")  # most waits are for a report
 _FIGURES = {"sensor_msgs/msg/Imu": "imu_received", "nav_msgs/msg/Odometry": "odometry_received"}
-_domains = itertools.count(os.getpid() * 7)
+
+
+def _claim_domain():
+    """One that no other test has, and the lock that says so. The next is left free, for a split graph."""
+    for number in range(os.getpid(), os.getpid() + 49):
+        domain = 2 + 2 * (number % 49)
+        lock = socket.socket(socket.AF_UNIX)
+        with suppress(OSError):
+            lock.bind(f"\0cairn-test-domain-{domain}")  # a name that ends with its process
+            return domain, lock
+        lock.close()
+    pytest.fail("every DDS domain is taken")
 
 
 class Graph:
     """A DDS domain to itself. Whatever was started in it is stopped when it is left."""
 
     def __init__(self, folder):
-        self.folder, self.domain = folder, 1 + next(_domains) % 100
+        self.folder, (self.domain, self._claim) = folder, _claim_domain()
         self._context = rclpy.Context()
         rclpy.init(args=[], context=self._context, domain_id=self.domain)
         self.node = rclpy.create_node("probe", context=self._context)
@@ -63,6 +75,7 @@ class Graph:
         self._executor.shutdown()
         self.node.destroy_node()
         self._context.shutdown()
+        self._claim.close()
         shared_memory.sweep()
 
     def start(self, *command):
@@ -73,7 +86,12 @@ class Graph:
         }
         with log.open("w") as file:
             process = subprocess.Popen(
-                command, cwd=self.folder, env=environment, stdout=file, stderr=file, start_new_session=True
+                ["setpriv", "--pdeathsig=TERM", *command],
+                cwd=self.folder,
+                env=environment,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
             )
         process.said = log.read_text
         self.processes.append(process)

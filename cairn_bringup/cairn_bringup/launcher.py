@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from cairn_bringup.launch_file import Program, read_launch
+from cairn_bringup.launch_file import SHARE, Program, read_launch
 from cairn_bringup.restarts import DELAY_S, Restarts
 from cairn_core import shared_memory
 from cairn_core.errors import CairnError, InputError
@@ -22,12 +22,13 @@ from cairn_core.errors import CairnError, InputError
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _COMMIT_S = 15.0  # for the nodes to commit, before they are killed
 _PR_SET_PDEATHSIG = 1
+_RANGE, _PROFILE = "ROS_AUTOMATIC_DISCOVERY_RANGE", "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
 def launch(name: str, arguments: list[str]) -> int:
     """Returns the exit code, or raises a CairnError with that of the first node to fail, and its message."""
     # Unless asked, nothing is offered to the network: ROS lets anyone there read topics and call services.
-    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    os.environ.setdefault(_RANGE, "LOCALHOST")
     programs = read_launch(name, arguments)
     if not (importlib.util.find_spec("rclpy") and importlib.util.find_spec("cairn_msgs")):
         raise InputError(
@@ -77,7 +78,7 @@ class _Child:
         self._error_file.unlink(missing_ok=True)
         self.process = subprocess.Popen(
             self._command,
-            env=self._program.environment | {"CAIRN_ERROR_FILE": str(self._error_file)},
+            env=_confined(self._program.environment) | {"CAIRN_ERROR_FILE": str(self._error_file)},
             stdin=subprocess.DEVNULL,
             preexec_fn=_bind_to_launcher,
         )
@@ -123,6 +124,18 @@ class _Child:
         code = self.process.returncode
         how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
         return f"{self._program.name} {how}."
+
+
+def _confined(environment: dict[str, str]) -> dict[str, str]:
+    """ROS's LOCALHOST only stops calling out: it still answers any machine that names this one as a peer."""
+    if (
+        environment.get(_RANGE) == "LOCALHOST"
+        and not environment.get("ROS_STATIC_PEERS")
+        and environment.get(_PROFILE) == str(SHARE / "config/fastdds.xml")
+        and "fastrtps" in environment.get("RMW_IMPLEMENTATION", "rmw_fastrtps_cpp")
+    ):
+        return environment | {_RANGE: "SYSTEM_DEFAULT", _PROFILE: str(SHARE / "config/fastdds_loopback.xml")}
+    return environment
 
 
 def _say(sentence: str) -> None:

@@ -23,5 +23,5 @@ class Restarts:
         if self._ends[name] <= MOST_RESTARTS:
             return "restart"
         # A flight is worth storing without its live map, but a replay would wait for that for ever.
-        awaited = {"depth_node", "fusion_node", "uplink_node"} if "replay_node" in graph else set()
-        return "end the graph" if name in {"tracking_node", "downlink_node", *awaited} else "go on without"
+        awaited = {"depth_node", "fusion_node", "air_node"} if "replay_node" in graph else set()
+        return "end the graph" if name in {"tracking_node", "ground_node", *awaited} else "go on without"

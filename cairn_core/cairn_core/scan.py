@@ -10,7 +10,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
@@ -134,9 +134,21 @@ class Scan:
         """From here until `set_final` or `set_refined`, read the scan as it is now, whatever is added."""
         self._db.execute("BEGIN")
 
+    @contextmanager
+    def reading(self) -> Iterator[int]:
+        """Within this the scan stands still. Yields a number that changes whenever another has written."""
+        self.snapshot()
+        try:
+            yield self._value("PRAGMA data_version")
+        finally:
+            self._db.rollback()
+
     def note(self, name: str, default: Any = None) -> Any:
         text = self._value("SELECT json FROM notes WHERE name = ?", name)
         return default if text is None else json.loads(text)
+
+    def notes(self) -> dict[str, Any]:
+        return {name: json.loads(text) for name, text in self._db.execute("SELECT * FROM notes")}
 
     def set_note(self, name: str, value: Any) -> None:
         with self._db:
@@ -342,6 +354,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(f"{path.absolute().as_uri()}?immutable={frozen:d}", timeout=30, uri=True)
     db.execute("PRAGMA trusted_schema = OFF")
     db.execute("PRAGMA synchronous = FULL")  # some builds would leave a commit to the page cache
+    db.execute(f"PRAGMA journal_size_limit = {16 << 20}")  # or the log keeps the size of its worst moment
     return db
 
 

@@ -16,6 +16,7 @@ from cairn_core.scan import FILE_NAME, Scan, check_free
 
 _RETRY_S = 0.25
 _STALL_S = 2.0  # a healthy card takes no longer over one write, nor tracking over making the scan
+_LINGER_S = 10.0  # once closed, it waits no longer for anything but keyframes
 _READ_S = 0.01  # the longest that a frame waits for stored keyframes
 _RESERVE_BYTES = 256 << 20  # the last of the disk is for keyframes, from which all else can be rebuilt
 
@@ -30,8 +31,9 @@ class ScanWriter:
         self._pending = Pending()
         self._since_s: float | None = None  # when the step began that has not yet succeeded
         self._failure = ""
-        self._in_vain = 0  # rounds that stored nothing
-        self._cramped = self._closing = False
+        self._in_vain = self._stored_at = 0  # rounds that stored nothing: in all, and until the last that did
+        self._cramped = False
+        self._closed_s: float | None = None
         self._asked: range | None = None
         self._fetched: dict[int, Keyframe] = {}
         self._thread = threading.Thread(target=self._work, name="scan", daemon=True)
@@ -66,7 +68,7 @@ class ScanWriter:
     def close(self) -> None:
         """The scan is closed once all is stored."""
         with self._news:
-            self._closing = True
+            self._closed_s = self._closed_s or time.monotonic()
             self._news.notify_all()
 
     def join(self, timeout_s: float = 10.0) -> None:
@@ -80,6 +82,16 @@ class ScanWriter:
         """Drop the depths and submaps that still wait."""
         with self._news:
             self._pending.give_up()
+
+    @property
+    def refused(self) -> bool:
+        """Whether the disk is full or broken, rather than slow."""
+        with self._news:
+            return bool(self.trouble and (self._failure or self._cramped or self._pending.keyframes_lost))
+
+    @property
+    def ended(self) -> bool:
+        return not self._thread.is_alive()
 
     @property
     def unstored(self) -> int:
@@ -96,7 +108,7 @@ class ScanWriter:
             if self._since_s is not None and time.monotonic() > self._since_s + _STALL_S:
                 stalled = f"The disk of {self.folder} is stalling. The flight waits in memory."
                 return self._failure or stalled
-            if self._cramped and not self._closing:
+            if self._cramped and not self._closed_s:
                 return f"The disk of {self.folder} is nearly full. Only keyframes are stored: land soon."
             return ""
 
@@ -119,11 +131,12 @@ class ScanWriter:
 
     def _await_work(self) -> bool:
         with self._news:
-            self._news.wait_for(lambda: self._pending or self._asked or self._closing)
-            self._since_s = self._since_s or time.monotonic()
-            if not self._pending and self._closing:
-                self._since_s = None
-            return self._since_s is not None
+            self._news.wait_for(lambda: self._pending or self._asked or self._closed_s)
+            now_s = time.monotonic()
+            hopeless = now_s > (self._closed_s or now_s) + _LINGER_S and self._in_vain > self._stored_at
+            over = self._closed_s and (not self._pending or (hopeless and not self._pending.keyframe_count))
+            self._since_s = None if over else self._since_s or now_s
+            return not over
 
     def _open(self) -> Scan:
         if self._wanted_scan is not None:
@@ -151,6 +164,7 @@ class ScanWriter:
         with self._news:
             if job:
                 self._pending.done(job, step)
+                self._stored_at = self._in_vain
             held_back = bool(self._pending) and not job
             self._since_s, self._failure, self._in_vain = None, "", self._in_vain + held_back
             self._news.notify_all()
@@ -172,12 +186,12 @@ def scan_folders(out: Path) -> Iterator[Path]:
 
 
 def newest_scan(out: Path) -> Path | None:
-    return [None, *_written(out)][-1]
+    return [None, *written_scans(out)][-1]
 
 
 def find_scan(out: Path, scan: int) -> Path:
     """The folder whose note `scan` names this one."""
-    for folder in _written(out):
+    for folder in written_scans(out):
         with (
             suppress(InputError),
             Scan(folder) as found,
@@ -190,5 +204,5 @@ def find_scan(out: Path, scan: int) -> Path:
     )
 
 
-def _written(out: Path) -> Iterator[Path]:
+def written_scans(out: Path) -> Iterator[Path]:
     return takewhile(lambda folder: (folder / FILE_NAME).is_file(), scan_folders(out))

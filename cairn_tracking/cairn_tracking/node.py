@@ -14,6 +14,7 @@ from cairn_core.measurements import Measurement
 from cairn_core.records import DepthFrame, KeyframePoses, ModelView
 from cairn_core.rig import Rig
 from cairn_core.ros import parameters, qos
+from cairn_core.ros.catch_up import stored_keyframes
 from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg, sight_to_msg
 from cairn_core.ros.feedback import Feedback
 from cairn_core.ros.motion import MotionPublisher
@@ -31,7 +32,6 @@ from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
 from cairn_tracking.warm_up import warm_up
 
-_KEYFRAMES_PER_ANSWER = 8  # reading more would hold up a frame
 # How long a flight that is being closed waits for its jobs.
 _PAUSE_WAIT_S = 10.0
 _STOP_WAIT_S = 0.25
@@ -160,11 +160,8 @@ class TrackingNode(StageNode[TrackingSettings]):
         if self.writer:
             self.writer.write(note_launch, self.launch, standing)
 
-    def get_keyframes(self, request: GetKeyframes.Request, reply: GetKeyframes.Response) -> Any:
-        if self.writer and request.scan in (0, self.scan):
-            keyframes = self.writer.keyframes(max(request.first, 0), _KEYFRAMES_PER_ANSWER)
-            reply.keyframes = [keyframe_to_msg(keyframe) for keyframe in keyframes]
-        return reply
+    def get_keyframes(self, request: GetKeyframes.Request, _reply: GetKeyframes.Response) -> Any:
+        return stored_keyframes(request, self.writer, self.scan)
 
     def get_sight(self, _request: GetSight.Request, _reply: GetSight.Response) -> Any:
         return sight_to_msg(self.tracker.sight() if self.tracker else None)

@@ -39,6 +39,7 @@ from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 
 _STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion"}
+_SPLIT_INPUTS = {"keyframe_poses": "air"}
 _ROLES = ("image", "camera_info", "depth_image", "depth_info", "imu", "pressure", "gnss")
 _COUNTS = ("imu_received", "odometry_received", "images_seen", "pending")  # in tracking's diagnostics
 _CLOCK_STEP_NS = 20_000_000
@@ -59,6 +60,8 @@ class ReplayNode(CairnNode):
     def __init__(self) -> None:
         super().__init__("replay")
         self.out = parameters.out(self)
+        self.split = parameters.declare(self, "split", False, "Whether a laptop makes the live map.")
+        self.reports: dict[str, DiagnosticStatus] = {}
         self.rate = configure(Pace, "replay", {"rate": parameters.declare(self, "rate", 1.0, "Speed.")}).rate
         try:
             self.open_bag()
@@ -123,7 +126,8 @@ class ReplayNode(CairnNode):
 
     def await_nodes(self) -> None:
         def ready() -> bool:
-            readers = {self.resolve_topic_name(topic): node for topic, node in _STAGE_INPUTS.items()}
+            inputs = _SPLIT_INPUTS if self.split else _STAGE_INPUTS
+            readers = {self.resolve_topic_name(topic): node for topic, node in inputs.items()}
             readers |= {outlet.topic_name: "tracking" for outlet in self.outlets.values()}
             return all(outlet.get_subscription_count() for outlet in self.outlets.values()) and all(
                 any(info.node_name == node for info in self.get_subscriptions_info_by_topic(topic))
@@ -168,6 +172,7 @@ class ReplayNode(CairnNode):
         received, advice = self.await_tracking((*sent, 0))
         imu_sent, imu_received = sent[0], received[0]
         self.call(Trigger, "pause")
+        self.await_stored()
         if not (folder := newest_scan(self.out)):
             raise NothingMappedError(f"Nothing was mapped. {advice}")
         self.folder = folder
@@ -175,8 +180,12 @@ class ReplayNode(CairnNode):
             if of:
                 print(f"{name:<10}{got} of {of} samples reached tracking", flush=True)
         with Scan(folder) as scan:
-            self.await_(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
-            self.await_network(scan)
+            if self.split:
+                self.get_logger().info("Waiting for the laptop to hold the whole flight.")
+                self.await_(lambda: self.figure("air", "level") == "True")
+            else:
+                self.await_(lambda: self.is_fused(scan))
+                self.await_network(scan)
             lost = [f"Only {imu_received} of {imu_sent} IMU samples reached tracking."] * (
                 imu_received < imu_sent
             )
@@ -184,6 +193,20 @@ class ReplayNode(CairnNode):
             scan.set_note(
                 "tracking", progress | {"warnings": self.topics.warnings + lost + progress["warnings"]}
             )
+
+    def is_fused(self, scan: Scan) -> bool:
+        """Finishing needs no live map, so one that cannot be stored is not waited for."""
+        stored = scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1
+        return stored or self.figure("fusion", "disk_refuses") == "True"
+
+    def await_stored(self) -> None:
+        self.reports.clear()
+        while (unstored := self.figure("tracking", "keyframes_unstored")) != "0":
+            if unstored and self.figure("tracking", "disk_refuses") == "True":
+                raise CairnError(
+                    f"{unstored} keyframes were not stored. Make space in {self.out}, and replay again."
+                )
+            self.spin(0.1)
 
     def await_network(self, scan: Scan) -> None:
         end_s, count = time.monotonic() + _NETWORK_S, scan.keyframe_count()
@@ -195,6 +218,7 @@ class ReplayNode(CairnNode):
 
         def on_diagnostics(message: DiagnosticArray) -> None:
             reports.extend(status for status in message.status if status.name == tracking)
+            self.reports |= {status.name: status for status in message.status}
 
         def counts(report: DiagnosticStatus) -> tuple[int, ...]:
             figures = {figure.key: figure.value for figure in report.values}
@@ -208,6 +232,10 @@ class ReplayNode(CairnNode):
         self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, qos.STREAM)
         self.await_(settled)
         return counts(reports[-1]), reports[-1].message
+
+    def figure(self, node: str, name: str) -> str | None:
+        report = self.reports.get(self.resolve_topic_name(node), DiagnosticStatus())
+        return next((value.value for value in report.values if value.key == name), None)
 
     def call(self, kind: Any, service: str, **request: Any) -> None:
         """A reply is lost if the server has not yet discovered the client, so this asks until one comes."""

@@ -5,12 +5,24 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from cairn_msgs.srv import GetKeyframes
 from rclpy.node import Node
 from rclpy.task import Future
 
 from cairn_core.records import KeyframePoses
+from cairn_core.ros.convert import keyframe_to_msg
+from cairn_core.scan_writer import ScanWriter
 
 _ANSWER_S = 3.0  # a question with no answer by then is asked again
+_KEYFRAMES_PER_ANSWER = 8  # sending more would hold up a frame
+
+
+def stored_keyframes(request: GetKeyframes.Request, writer: ScanWriter | None, scan: int) -> Any:
+    """The answer of `get_keyframes`, from the scan that is being written."""
+    if not (writer and request.scan in (0, scan)):
+        return GetKeyframes.Response()
+    keyframes = writer.keyframes(max(request.first, 0), _KEYFRAMES_PER_ANSWER)
+    return GetKeyframes.Response(keyframes=[keyframe_to_msg(keyframe) for keyframe in keyframes])
 
 
 class Asker:

@@ -88,7 +88,7 @@ class CairnNode(Node):
             self.get_logger().warning(sentence)
         self._said[subject or sentence] = sentence
 
-    def offer(self, name: str, action: Callable[[], str]) -> None:
+    def offer(self, name: str, action: Callable[[], str], where: Node | None = None) -> None:
         """A Trigger service. The action returns its reply, or refuses with a CairnError."""
 
         def answer(_request: Trigger.Request, _response: Trigger.Response) -> Trigger.Response:
@@ -97,7 +97,7 @@ class CairnNode(Node):
             except CairnError as error:
                 return Trigger.Response(success=False, message=str(error))
 
-        self.create_service(Trigger, name, answer)
+        (where or self).create_service(Trigger, name, answer)
 
     def _diagnose(self) -> None:
         trouble, figures = self.health()

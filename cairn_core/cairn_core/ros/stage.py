@@ -65,8 +65,8 @@ class StageNode(CairnNode, Generic[Settings]):
         writers = [*self._left, *filter(None, [self.writer])]
         disk = next((sentence for writer in writers if (sentence := writer.trouble)), "")
         self.warn_once(disk, "disk")
-        unstored = sum(writer.unstored for writer in writers)
-        return f"{disk} {trouble}".strip(), figures | {"keyframes_unstored": unstored}
+        figures |= {"keyframes_unstored": sum(writer.unstored for writer in writers)}
+        return f"{disk} {trouble}".strip(), figures | {"disk_refuses": any(w.refused for w in writers)}
 
     def join_scan(self, writer: ScanWriter) -> None:
         self.writer = writer
@@ -76,7 +76,7 @@ class StageNode(CairnNode, Generic[Settings]):
         if self.writer:
             self.note_cpu()
             self.writer.close()
-            self._left.append(self.writer)
+            self._left = [*(left for left in self._left if left.unstored or not left.ended), self.writer]
             self.writer, self._cpu_before_s = None, time.process_time()
             self._cpu_apart_s.clear()
 
@@ -121,15 +121,28 @@ class FollowerNode(StageNode[Settings]):
 
     def _on_poses(self, message: msg.KeyframePoses) -> None:
         poses, last = poses_from_msg(message), self.poses
-        if self.writer and (poses.scan, poses.run) == (last.scan, last.run):
-            if poses.revision < last.revision:
-                return
+        if (
+            self.writer
+            and (poses.scan, poses.run) == (last.scan, last.run)
+            and poses.revision >= last.revision
+        ):
             self.poses = poses
+        elif self._is_foreign(poses):
+            self.warn_once("Another launch shares this DDS domain. Give each its own ROS_DOMAIN_ID.")
+            return
         else:
             self._begin(poses)
         self.follow_poses()
         if poses.closed:
             self.note_cpu()
+
+    def _is_foreign(self, poses: KeyframePoses) -> bool:
+        if self.writer and self.count_publishers(self.resolve_topic_name("keyframe_poses")) > 1:
+            try:
+                find_scan(self.out, poses.scan)
+            except InputError:
+                return True
+        return False
 
     def _begin(self, poses: KeyframePoses) -> None:
         earlier = self.writer

@@ -1,0 +1,107 @@
+"""The split graph between two network namespaces: the link used, and the laptop's map against the drone's.
+
+Needs root. The drone replays the bag and finishes its own scan, which is what one machine gives.
+"""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from launches import CAIRN, launched, progress, until
+from reference import HELP, print_heading, print_row, score_run
+from two_machines import TwoMachines
+
+_OUTAGE_AT = 15  # keyframes
+_WINDOW_S = 5.0
+
+
+class Flown(NamedTuple):
+    drone: Path
+    laptop: Path
+    mean_mbit_s: float  # both ways, from the first keyframe until the laptop holds the last
+    peak_mbit_s: float  # over five seconds
+    repair_s: float  # from the link's return until the laptop holds what was flown by then
+    said: dict[str, str]  # to the pilot at the laptop
+
+
+def fly_split(folder: Path, bag: Path, loss_percent: int, outage_s: float) -> Flown:
+    """Both scans are finished when it returns."""
+    with ExitStack() as stack:
+        link = stack.enter_context(TwoMachines(folder))
+        drone, laptop, logs = link.drone, link.laptop, (folder / "drone.log", folder / "laptop.log")
+        flown, copied = drone.disk / "scan", laptop.disk / "scan"
+        link.lose(loss_percent)
+        arguments = ["laptop", f"drone:={drone.address}", "out:=scan", "model:=none"]
+        mapping = stack.enter_context(launched(arguments, logs[1], laptop.inside))
+        arguments = ["replay", f"bag:={bag.resolve()}", "out:=scan", "split:=true"]
+        flying = stack.enter_context(launched(arguments, logs[0], drone.inside))
+        # It names the drone as its peer, and still must not find tracking there.
+        command = [*laptop.inside, sys.executable, Path(__file__).resolve().with_name("pilot.py")]
+        environment = os.environ | {
+            "ROS_STATIC_PEERS": drone.address,
+            "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        }
+        pipes: dict = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        pilot = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
+        readings: list[tuple[float, int]] = []
+
+        def ask(word: str) -> str:
+            print(word, file=pilot.stdin, flush=True)
+            return pilot.stdout.readline().strip()
+
+        def holds(keyframes: int) -> bool:
+            readings.append((time.monotonic(), link.carried_bytes()))
+            return progress(copied)[0] >= keyframes
+
+        until(lambda: progress(copied)[0], *logs)
+        until(lambda: holds(_OUTAGE_AT), *logs)
+        said, repair_s = {"resume": ask("resume"), "seen": ask("seen")}, 0.0
+        if outage_s:
+            link.lose(100)
+            time.sleep(outage_s)
+            said["pause"] = ask("pause")
+            link.lose(loss_percent)
+            back_s, missed = time.monotonic(), progress(flown)[0]
+            until(lambda: holds(missed), *logs)
+            repair_s = time.monotonic() - back_s
+        until(
+            lambda: "Waiting for the laptop" in logs[0].read_text() if holds(progress(flown)[0]) else False,
+            *logs,
+        )
+        until(lambda: progress(copied)[1] == progress(flown)[0], *logs)
+        said |= {"save": ask("save"), "heard": ask("heard")}
+        mapping.send_signal(signal.SIGINT)
+        until(lambda: None not in (mapping.poll(), flying.poll()), *logs)
+        if mapping.returncode or flying.returncode:
+            raise RuntimeError("\n".join(log.read_text() for log in logs))
+    subprocess.run([CAIRN, "finish", copied], stdout=subprocess.DEVNULL, check=True)
+    windows = [(a, b) for a in readings[::5] for b in readings[::5] if 0 < b[0] - a[0] - _WINDOW_S < 1]
+    rates = [8e-6 * (b[1] - a[1]) / (b[0] - a[0]) for a, b in [(readings[0], readings[-1]), *windows]]
+    return Flown(flown, copied, rates[0], max(rates), repair_s, said)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reference", type=Path, help=HELP)
+    parser.add_argument("--loss", type=int, default=5, metavar="PERCENT", help="of the packets, each way")
+    parser.add_argument("--outages", type=float, nargs="+", default=[0, 60], metavar="SECONDS")
+    given = parser.parse_args()
+    truth, tools = given.reference / "data/facade_brick", given.reference / "tools"
+    print_heading(["Loss", "Outage", "Link, mean", "Peak", "Caught up in", "F-score: laptop", "One machine"])
+    for outage_s in given.outages:
+        with tempfile.TemporaryDirectory() as folder:
+            flown = fly_split(Path(folder), truth / "bag", given.loss, outage_s)
+            scores = [f"{score_run(tools, truth, out)['f_score']:.3f}" for out in (flown.laptop, flown.drone)]
+        rates = [f"{rate:.2f} Mbit/s" for rate in (flown.mean_mbit_s, flown.peak_mbit_s)]
+        print_row([f"{given.loss} %", f"{outage_s:.0f} s", *rates, f"{flown.repair_s:.0f} s", *scores])
+
+
+if __name__ == "__main__":
+    main()
