@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-from cairn_bringup.launch_file import SHARE
 from cairn_bringup.recordings.bag import Bag
 
 # Where the wheels exist, a missing rclpy is a broken install and must fail, not skip.
@@ -29,10 +28,8 @@ from tf2_msgs.msg import TFMessage
 
 from cairn_core import shared_memory
 from cairn_core.ros import qos
+from launches import PATIENCE_S
 
-# Met only by a failure: a busy machine that has to compile every kernel is slow.
-PATIENCE_S = float(os.environ.get("CAIRN_TEST_PATIENCE_S", "400"))
-os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
 OFTEN = ("-p", "diagnostic_updater.period:=0.1")  # most waits are for a report
 _FIGURES = {"sensor_msgs/msg/Imu": "imu_received", "nav_msgs/msg/Odometry": "odometry_received"}
 
@@ -78,7 +75,7 @@ class Graph:
         self._claim.close()
         shared_memory.sweep()
 
-    def start(self, *command):
+    def start(self, *command, stdin=None):
         log = self.folder / f"{len(self.processes)}.log"
         environment = os.environ | {
             "ROS_DOMAIN_ID": str(self.domain),
@@ -89,6 +86,7 @@ class Graph:
                 ["setpriv", "--pdeathsig=TERM", *command],
                 cwd=self.folder,
                 env=environment,
+                stdin=stdin,
                 stdout=file,
                 stderr=file,
                 start_new_session=True,
@@ -149,6 +147,7 @@ class PlayedRig:
         with Bag(bag) as opened:
             topics = [topic for topic in opened.counts if topic.name not in without]
             self.messages = [(topic.name, bytes(cdr)) for topic, _, cdr in opened.messages(topics)]
+        self._whole = list(self.messages)
         best_effort = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
         for name, msgtype in topics:
             module, _, kind = msgtype.replace("/", ".").rpartition(".")
@@ -165,6 +164,22 @@ class PlayedRig:
         wanted = [self._publishers[name] for name in (*self._cameras, *self._counted)]
         self._graph.until(lambda: all(publisher.get_subscription_count() for publisher in wanted))
         self._graph.idle(1.0)  # best effort loses what is sent before both ends have matched
+
+    def rewind(self):
+        """For a tracking node that is about to be replaced. Returns a wait for its successor."""
+
+        def readers():
+            topics = self.image, *self._counted
+            found = map(self._graph.node.get_subscriptions_info_by_topic, topics)
+            return [{bytes(reader.endpoint_gid) for reader in each} for each in found]
+
+        def reconnect():
+            self._graph.until(lambda: all(now - then for now, then in zip(readers(), before, strict=True)))
+            self.connect()
+
+        before, self.messages = readers(), list(self._whole)
+        self.sent.clear()
+        return reconnect
 
     def play(self, frames=None, paced=True):
         """Paced, it waits for tracking after every 25 frames, so that none is dropped on any machine."""

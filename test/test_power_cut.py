@@ -7,12 +7,19 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 
+import numpy as np
 import pytest
 
+from cairn_bringup.finishing import finish
+from cairn_bringup.run_folder import LIVE_TRAJECTORY, TRAJECTORY
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
-from cairn_core.scan import Scan, check_free
+from cairn_core.scan import Scan, check_free, tail_note
+from cairn_core.tum import read_poses
+from cairn_tracking.settings import TrackingSettings
+from cairn_tracking.tracker import Tracker
 from made_up_scans import begin, fly, update, whole_keyframes
+from tracking_runs import TRUTH, seconds
 
 
 @contextmanager
@@ -128,3 +135,24 @@ def test_a_truncated_kernel_cache_is_compiled_again_and_mended(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNEL)
     environment = os.environ | {"NUMBA_CACHE_DIR": "cache"}
     subprocess.run([sys.executable, "kernels.py"], cwd=tmp_path, env=environment, check=True)
+
+
+def test_a_cut_in_a_hover_keeps_the_trajectory_since_the_last_keyframe(stream, tmp_path):
+    tracker, keyframes, poses = Tracker(TRUTH.rig, TrackingSettings()), [], None
+    for measurement in stream:
+        if seconds(measurement) > 6:
+            tracker._wants_keyframe = lambda: False  # as with no parallax, but the truth still moves
+        if seconds(measurement) < 7.5:
+            for step in tracker.feed(measurement):
+                keyframes, poses = keyframes + step.keyframes, step.poses or poses
+    with Scan(tmp_path, create=True) as scan:
+        scan.set_rig(TRUTH.rig)
+        scan.append(keyframes, poses, tracker.progress())
+        scan.set_note("tail", tail_note(*tracker.open_leg()))
+    finish(tmp_path, surface=False)
+    (stamps_ns, final), (live_ns, live) = (
+        read_poses(tmp_path / name) for name in (TRAJECTORY, LIVE_TRAJECTORY)
+    )
+    assert stamps_ns[-1] == live_ns[-1] > keyframes[-1][0].stamp_ns + 1.3e9
+    moved_m = [np.linalg.norm(each[-1, :3, 3] - each[-20, :3, 3]) for each in (final, live)]
+    assert moved_m[0] == pytest.approx(moved_m[1], rel=0.05) and moved_m[0] > 0.1

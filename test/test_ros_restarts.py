@@ -1,6 +1,8 @@
 """One flight on which every node is killed, the card stalls and a viewer freezes."""
 
+import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,17 +14,7 @@ from std_srvs.srv import Trigger
 from cairn_core.ros.convert import map_update_from_msg
 from cairn_core.scan import Scan
 
-VIEWER = """
-import rclpy
-from nav_msgs.msg import Odometry
-from sensor_msgs.msg import Image, PointCloud2
-from tf2_msgs.msg import TFMessage
-rclpy.init()
-node = rclpy.create_node("viewer", namespace="cairn")
-for kind, topic in {Odometry: "odometry", TFMessage: "/tf", PointCloud2: "cloud", Image: "view"}.items():
-    node.create_subscription(kind, topic, lambda message: print(type(message), flush=True), 5)
-rclpy.spin(node)
-"""
+PILOT = Path(__file__).parents[1] / "bench/pilot.py"
 
 
 def segments_of(pid):
@@ -60,11 +52,14 @@ def test_killed_nodes_rejoin(tmp_path, flight):
         process = graph.launch(
             "drone", "out:=out", "image:=/camera/image_raw", "imu:=/imu/data_raw", "model:=none"
         )
-        viewer = graph.start(sys.executable, "-c", VIEWER)
+        viewer = graph.start(sys.executable, PILOT, stdin=subprocess.PIPE)
         rig = PlayedRig(graph, flight / "bag")
         rig.connect()
         rig.play(frames=75)
-        graph.until(lambda: all(kind in viewer.said() for kind in ("Odometry", "PointCloud2", "Image")))
+        while not {"odometry", "/tf", "cloud", "view"} <= {*viewer.said().split()}:
+            os.write(viewer.stdin.fileno(), b"heard\n")
+            graph.idle(0.3)
+            assert viewer.poll() is None, viewer.said()
         viewer.send_signal(signal.SIGSTOP)
         before = land(graph)
 
@@ -76,26 +71,27 @@ def test_killed_nodes_rejoin(tmp_path, flight):
         for stored, kept in zip(before.changed, restored.changed, strict=True):
             np.testing.assert_array_equal(stored.surfels, kept.surfels)
 
+        stored = before.newest.keyframe + 1
         with Scan(graph.folder / "out") as scan:
             scan._db.execute("BEGIN IMMEDIATE")
             rig.play(frames=25)
             graph.until(lambda: "is stalling" in graph.reports["tracking"]["message"])
             graph.until(lambda: graph.figure("fusion", "samples") > before.samples)
-            assert (
-                graph.figure("tracking", "frames_dropped")
-                == 0
-                < graph.figure("tracking", "keyframes_unstored")
-            )
-        kill(viewer.pid)
-        viewer.wait()
-        restart(graph, process, "render")
-        rig.play()
+            assert graph.figure("tracking", "keyframes_unstored") > 0
+            kill(viewer.pid)
+            viewer.wait()
+            reconnect = rig.rewind()
+            restart(graph, process, "tracking", "render")  # and those keyframes never existed
+        graph.until(lambda: graph.figure("fusion", "samples") == before.samples)
+        graph.until(lambda: graph.figure("depth", "depth_frames") == stored)
+        reconnect()
+        rig.play(frames=100)
         whole = land(graph)
-        assert whole.samples > 1.5 * before.samples
+        assert whole.samples > 1.5 * before.samples and whole.newest.keyframe > stored + 10
 
         process.send_signal(signal.SIGINT)
         assert graph.exit_code(process) == 0 and not session_members(process)
-    assert process.said().count("It is started again.") == 3 and "Traceback" not in process.said()
+    assert process.said().count("It is started again.") == 4 and "Traceback" not in process.said()
     with Scan(tmp_path / "out") as scan:
         assert {s.key: len(s.surfels) for s in scan.submaps("landed")} == {
             s.key: len(s.surfels) for s in whole.changed

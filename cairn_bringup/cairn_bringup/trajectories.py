@@ -6,7 +6,7 @@ import numpy as np
 
 from cairn_bringup import run_folder as files
 from cairn_core.files import replacing
-from cairn_core.geometry import Pose
+from cairn_core.geometry import Pose, pose_from_row
 from cairn_core.scan import Scan
 from cairn_core.tum import write_poses
 from cairn_tracking import trajectory
@@ -28,11 +28,21 @@ def write_trajectories(scan: Scan, final: AdjustedFlight) -> tuple[int, list[int
         taken_ns = np.concatenate([taken_ns, spans_ns + shifts_ns[-1]])
         for leg in legs:
             leg["stamp_ns"] += shifts_ns[-1]
+    tail = scan.tail().copy()
+    tail["stamp_ns"] += shifts_ns[-1]
     for flown, within in ((final, ""), (as_landed(scan), files.LANDED)):
         for segment, folder in files.segment_folders(scan.folder, flown.poses).items():
             members = np.flatnonzero(flown.poses.segments == segment)
             legs = [frames[index] for index in members]
-            revised = trajectory.revised(legs, flown.map_from_body[members], unbroken[members])
+            bodies, stretch = flown.map_from_body[members], unbroken[members]
+            if len(tail) and members[-1] == len(frames) - 1:  # as one more leg, which ends where it says
+                end = bodies[-1] @ pose_from_row(tail["previous_from_body"][-1])
+                legs, bodies, stretch = (
+                    [*legs, tail],
+                    np.array([*bodies, end]),
+                    np.append(stretch, stretch[-1]),
+                )
+            revised = trajectory.revised(legs, bodies, stretch)
             _write(folder / within / files.TRAJECTORY, *revised)
             if flown is final:
                 _write(folder / files.LIVE_TRAJECTORY, *trajectory.as_published(legs))

@@ -47,15 +47,16 @@ class Draft:
     def __post_init__(self) -> None:
         self.gyro = latest_gyro(self.imu, self.stamp_ns)
 
-    def frame_table(self) -> np.ndarray:
-        table = np.empty(len(self.frames), FRAME_POSE)
-        table["stamp_ns"] = [frame.stamp_ns for frame in self.frames]
-        table["previous_from_body"] = row_from_pose(np.array([f.previous_from_body for f in self.frames]))
-        live = [frame.live_map_from_body for frame in self.frames]
-        published = np.array([pose is not None for pose in live])
-        table["live_map_from_body"] = np.nan
-        table["live_map_from_body"][published] = row_from_pose(np.array([p for p in live if p is not None]))
-        return table
+
+def frame_table(frames: Sequence[FramePose]) -> np.ndarray:
+    table = np.empty(len(frames), FRAME_POSE)
+    table["stamp_ns"] = [frame.stamp_ns for frame in frames]
+    table["previous_from_body"] = row_from_pose(np.array([f.previous_from_body for f in frames]))
+    live = [frame.live_map_from_body for frame in frames]
+    published = np.array([pose is not None for pose in live])
+    table["live_map_from_body"] = np.nan
+    table["live_map_from_body"][published] = row_from_pose(np.array([p for p in live if p is not None]))
+    return table
 
 
 def latest_gyro(imu: np.ndarray, stamp_ns: int) -> np.ndarray:

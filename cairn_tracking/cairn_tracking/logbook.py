@@ -11,7 +11,7 @@ from cairn_core.records import DepthFrame, Key, Keyframe, KeyframePoses, Leg, Mo
 from cairn_core.rig import Rig
 from cairn_tracking.changes import upright
 from cairn_tracking.corrections import READOUT_S
-from cairn_tracking.draft import Draft, exposed_bodies
+from cairn_tracking.draft import Draft, exposed_bodies, frame_table
 from cairn_tracking.flights import APART_NS, on_timeline
 from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
 from cairn_tracking.loops.ties import Optics
@@ -157,4 +157,6 @@ class Logbook:
         keyframe = Keyframe(key, draft.stamp_ns, camera, draft.photo, draft.observations, mask, draft.depth)
         sensors, state = (draft.imu, draft.gnss, draft.pressure), draft.state.copy()
         state[VELOCITY] = self.map_from_odom[:3, :3] @ state[VELOCITY]
-        return keyframe, Leg(draft.frame_table(), *sensors, state[MOTION], draft.offset_s, draft.at_rest)
+        return keyframe, Leg(
+            frame_table(draft.frames), *sensors, state[MOTION], draft.offset_s, draft.at_rest
+        )

@@ -31,7 +31,7 @@ from cairn_core.records import (
 )
 from cairn_core.rig import Rig
 from cairn_tracking.airframe import Airframe
-from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose
+from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose, frame_table
 from cairn_tracking.intake import Intake
 from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
@@ -54,6 +54,7 @@ _MIN_KEYFRAME_STEP_S = 0.14
 _START_KEYFRAME_STEP_S = 0.35  # before scale is known, the IMU needs short legs more than parallax
 _BARE_KEYFRAME_STEP_S = 2.0  # each looks for corners again
 _LONGEST_LEG_S = 20.0
+_OPEN_LEG_NS, _OPEN_LEG_FRAMES = 1_000_000_000, 200
 _MOST_HASTE = 3.0
 _LONGEST_BRIDGE_NS = 40_000_000_000
 _MAX_BRIDGE_SIGMA_M = 30.0
@@ -134,6 +135,15 @@ class Tracker:
         """End the last leg with a keyframe. Feeding may go on afterwards."""
         keyframes = self._make_keyframe() if self._leg and self._odometer.confirmed else []
         return [Step(None, keyframes, self._logbook.close())] if self._logbook.flown else []
+
+    def open_leg(self) -> tuple[int, np.ndarray] | None:
+        """The last keyframe and FRAME_POSEs since, if that is long ago, as in a hover. They are thinned."""
+        drafts, leg = self._odometer.window.drafts, self._leg
+        if not (drafts and leg and self._odometer.confirmed) or drafts[-1].index is None:
+            return None
+        if leg[-1].stamp_ns - drafts[-1].stamp_ns < _OPEN_LEG_NS:
+            return None
+        return drafts[-1].index, frame_table(leg[:: -1 - len(leg) // _OPEN_LEG_FRAMES][::-1])
 
     def sight(self) -> Sight | None:
         """The newest frame, placed against a keyframe so that it stays right when that moves."""

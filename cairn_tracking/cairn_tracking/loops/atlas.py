@@ -68,6 +68,7 @@ class Atlas:
         self._newest = Place(replace(past.last, stamp_ns=past.end_ns), past.poses.map_from_camera[-1, 2, :3])
         self._searched, self._solved, self._guided_ns = len(past.poses) - 1, len(past.poses), past.end_ns
         pairs = [pair for flight in past.flights for pair in flight.progress.get("loop_ends", [])]
+        pairs = [pair for pair in pairs if max(pair) < len(past.poses)]  # a full card ends a scan early
         self._recall = partial(recall, past.folder, past.poses, pairs)
 
     @property
