@@ -12,7 +12,7 @@ _Z = np.array([0.0, 0.0, 1.0])
 _SAMPLE = 60_000
 _MAX_ROLL_DEG = 8.0  # of a camera against its mount's quarter turns, on average over a flight
 _TRUE_LEAN = 0.035  # a wall that leans more than this against gravity really does lean
-_CLEARER = 1.03  # how much sharper the ledges must line up before the picture is turned for them
+_CLEARER = 1.02  # how much sharper the ledges must line up before the picture is turned for them
 
 
 def rough_up(surfels: np.ndarray, map_from_camera: Pose) -> tuple[np.ndarray, bool]:
@@ -77,23 +77,22 @@ def _densest_plane(points: np.ndarray, distance_m: float, leans: bool) -> np.nda
 
 
 def _roll(surfels: np.ndarray, most: float) -> float:
-    """The turn about the wall's normal at which its ledges' tops and its reveals line up best."""
-    normals, points = np.abs(surfels["normal"]), surfels["position_m"].astype(float)
+    """The turn about the wall's normal at which the tops of its ledges line up best, and their undersides."""
+    rises, points = surfels["normal"][:, 1], surfels["position_m"].astype(float)
+    if (np.abs(rises) > 0.5).sum() < 200:
+        return 0.0
     low_m, high_m = np.quantile(points[:, 1], [0.01, 0.99])
     aloft = points[:, 1] > low_m + 0.2 * (high_m - low_m)  # the ground may slope
-    ledges, reveals = points[aloft & (normals[:, 1] > 0.5)], points[normals[:, 0] > 0.5]
-    if min(len(ledges), len(reveals)) < 100:
-        return 0.0
+    ledges = [part for sign in (1, -1) if len(part := points[aloft & (sign * rises > 0.5)]) >= 100]
     bin_m = 0.5 * float(np.median(surfels["radius_m"]))
 
     def sharpness(turn: float) -> float:
-        c, s = np.cos(turn), np.sin(turn)
-        return _sharpness(ledges @ [-s, c, 0], bin_m) + _sharpness(reveals @ [c, s, 0], bin_m)
+        return sum(_sharpness(part @ [-np.sin(turn), np.cos(turn), 0], bin_m) for part in ledges)
 
     best = 0.0
     for reach in (most, most / 15):
         best = max(best + np.linspace(-reach, reach, 41), key=sharpness)
-    return best if abs(best) < most / 10 or sharpness(best) > _CLEARER * sharpness(0.0) else 0.0
+    return best if abs(best) < most and sharpness(best) > _CLEARER * sharpness(0.0) else 0.0
 
 
 def _profile(values_m: np.ndarray, bin_m: float) -> np.ndarray:

@@ -7,8 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from cairn_export.surface.rasters import nearest
 from cairn_export.surface.records import DEPTH_ZERO, UNSEEN
-from cairn_export.surface.relief import Relief, nearest
+from cairn_export.surface.relief import Relief
 
 DEPTH_MM_PER_LEVEL = 0.5
 

@@ -5,6 +5,7 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from cairn_core.jit import kernel
+from cairn_export.surface.rasters import widened
 
 _SMOOTH_ALONG, _SMOOTH_ACROSS = 8.0, 0.8  # the reach of the smoothing, and the step that stops it
 _MAX_SLOPE = 0.12
@@ -24,7 +25,7 @@ def flattened(height: np.ndarray) -> np.ndarray:
     flat, faces, misses = smooth.copy(), np.zeros(cores.shape, np.int32), np.full_like(smooth, _FLAT)
     windows, areas = find_objects(cores), boxes[1:, cv2.CC_STAT_AREA]
     for index in np.argsort(-areas, kind="stable")[: (areas >= _MIN_CELLS).sum()]:
-        window = tuple(slice(max(side.start - _GROW, 0), side.stop + _GROW) for side in windows[index])
+        window = widened(windows[index], _GROW)
         core = cores[window] == index + 1
         if (faces[window][core] > 0).mean() > 0.7:
             continue

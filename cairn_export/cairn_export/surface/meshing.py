@@ -12,7 +12,7 @@ _MIN_AREA_M2 = 1e-7
 
 def mesh_relief(relief: Relief, most: int) -> tuple[np.ndarray, np.ndarray]:
     """(N, 3) vertices in the wall's frame, at most `most`, and (M, 3) triangles."""
-    surfels = cKDTree(relief.surfels["position_m"], balanced_tree=False, compact_nodes=False)
+    surfels = cKDTree(relief.points_m, balanced_tree=False, compact_nodes=False)
     void_m = float(np.float32(min(surfels.mins[2], np.nanmin(relief.front_m, initial=0)) - 1.0))
     shares = (
         {0.85: relief.front_m, 0.15: relief.behind_m}

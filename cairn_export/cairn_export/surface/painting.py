@@ -7,7 +7,7 @@ from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
 from cairn_export.source import Source
 from cairn_export.surface.exposure import even_out
-from cairn_export.surface.relief import nearest
+from cairn_export.surface.rasters import between, nearest
 from cairn_export.surface.views import HIDDEN_BY, View, load_photo, survey
 from cairn_render.raster import Lens, lens_of, turned
 
@@ -101,7 +101,7 @@ def _add(
                     )
                     if not (z > 0 and 0 <= u < width - 1 and 0 <= v < height - 1):
                         continue
-                    weight = _between(corners, column / _NODE_PX - node_column, row / _NODE_PX - node_row)
+                    weight = between(corners, column / _NODE_PX - node_column, row / _NODE_PX - node_row)
                     weight *= trust[int(v + 0.5), int(u + 0.5)]
                     across, down = (u + 0.5) / width, (v + 0.5) / height
                     if nearest_m[int(down * len(nearest_m)), int(across * nearest_m.shape[1])] < z * (
@@ -111,20 +111,12 @@ def _add(
                     elif weight > 0:
                         shown[row, column] = True
                     if weight > 1e-3 * sums[row, column, 3]:
-                        red, green, blue = _cubic(rgb, _between(sources[0], u, v), _between(sources[1], u, v))
+                        red, green, blue = _cubic(rgb, between(sources[0], u, v), between(sources[1], u, v))
                         lift = weight * np.exp(2 * vignette * ((across - 0.5) ** 2 + (down - 0.5) ** 2))
                         sums[row, column, 0] += lift * gain[0] * max(red, 0.0)
                         sums[row, column, 1] += lift * gain[1] * max(green, 0.0)
                         sums[row, column, 2] += lift * gain[2] * max(blue, 0.0)
                         sums[row, column, 3] += weight
-
-
-@kernel
-def _between(image: np.ndarray, u: float, v: float) -> float:
-    column, row = int(u), int(v)
-    top = image[row, column] + (u - column) * (image[row, column + 1] - image[row, column])
-    bottom = image[row + 1, column] + (u - column) * (image[row + 1, column + 1] - image[row + 1, column])
-    return top + (v - row) * (bottom - top)
 
 
 @kernel

@@ -6,13 +6,17 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
-from cairn_core.geometry import invert, transform_points
+from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.surfels import moved, select
 from cairn_export.site import Site, SiteWall, remoteness_m
+from cairn_export.source import Source
+from cairn_export.surface.edges import refined
 from cairn_export.surface.flattening import flattened
+from cairn_export.surface.openings import square_openings
+from cairn_export.surface.rasters import nearest, widened
 from cairn_export.surface.records import INFERRED, MEASURED, UNSEEN
 from cairn_export.surface.splatting import splat
-from cairn_export.surface.straightening import combed, straightened
+from cairn_export.surface.straightening import combed, extruded, straightened
 
 STANDS_OFF_M = 0.35  # a step no deeper is solid. A deeper one may be a column, with air behind it
 
@@ -20,6 +24,7 @@ _CELL_RADII = 0.55
 _MAX_CELLS = 4e6
 _MARGIN = 8  # cells round the rectangle, so that the outline is a step like any other
 _CHINK = 2.5  # cells from its rim: a hole no wider is only a gap between disks
+_MIN_ISLAND = 600  # cells
 _PANE_M = 1.0  # from its rim: a wider hole is left open
 
 
@@ -31,7 +36,7 @@ class Relief:
     front_m: np.ndarray  # float32; NaN where unseen
     behind_m: np.ndarray  # of the wall behind whatever stands off it; NaN elsewhere
     state: np.ndarray  # uint8: UNSEEN, INFERRED or MEASURED
-    surfels: np.ndarray  # those that it was made from, in the wall's frame
+    points_m: np.ndarray  # (N, 3) its surfels, less those at a corner, where the next wall closes it
 
     def metres(self, cells: np.ndarray) -> np.ndarray:
         """x of a column, or y of a row."""
@@ -42,50 +47,68 @@ class Relief:
         return np.floor(lengths_m / self.cell_m).astype(int) + _MARGIN
 
 
-def make_relief(site: Site, wall: SiteWall) -> Relief:
-    surfels = moved(invert(wall.facade_from_wall), select(site.surfels, _owned(site, wall)))
+def make_relief(source: Source, site: Site, wall: SiteWall) -> Relief:
+    wall_from_facade, beyond_m = (
+        invert(wall.facade_from_wall),
+        _beyond_m(site, wall, site.surfels["position_m"]),
+    )
+    # They run a little past each corner, where `_mitre` cuts.
+    surfels = moved(wall_from_facade, select(site.surfels, beyond_m < 0.03 * wall.distance_m))
     area_m2 = wall.width_m * wall.height_m
     cell_m = max(_CELL_RADII * float(np.median(surfels["radius_m"])), (area_m2 / _MAX_CELLS) ** 0.5)
     rows, columns = (int(side_m / cell_m) + 2 * _MARGIN for side_m in (wall.height_m, wall.width_m))
-    shifted = moved(np.eye(4), surfels)
-    shifted["position_m"][:, :2] += _MARGIN * cell_m
-    front, back, guessed = splat(shifted, cell_m, (rows, columns), STANDS_OFF_M / cell_m)
+    surfels["position_m"][:, :2] += _MARGIN * cell_m
+    front, back, guessed = splat(surfels, cell_m, (rows, columns), STANDS_OFF_M / cell_m)
     inside = np.pad(np.ones((rows - 2 * _MARGIN, columns - 2 * _MARGIN), bool), _MARGIN)
     front[~inside] = np.nan
-    guessed |= _fill_holes(front, shifted["position_m"] / cell_m, _PANE_M / cell_m)
+    guessed |= _fill_holes(front, surfels["position_m"] / cell_m, _PANE_M / cell_m)
     void = np.nanmin(front, initial=0) - 100
-    front = _tidied(np.nan_to_num(front, nan=void))
+    front = _tidied(np.nan_to_num(front, nan=void), STANDS_OFF_M / cell_m)
+    front[front < void + 50] = np.nan
+    square_openings(front, cell_m)
+    wall_from_cells = make_pose(cell_m * np.eye(3), cell_m * (0.5 - _MARGIN) * np.array([1, 1, 0]))
+    map_from_cells = invert(site.facade_from_map) @ wall.facade_from_wall @ wall_from_cells
+    front = refined(np.nan_to_num(front, nan=void), source, map_from_cells, wall.distance_m)
     front[(front < void + 50) | ~inside] = np.nan
+    _drop_islands(front)
+    own_m = transform_points(wall_from_facade, site.surfels["position_m"][beyond_m < -6 * cell_m])
     state = np.where(guessed, np.uint8(INFERRED), np.uint8(MEASURED))
     behind = _behind(front, back, STANDS_OFF_M / cell_m)
-    relief = Relief(cell_m, front * np.float32(cell_m), behind * np.float32(cell_m), state, surfels)
+    relief = Relief(cell_m, front * np.float32(cell_m), behind * np.float32(cell_m), state, own_m)
     _mitre(relief, site, wall)
     state[np.isnan(relief.front_m)] = UNSEEN
     return relief
 
 
-def _tidied(height: np.ndarray) -> np.ndarray:
-    return straightened(flattened(straightened(combed(cv2.medianBlur(height, 5)), 1)), 2)
+def _tidied(height: np.ndarray, gap: float) -> np.ndarray:
+    height = extruded(straightened(combed(cv2.medianBlur(height, 5)), 1), gap)
+    return straightened(flattened(height), 2)
 
 
-def _owned(site: Site, wall: SiteWall) -> np.ndarray:
-    """A mask of the site's surfels. It runs a little past each corner, where `_mitre` cuts."""
-    points_m = site.surfels["position_m"]
-    least_m = np.min([remoteness_m(other, points_m) for other in site.walls], axis=0)
-    return remoteness_m(wall, points_m) < least_m + 0.03 * wall.distance_m
+def _drop_islands(height: np.ndarray) -> None:
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(np.isfinite(height).view(np.uint8), connectivity=4)
+    height[(boxes[:, cv2.CC_STAT_AREA] < _MIN_ISLAND)[pieces]] = np.nan
+
+
+def _beyond_m(site: Site, wall: SiteWall, points_m: np.ndarray) -> np.ndarray:
+    """Positive for the points, in `facade`, that belong to another wall."""
+    others_m = [remoteness_m(other, points_m) for other in site.walls if other is not wall]
+    return (
+        remoteness_m(wall, points_m) - np.min(others_m, axis=0)
+        if others_m
+        else np.full(len(points_m), -np.inf)
+    )
 
 
 def _mitre(relief: Relief, site: Site, wall: SiteWall) -> None:
-    others = [other for other in site.walls if other is not wall]
     xs_m = relief.metres(np.arange(relief.front_m.shape[1]))
-    for heights_m in (relief.front_m, relief.behind_m) if others else ():
+    for heights_m in (relief.front_m, relief.behind_m) if len(site.walls) > 1 else ():
         for first in range(0, len(heights_m), 128):  # in bands, to bound the memory
             band_m = heights_m[first : first + 128]
             rows, columns = np.nonzero(np.isfinite(band_m))
             points_m = np.column_stack([xs_m[columns], relief.metres(rows + first), band_m[rows, columns]])
             points_m = transform_points(wall.facade_from_wall, points_m).astype(np.float32)
-            least_m = np.min([remoteness_m(other, points_m) for other in others], axis=0)
-            foreign = remoteness_m(wall, points_m) > least_m + relief.cell_m / 2
+            foreign = _beyond_m(site, wall, points_m) > relief.cell_m / 2
             band_m[rows[foreign], columns[foreign]] = np.nan
 
 
@@ -101,7 +124,8 @@ def _fill_holes(height: np.ndarray, points: np.ndarray, widest: float) -> np.nda
     np.maximum.at(radii, holes[hole], from_rim[hole])
     radii[holes[0, 0]] = np.inf
     chinks = hole & (radii <= _CHINK)[holes]
-    height[chinks] = nearest(height)[chinks]
+    patched = nearest(height)
+    height[chinks] = patched[chinks]
     open_panes = ((radii > _CHINK) & (radii < widest))[holes]
     # The panes of one window share a depth.
     count, windows = cv2.connectedComponents(
@@ -115,8 +139,14 @@ def _fill_holes(height: np.ndarray, points: np.ndarray, widest: float) -> np.nda
     bounds = np.searchsorted(beside[order], np.arange(count + 1))
     for number, window in enumerate(find_objects(panes), 1):
         if window and len(rim := points[order[bounds[number] : bounds[number + 1]], 2]):
-            deepest = rim[np.abs(rim - rim[len(rim) // 8]) < 2]
-            height[window][panes[window] == number] = np.median(deepest)
+            deepest = np.median(rim[np.abs(rim - rim[len(rim) // 8]) < 2])
+            # Glass lies behind its bars, which are most of what is measured in a window.
+            recessed = rim[len(rim) * 3 // 4] - deepest > 6
+            pane = panes[window] == number
+            if abs(deepest) < 2:  # no opening, but a blank patch, perhaps of a pier
+                height[window][pane] = patched[window][pane]
+            else:
+                height[window][pane] = rim[len(rim) // 50] if recessed else deepest
     return open_panes
 
 
@@ -126,26 +156,15 @@ def _behind(front: np.ndarray, back: np.ndarray, gap: float) -> np.ndarray:
     behind = np.full_like(front, np.nan)
     _, patches = cv2.connectedComponents(cv2.dilate(hidden, np.ones((11, 11), np.uint8)))
     for number, box in enumerate(find_objects(patches), 1):
-        window = tuple(slice(max(side.start - 2, 0), side.stop + 2) for side in box)
+        window = widened(box, 2)
         patch, shown = patches[window] == number, front[window]
         known = patch & (hidden[window] > 0)
         if known.sum() < 150:
             continue
-        sheet = _tidied(nearest(np.where(known, back[window], np.nan)))
+        sheet = _tidied(nearest(np.where(known, back[window], np.nan)), gap)
         under = patch & (shown - sheet > gap)
         seam = cv2.dilate(under.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool) & (
             np.abs(shown - sheet) < 3
         )
         behind[window][under], behind[window][seam] = sheet[under], shown[seam]
     return behind
-
-
-def nearest(height: np.ndarray) -> np.ndarray:
-    """With each NaN replaced by the nearest number."""
-    hole = np.isnan(height)
-    if hole.all():
-        return height
-    _, nearest = cv2.distanceTransformWithLabels(
-        hole.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-    )
-    return height[~hole][nearest - 1]

@@ -34,10 +34,10 @@ def splat(surfels: np.ndarray, cell_m: float, shape: tuple[int, int], gap: float
     nothing = np.zeros(shape, np.float32)
     cover = _sheet(disks, nothing, False)
     guessed = _sheet(disks[surfels["inferred"][which] > 0], nothing, False) > cover / 2
-    rounded = _sheet(disks, _needed(cover), True)
+    rounded = _sheet(disks, _needed(cover, 0.6), True)
     # Stereo tilts the side of a step towards the camera, so only what faces squarely may place one.
     disks[:, 4] = (np.maximum(disks[:, 4] - _SQUARELY, 0) / (1 - _SQUARELY)) ** 1.5
-    needed = _needed(_sheet(disks, nothing, False))
+    needed = _needed(_sheet(disks, nothing, False), 1.2)
     front, back = _sheet(disks, needed, True), _sheet(disks[::-1].copy(), needed, True)
     # But a round column has a right to its flanks, and a roof to its slope.
     flanks = (rounded - front > gap) | np.isnan(front)
@@ -45,10 +45,13 @@ def splat(surfels: np.ndarray, cell_m: float, shape: tuple[int, int], gap: float
     return Splat(np.where(flanks, rounded, front), back, guessed)
 
 
-def _needed(cover: np.ndarray) -> np.ndarray:
-    """Half of the cover lies on either side of an edge, so the nearer side is not fattened by its disks."""
+def _needed(cover: np.ndarray, opaque: float) -> np.ndarray:
+    """Half of the cover lies on either side of an edge, so the nearer side is not fattened by its disks.
+
+    Where one sheet lies over another, `opaque` times the usual cover counts as the whole.
+    """
     usual = np.median(cover[cover > 0][::7]) if cover.any() else 1.0
-    return np.where(cover > _MIN_COVER * usual, np.minimum(cover, 1.2 * usual) / 2, np.float32(np.inf))
+    return np.where(cover > _MIN_COVER * usual, np.minimum(cover, opaque * usual) / 2, np.float32(np.inf))
 
 
 @kernel

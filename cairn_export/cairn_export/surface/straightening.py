@@ -16,30 +16,57 @@ _MAX_GAP = 12
 _MIN_LENGTH = 7
 _MAX_SLANT = 0.12
 _MAX_OBLIQUE = 0.25
+_LONG_STRIDE = 4
 _COMB = 10  # to either side
 
 
 def combed(height: np.ndarray) -> np.ndarray:
     """The median along whichever way the edges run nearby, so arches lose their bumps too."""
-    return _median_along(height, *_grain(height))
+    return _median_along(height, *_grain(height, 13), 1)
+
+
+def extruded(height: np.ndarray, gap: float) -> np.ndarray:
+    """A far longer median along ledges, and along columns that stand `gap` off their wall."""
+    cosine, sine = _grain(height, 31)
+    straight = (np.abs(cosine) > 0.5) & (np.abs(sine) < 0.15)
+    way = np.sign(cosine) * straight
+    along, across = (_median_along(height, turn * way, 0 * way, _LONG_STRIDE) for turn in (1, -1))
+    # Stereo is unsure of the depth of a thin ledge, and of how wide a round column is.
+    ledge = (way < 0) & (cv2.morphologyEx(height, cv2.MORPH_TOPHAT, np.ones((21, 1))) > 2 * _MIN_STEP)
+    column = (way > 0) & (
+        cv2.morphologyEx(np.maximum(height, along), cv2.MORPH_TOPHAT, np.ones((1, 61))) > gap
+    )
+    crossed = (np.abs(height - across) < _MIN_STEP) & (along < height)  # a rail between its balusters
+    return np.where(ledge & (np.abs(along - height) < 2 * _MIN_STEP) | column & ~crossed, along, height)
+
+
+def find_lines(height: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The plumb ones, and the level ones as those of the transposed image. See `_lines`."""
+    oblique = _oblique(height)
+    return _lines(height, oblique), _lines(np.ascontiguousarray(height.T), oblique.T)
 
 
 def straightened(height: np.ndarray, rounds: int) -> np.ndarray:
     """`height` has no NaN. A second round finds the short sides that the first has squared."""
-    oblique = np.abs(_grain(height)[1]) > _MAX_OBLIQUE
+    oblique = _oblique(height)
     for _ in range(2 * rounds):
         drawn = _drawn(_lines(height, oblique), height.shape)
         height, oblique = np.ascontiguousarray(_ironed(height, drawn).T), oblique.T
     return height
 
 
-def _grain(height: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _oblique(height: np.ndarray) -> np.ndarray:
+    return np.maximum(*(np.abs(_grain(height, side)[1]) for side in (13, 31))) > _MAX_OBLIQUE
+
+
+def _grain(height: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """The cosine and sine of twice the angle of the nearby steps' normal, times how well they agree."""
     x, y = (cv2.Sobel(height, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     size = cv2.magnitude(x, y) + 0.5  # a deep step counts little more than a shallow one
     x, y = x / size, y / size
     cosine, sine, total = (
-        cv2.blur(cv2.blur(image, (13, 13)), (13, 13)) for image in (x * x - y * y, 2 * x * y, x * x + y * y)
+        cv2.blur(cv2.blur(image, (side, side)), (side, side))
+        for image in (x * x - y * y, 2 * x * y, x * x + y * y)
     )
     return cosine / (total + 0.005), sine / (total + 0.005)
 
@@ -136,7 +163,7 @@ def _ironed(height: np.ndarray, drawn: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _median_along(height: np.ndarray, cosine: np.ndarray, sine: np.ndarray) -> np.ndarray:
+def _median_along(height: np.ndarray, cosine: np.ndarray, sine: np.ndarray, stride: int) -> np.ndarray:
     (rows, columns), combed = height.shape, height.copy()
     found = np.empty(2 * _COMB + 1, np.float32)
     for row in range(rows):
@@ -152,8 +179,8 @@ def _median_along(height: np.ndarray, cosine: np.ndarray, sine: np.ndarray) -> n
             else:
                 reach = min(reach, 6)  # it may be a curve
             for count in range(2 * reach + 1):
-                y = min(max(int(row + (count - reach) * along_y + 0.5), 0), rows - 1)
-                x = min(max(int(column + (count - reach) * along_x + 0.5), 0), columns - 1)
+                y = min(max(int(row + stride * (count - reach) * along_y + 0.5), 0), rows - 1)
+                x = min(max(int(column + stride * (count - reach) * along_x + 0.5), 0), columns - 1)
                 at = count
                 while at and found[at - 1] > height[y, x]:
                     found[at] = found[at - 1]

@@ -66,7 +66,7 @@ def survey(source: Source, wall_from_map: Pose, nodes_m: np.ndarray, distance_m:
     surfels = select(surfels, np.argsort(surfels["position_m"][:, 0]))
     xs_m, lens = surfels["position_m"][:, 0].copy(), source.camera.pinhole
     wall_from_camera, views = wall_from_map @ source.map_from_camera, []
-    for index in _spread(wall_from_camera, distance_m):
+    for index in spread(wall_from_camera, distance_m, _APART):
         eye_m, camera_from_wall = wall_from_camera[index, :3, 3], invert(wall_from_camera[index])
         nodes = np.flatnonzero(np.abs(nodes_m[:, 0] - eye_m[0]) < _ASIDE * eye_m[2])
         x, y, z = transform_points(camera_from_wall, nodes_m[nodes]).T
@@ -105,12 +105,12 @@ def survey(source: Source, wall_from_map: Pose, nodes_m: np.ndarray, distance_m:
     return views
 
 
-def _spread(wall_from_camera: Pose, distance_m: float) -> list[int]:
+def spread(wall_from_camera: Pose, distance_m: float, apart: float) -> list[int]:
     """Those before the wall, thinned."""
     places = np.column_stack([wall_from_camera[:, :3, 3] / distance_m, wall_from_camera[:, :3, 2] / 2])
     free, chosen = wall_from_camera[:, 2, 3] > 0, []
     for index in range(len(places)):
         if free[index]:
             chosen.append(index)
-            free &= np.linalg.norm(places - places[index], axis=1) > _APART
+            free &= np.linalg.norm(places - places[index], axis=1) > apart
     return chosen

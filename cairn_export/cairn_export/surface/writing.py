@@ -102,7 +102,7 @@ def wall_picture(
 def _painted(
     source: Source, site: Site, wall: SiteWall, size_px: tuple[int, int], mm_per_px: float
 ) -> tuple[Relief, np.ndarray]:
-    relief, pixel_m = make_relief(site, wall), mm_per_px / 1e3
+    relief, pixel_m = make_relief(source, site, wall), mm_per_px / 1e3
     wall_from_map = invert(wall.facade_from_wall) @ site.facade_from_map
     rgb, shown = paint(
         source, wall_from_map, resampled(relief, relief.front_m, size_px, pixel_m), pixel_m, wall.distance_m
