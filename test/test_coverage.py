@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cairn_core.camera import Pinhole
 from cairn_core.coverage.following import Follower
 from cairn_core.coverage.picture import COLOURS, annotated
 from cairn_core.coverage.sight import count_looks
@@ -12,34 +11,8 @@ from cairn_core.coverage.wall import State, cover_walls
 from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.surfels import join, moved, select
 from cairn_core.walls import Wall
+from page_scans import VIEW, facade, flown, inside, rows
 from surfel_scenes import wall as flat
-
-VIEW = Pinhole(640, 480, 480.0, 480.0, 319.5, 239.5)  # from 6 m, it shows 8 x 6 m
-UPRIGHT = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
-
-
-def facade(width_m, height_m, holes=()):
-    """From x = 0 and z = 0. A hole is its left, right, bottom and top."""
-    middle = make_pose(UPRIGHT, np.array([width_m / 2, 0, height_m / 2]))
-    surfels = moved(middle, flat(width_m, height_m, 0.05, contrast=30))
-    for hole in holes:
-        surfels = select(surfels, ~inside(surfels, hole))
-    return surfels
-
-
-def inside(surfels, box):
-    x, _, z = surfels["position_m"].T
-    return (x > box[0]) & (x < box[1]) & (z > box[2]) & (z < box[3])
-
-
-def flown(*lines):
-    """Cameras along lines, each from an x and z to another."""
-    places = np.concatenate([np.linspace(line[:2], line[2:], 60) for line in lines])
-    return make_pose(np.tile(UPRIGHT, (len(places), 1, 1)), np.insert(places, 1, -6.0, axis=1))
-
-
-def rows(width_m, *heights_m):
-    return flown(*((0, height_m, width_m, height_m) for height_m in heights_m))
 
 
 def edges(coverage, box):
@@ -95,7 +68,7 @@ def test_an_edge_past_which_no_camera_looked_is_open_unless_it_is_the_ground():
 @pytest.mark.parametrize("fault", ["inferred", "uncertain", "blank"])
 def test_what_is_guessed_uncertain_or_blank_is_weak(fault):
     surfels, patch = facade(14, 8), (4, 9, 2, 6)
-    there = inside(surfels, patch)
+    there = inside(surfels["position_m"], patch)
     surfels["inferred"][there] = fault == "inferred"
     surfels["sigma_m"][there] = 0.12 * (fault == "uncertain")
     (coverage,) = cover_walls(select(surfels, ~there | (fault != "blank")), rows(14, 2, 6), VIEW)

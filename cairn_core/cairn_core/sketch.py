@@ -27,9 +27,9 @@ def pack_sketch(surfels: np.ndarray, up: np.ndarray, most: int) -> bytes:
         return b""
     surfels = select(surfels, np.random.default_rng(0).choice(len(surfels), min(most, len(surfels)), False))
     places_m, probes_m = surfels["position_m"], surfels["position_m"][:_PROBES]
-    low_m, high_m = np.quantile(probes_m, [0.02, 0.98], axis=0)
+    low_m, high_m = np.quantile(probes_m, [0.06, 0.94], axis=0)
     middle_m, reach_m = (low_m + high_m) / 2, max(float(np.linalg.norm(high_m - low_m)) / 2, 1e-3)
-    low_m, step_m = middle_m - 3 * reach_m, 6 * reach_m / 0xFFFF
+    low_m, step_m = middle_m - 5 * reach_m, 10 * reach_m / 0xFFFF
     spread_m = np.median(KDTree(probes_m).query(probes_m, [4])[0]) * np.sqrt(len(probes_m))
     places = np.rint((places_m - low_m) / step_m)
     points = np.empty(len(surfels), POINT)

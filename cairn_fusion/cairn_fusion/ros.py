@@ -8,6 +8,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header, String, UInt8MultiArray
 
+from cairn_core.camera import Pinhole
 from cairn_core.coverage.following import Follower
 from cairn_core.coverage.picture import annotated
 from cairn_core.coverage.sheet import sheet
@@ -25,6 +26,7 @@ _TOPICS = {"cloud": PointCloud2, "coverage": Image, "coverage/walls": String, "c
 _PERIODS_S = {"cloud": 0.45, "coverage": 0.9, "coverage/walls": 0.9, "cloud/sketch": 4.9}
 _GLIMPSE_POINTS = 5_000
 _SKETCH_POINTS = 40_000
+_USUAL_LENS = Pinhole(640, 480, 520.0, 520.0, 319.5, 239.5)  # for a resumed map, until its first depth frame
 _NO_WALL = np.full((48, 64, 3), 255, np.uint8)
 
 
@@ -67,7 +69,8 @@ class Displays:
         if wanted & {"coverage", "coverage/walls"}:
             if self._followed != (followed := (poses.scan, int(poses.segments[newest]))):
                 self._follower, self._followed = Follower(), followed
-            self._follower.update(surfels, cameras, fusion.view, whole=poses.closed)
+            view = fusion.view if fusion.view.width else _USUAL_LENS
+            self._follower.update(surfels, cameras, view, whole=poses.closed)
         if "coverage" in wanted:
             self._send_picture(head, poses)
         if "coverage/walls" in wanted:
@@ -90,6 +93,7 @@ class Displays:
             self._sheets[number] = made[number] if unchanged else (coverage, sheet(coverage, cameras))
         walls = {
             "walls": {number: data for number, (_, data) in self._sheets.items()},
+            "scan": poses.scan,
             "faced": self._follower.faced,
             "parts": len(np.unique(poses.segments)),
             # After a loss of tracking the drone is in a new segment, and has no place on these walls.

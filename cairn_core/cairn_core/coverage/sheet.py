@@ -18,6 +18,7 @@ def sheet(coverage: Coverage, map_from_camera: Pose) -> dict:
     png = cv2.imencode(".png", tinted(coverage)[..., ::-1], [cv2.IMWRITE_PNG_COMPRESSION, 4])[1]
     return {
         "wall_from_map": wall_from_map[:3].round(6).tolist(),
+        "distance_m": round(coverage.wall.distance_m, 2),
         "frame": _rounded(coverage.frame),
         "outline": _rounded(coverage.outline),
         "gaps": [{"box": _rounded(gap.box), "state": gap.state.name.lower()} for gap in coverage.gaps],

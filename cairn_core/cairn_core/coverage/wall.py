@@ -1,16 +1,16 @@
 """One wall's coverage. Places are in the wall's frame: x right, y down, in metres."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from cairn_core.camera import Pinhole
-from cairn_core.coverage.cells import Cells, rasterise
+from cairn_core.coverage.cells import rasterise
 from cairn_core.coverage.gaps import largest_rectangles
 from cairn_core.coverage.sight import count_looks
+from cairn_core.coverage.states import MARGIN, State, classify
 from cairn_core.geometry import Pose, invert, transform_points
 from cairn_core.surfels import select
 from cairn_core.walls import Wall, find_walls
@@ -18,25 +18,14 @@ from cairn_core.walls import Wall, find_walls
 # Shares of the viewing distance.
 _CELL = 1 / 70
 _ON_WALL = 0.18  # what lies this near the plane tells how large the wall is
-_BEFORE_WALL = 0.6  # and what lies this near stands for it, like a portico or a recess
-_MARGIN = 0.15  # shown round the wall
-_RIM = 0.05  # by which the map falls short of what was looked at
+BEFORE_WALL = 0.6  # and what lies this near stands for it, like a portico or a recess
 
 _MAX_CELLS = 500  # along a side
 _MAX_SURFELS = 60_000
 _MIN_LOOKS = 4  # two depth frames must agree, and each takes two keyframes
-_WINDOW_M = 3.0  # a hole that was looked at is glass, unless it is larger than this both ways
+_UNCONFIRMED = 3  # the newest keyframes: what only they saw is not in the map yet
 _LEAST_GAP_M, _LEAST_GAP_M2, _MAX_GAPS = 0.4, 1.0, 5
 _SIDES: dict[str, Any] = {"left": np.s_[:, 0], "right": np.s_[:, -1], "top": np.s_[0], "bottom": np.s_[-1]}
-
-
-class State(IntEnum):
-    OUTSIDE = 0  # sky, ground, or beside the wall
-    GOOD = 1
-    WEAK = 2  # inferred, uncertain or coarse; or a large part that was looked at and gave no depth
-    UNSEEN = 3
-    GLASS = 4  # a hole that flying again would not fill
-    BEYOND = 5  # past an edge of the map that may not be the wall's
 
 
 class Box(NamedTuple):
@@ -79,7 +68,7 @@ def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole)
     """None if next to nothing lies on that wall."""
     wall_from_map = invert(wall.map_from_wall).astype(np.float32)
     depths_m = surfels["position_m"] @ wall_from_map[2, :3] + wall_from_map[2, 3]
-    near = np.flatnonzero(np.abs(depths_m) < _BEFORE_WALL * wall.distance_m)
+    near = np.flatnonzero(np.abs(depths_m) < BEFORE_WALL * wall.distance_m)
     surfels = select(surfels, near[:: 1 + len(near) // _MAX_SURFELS])
     points_m = transform_points(wall_from_map, surfels["position_m"])
     _, down, into = (surfels["normal"] @ wall_from_map[:3, :3].T).T
@@ -94,9 +83,15 @@ def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole)
 
     within_x = (x_m > outline.left_m) & (x_m < outline.left_m + outline.width_m)
     within = ((y_m > outline.top_m) & (y_m < outline.top_m + outline.height_m))[:, None] & within_x
-    looked = count_looks(wall, map_from_camera, view, x_m, y_m) >= _MIN_LOOKS
-    buried = _buried(places[framed & (down < -0.8) & (off > _ON_WALL)], within.shape)
-    states = _classify(cells, looked | buried, buried, within, cell_m, wall.distance_m)
+    states = classify(
+        cells,
+        within,
+        looked=count_looks(wall, map_from_camera[:-_UNCONFIRMED], view, x_m, y_m) >= _MIN_LOOKS,
+        ground=places[framed & (down < -0.8) & (off > _ON_WALL)],
+        jutting=places[shown & (points_m[:, 2] < -_ON_WALL * wall.distance_m)],
+        cell_m=cell_m,
+        distance_m=wall.distance_m,
+    )
 
     def box(rows: slice, columns: slice) -> Box:
         left_m, top_m = float(x_m[columns][0] - cell_m / 2), float(y_m[rows][0] - cell_m / 2)
@@ -107,8 +102,10 @@ def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole)
         found = largest_rectangles((states == state) & within, least_m / cell_m, _MAX_GAPS)
         boxes = [box(*cut) for cut in found]
         boxes.sort(key=lambda gap: -gap.width_m * gap.height_m)
-        gaps += [Gap(gap, state) for gap in boxes if gap.width_m * gap.height_m >= _LEAST_GAP_M2]
-    sides = [side for side, edge in _SIDES.items() if np.mean(states[edge] == State.BEYOND) > 0.4]
+        # Beside a large gap, the slivers of its ragged rim are only clutter.
+        least_m2 = max([_LEAST_GAP_M2, *(gap.width_m * gap.height_m / 12 for gap in boxes)])
+        gaps += [Gap(gap, state) for gap in boxes if gap.width_m * gap.height_m >= least_m2]
+    sides = [side for side, edge in _SIDES.items() if np.mean(states[edge] == State.BEYOND) > 0.55]
     rgb = np.where(cells.filled[..., None], cells.rgb, np.uint8(128))
     return Coverage(wall, box(slice(None), slice(None)), states, rgb, outline, gaps[:_MAX_GAPS], sides)
 
@@ -131,7 +128,7 @@ def _outline(points_m: np.ndarray, distance_m: float) -> Box | None:
 
 def _grid(outline: Box, distance_m: float) -> tuple[float, np.ndarray, np.ndarray]:
     """A cell's side, and the cells' middles. They stay where they are while the outline grows."""
-    margin_m = _MARGIN * distance_m
+    margin_m = MARGIN * distance_m
     finest_m = max(_CELL * distance_m / 2**0.5, (max(outline[2:]) + 2 * margin_m) / _MAX_CELLS)
     cell_m = 0.1 * 2.0 ** float(np.ceil(np.log2(finest_m / 0.1)))
     x_m, y_m = (
@@ -139,52 +136,3 @@ def _grid(outline: Box, distance_m: float) -> tuple[float, np.ndarray, np.ndarra
         for low_m, side_m in (outline[::2], outline[1::2])
     )
     return cell_m, x_m, y_m
-
-
-def _buried(ground: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The cells below the ground, from the columns and rows of what faces up before the wall."""
-    columns, rows = ground[ground[:, 1] > shape[0] / 2].T
-    if len(np.unique(columns)) < shape[1] / 8:
-        return np.zeros(shape, bool)
-    # Lowest of all, so neither a balcony nor a porch's roof. It may slope.
-    parts = [part for third in range(3) if (part := columns * 3 // shape[1] == third).sum() > 10]
-    knots = np.array(
-        [(columns[part].mean(), np.quantile(rows[part], 0.7)) for part in parts or [columns >= 0]]
-    )
-    return np.arange(shape[0])[:, None] >= np.interp(np.arange(shape[1]), *knots.T)
-
-
-def _classify(
-    cells: Cells, looked: np.ndarray, buried: np.ndarray, within: np.ndarray, cell_m: float, distance_m: float
-) -> np.ndarray:
-    window = round(_WINDOW_M / cell_m)
-    # Chinks are no holes, and nor are the tops of ledges, which a view from the front sees edge-on.
-    empty = _opened(~cells.filled, 3, 3)
-    missed = _spread(empty & ~looked, empty & ~buried, round(_RIM * distance_m / cell_m))
-    bare = empty & ~missed
-    # Past an edge that was seen, the wall does not go on, though no camera may have looked there.
-    edge = _opened(bare, 1, window) & ~np.logical_or.accumulate(~empty, axis=0)
-    outside = np.logical_or.accumulate(edge[::-1], axis=0)[::-1] | buried | (bare & ~within)
-    outside |= bare & ~np.logical_or.accumulate(~empty, axis=0)
-
-    states = np.where(cells.weak, State.WEAK, State.GOOD).astype(np.uint8)
-    states[bare] = State.GLASS
-    states[_opened(bare & ~outside, window, window)] = State.WEAK
-    states[missed & within] = State.UNSEEN
-    states[missed & ~within] = State.OUTSIDE
-    onward = _spread(missed & within | ~empty, missed & ~within, round(1.5 * _MARGIN * distance_m / cell_m))
-    states[onward & missed & ~within] = State.BEYOND
-    states[outside & empty | buried & ~within] = State.OUTSIDE
-    return states
-
-
-def _opened(mask: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """What a rectangle of that size can reach without leaving the mask."""
-    brush = np.ones((rows | 1, columns | 1), np.uint8)
-    return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, brush).view(bool)
-
-
-def _spread(seeds: np.ndarray, through: np.ndarray, steps: int) -> np.ndarray:
-    for _ in range(steps):
-        seeds = seeds | cv2.dilate(seeds.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool) & through
-    return seeds
