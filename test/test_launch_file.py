@@ -4,9 +4,9 @@ from cairn_bringup.launch_file import read_launch
 from cairn_core.errors import InputError
 
 
-def test_replay_adds_one_node_to_the_drones_four():
+def test_replay_adds_one_node_to_the_drones():
     drone = [program.name for program in read_launch("drone", [])]
-    assert drone == ["tracking_node", "depth_node", "fusion_node", "render_node"]
+    assert drone == ["tracking_node", "depth_node", "fusion_node", "render_node", "page_node"]
     replay = read_launch("replay.launch.yaml", ["bag:=b", "image:=/left", "out:=a $(var bag):=007"])
     assert [program.name for program in replay] == [*drone, "replay_node"]
     assert {program.parameters["out"] for program in replay} == {"a $(var bag):=007"}
