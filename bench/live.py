@@ -33,6 +33,7 @@ from runs import stored_flight
 
 NODES = ("tracking", "depth", "fusion", "render")
 CELL_M = 0.5
+CLOUDS_S = 120
 INSIDE = 0.95  # of the picture's width and height
 
 
@@ -51,7 +52,7 @@ class Probe:
         def note(cdr):
             seconds, nanoseconds = np.frombuffer(cdr, "<u4", 2, 4)
             self.arrivals[topic].append((time.monotonic(), seconds + 1e-9 * nanoseconds))
-            if topic == "cloud" and self.arrivals[topic][-1][0] < self.arrivals["image"][0][0] + 90:
+            if topic == "cloud" and self.arrivals[topic][-1][0] < self.arrivals["image"][0][0] + CLOUDS_S:
                 self.clouds.append(cdr)
 
         return note
@@ -105,7 +106,7 @@ class Probe:
             )
             views += (seen := facing & inside)
             seen_s[seen & (views == 2)] = np.interp(scan.keyframe(index).stamp_ns * 1e-9, stamps_s, arrived_s)
-        judged = seen_s < arrived_s[0] + 60
+        judged = np.isfinite(seen_s)
         delays_s = np.array([shown_s.get(cell, np.inf) for cell in cells[judged].tolist()]) - seen_s[judged]
         return delays_s[delays_s > 0]  # the others were mapped from the picture's very border
 
@@ -140,11 +141,10 @@ def print_figures(probe, out):
     print(
         f"\n{flight_s:.0f} s; {report['frames_dropped']} frames dropped; {report['network_passes']} passes\n"
     )
-    with Scan(out) as scan:
-        delays_s = {
-            "Image to odometry": probe.odometry_delays_s(),
-            "Wall to cloud": probe.cloud_delays_s(scan),
-        }
+    delays_s = {"Image to odometry": probe.odometry_delays_s()}
+    if flight_s < CLOUDS_S:  # later loops move the early clouds' cells
+        with Scan(out) as scan:
+            delays_s["Wall to cloud"] = probe.cloud_delays_s(scan)
     print_heading(["Delay, s", "Count", "Median", "90 %", "95 %", "99 %"])
     for name, each_s in delays_s.items():
         quantiles_s = np.quantile(each_s, [0.5, 0.9, 0.95, 0.99], method="higher")

@@ -1,5 +1,6 @@
 """How the stages give way on a board that is overloaded or hot: rendering and depth first, tracking never."""
 
+import ctypes
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,11 @@ _PROCESSORS = ("cpu-thermal", "soc-thermal")  # a Pi's and a Rockchip's. A lapto
 def give_way(stage: str) -> None:
     """On Linux this binds the calling thread and those that it starts later, so not DDS's."""
     os.nice(_NICENESS[stage])
+
+
+def release_memory() -> None:
+    """glibc keeps what large arrays and messages once took, though other nodes need it."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 class Thermometer:

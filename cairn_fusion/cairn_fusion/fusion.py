@@ -97,6 +97,10 @@ class Fusion:
     def submaps(self) -> list[Submap]:
         return [self._submap(key) for _, key in sorted(self._keys().items())]
 
+    def submap(self, keyframe: int) -> Submap | None:
+        key = self._measured.keys.get(keyframe) or self._inferred.keys.get(keyframe)
+        return self._submap(key) if key else None
+
     def cloud(self) -> np.ndarray:
         """The segment being flown, in `map`, thinned to the budget."""
         if not self._keys():

@@ -22,6 +22,7 @@ from cairn_core.scan import Scan
 from cairn_core.strain import give_way
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
+from cairn_fusion.history import History
 from cairn_fusion.ros import Displays
 from cairn_fusion.settings import FusionSettings
 from cairn_fusion.warm_up import warm_up
@@ -55,7 +56,7 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def begin_scan(self) -> None:
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
-        self.last: MapUpdate | None = None
+        self.history = History()
         self.unstored: MapUpdate | None = None
         # A revision from the clock lies beyond all earlier ones, so followers see a gap and ask for the map.
         self.fusion.set_poses(self.poses)
@@ -70,10 +71,10 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.fusion.restore(self.poses, stored.changed, stored.newest.keyframe, stored.samples)
         self.fusion.revision = revision
         self.backlog.rewind(stored.newest.keyframe + 1)
-        self.last = self.fusion.take_update()
+        self.history.note(whole := self.fusion.take_update())
         if edition != "landed":  # it takes the place of what was flown
-            self.unstored = merged(dataclasses.replace(stored, removed=[*range(len(self.poses))]), self.last)
-        self.updates.publish(map_update_to_msg(dataclasses.replace(self.last, changed=[])))
+            self.unstored = merged(dataclasses.replace(stored, removed=[*range(len(self.poses))]), whole)
+        self.updates.publish(map_update_to_msg(dataclasses.replace(whole, changed=[])))
 
     def follow_poses(self) -> None:
         self.fusion.set_poses(self.poses)
@@ -118,9 +119,9 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def send_update(self) -> None:
         if self.fusion.changed:
-            self.last = self.fusion.take_update()
-            self.unstored = merged(self.unstored, self.last) if self.unstored else self.last
-            self.updates.publish(map_update_to_msg(self.last))
+            self.history.note(update := self.fusion.take_update())
+            self.unstored = merged(self.unstored, update) if self.unstored else update
+            self.updates.publish(map_update_to_msg(update))
 
     def store(self) -> None:
         if self.writer and self.unstored:
@@ -133,11 +134,11 @@ class FusionNode(FollowerNode[FusionSettings]):
             self.store()
         super().leave_scan()
 
-    def get_submaps(self, _request: GetSubmaps.Request, reply: GetSubmaps.Response) -> Any:
+    def get_submaps(self, request: GetSubmaps.Request, reply: GetSubmaps.Response) -> Any:
         self.send_update()  # so that the map is that of its revision
-        if self.last:
-            whole = dataclasses.replace(self.last, changed=self.fusion.submaps(), removed=[])
-            reply.map = map_update_to_msg(whole)
+        if self.history.last:
+            update = self.history.since(request.since, request.most_surfels, self.fusion.submap)
+            reply.map, reply.afresh = map_update_to_msg(update), not self.history.knows(request.since)
         return reply
 
     def get_model_view(self, request: GetModelView.Request, reply: GetModelView.Response) -> Any:
@@ -148,7 +149,7 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def save(self) -> str:
         self.send_update()
-        if not (self.writer and self.last):
+        if not (self.writer and self.history.last):
             raise CairnError("There is no map to save yet. /diagnostics tells what tracking is waiting for.")
         self.store()
         self.writer.flush(_SAVE_S)

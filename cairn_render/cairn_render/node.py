@@ -31,6 +31,7 @@ from cairn_render.viewer import Viewer
 
 _REPEAT_S = 1.0  # an unchanged view is sent again, for whoever has just begun to watch
 _HOT_REST_S = 1.0
+_SURFELS_AT_ONCE = 200_000  # a building in one answer would take several times its 100 MB at each end
 _NO_SEGMENT = -1
 _VIEWPOINT_FROM_CAMERA = make_pose(
     np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3)
@@ -93,10 +94,12 @@ class RenderNode(FollowerNode[RenderSettings]):
             self.revision, self.changed = message.revision, True
 
     def on_submaps(self, answer: GetSubmaps.Response) -> None:
-        whole = map_update_from_msg(answer.map)
-        if whole.newest.scan == self.poses.scan and whole.revision > self.revision:
-            self.viewer.replace(whole.changed)
-            self.revision, self.changed = whole.revision, True
+        update = map_update_from_msg(answer.map)
+        if update.newest.scan == self.poses.scan and update.revision > self.revision:
+            if answer.afresh:
+                self.viewer = Viewer(self.backend)
+            self.viewer.apply(update)
+            self.revision, self.changed = update.revision, True
 
     def on_viewpoint(self, message: PoseStamped) -> None:
         frame, pose = message.header.frame_id, decode_pose(message.pose)
@@ -112,7 +115,7 @@ class RenderNode(FollowerNode[RenderSettings]):
 
     def tick(self) -> None:
         if self.behind():
-            self.fusion.ask()
+            self.fusion.ask(since=self.revision, most_surfels=_SURFELS_AT_ONCE)
         if self.watched() and time.monotonic() > self.rested_s:
             self.tracking.ask()
 

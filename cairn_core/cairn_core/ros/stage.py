@@ -17,6 +17,7 @@ from cairn_core.ros.running import CairnNode
 from cairn_core.scan import Scan
 from cairn_core.scan_writer import ScanWriter, find_scan
 from cairn_core.settings import Settings
+from cairn_core.strain import release_memory
 
 _COMMIT_S = 8.0  # for a stalling disk; `ros2 launch` kills a node 10 s after Ctrl-C
 _HANDOVER_S = 2.0
@@ -46,6 +47,7 @@ class StageNode(CairnNode, Generic[Settings]):
         self._cpu_before_s = time.thread_time()  # what other threads have spent is yet to be charged
         self.start()
         self.create_timer(5.0, self.note_cpu)
+        self.create_timer(5.0, release_memory)
         super().work()
 
     def commit(self) -> None:
