@@ -86,10 +86,10 @@ def link_rows(flight: Path, out: Path, shots: Path | None) -> list[list[str]]:
         "model:=none",
         "page_port:=0",
     ]
-    with chromium() as browser, subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as launch:
+    with chromium() as browser, subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launch:
         try:
             address = next(
-                filter(None, (re.search(r"The page is at (\S+)", line) for line in launch.stdout))
+                filter(None, (re.search(r"The page is at (\S+)", line) for line in launch.stderr))
             )[1]
             children = Path(f"/proc/{launch.pid}/task/{launch.pid}/children").read_text().split()
             node = next(pid for pid in children if "page.node" in Path(f"/proc/{pid}/cmdline").read_text())

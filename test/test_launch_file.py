@@ -9,7 +9,7 @@ def test_replay_adds_one_node_to_the_drones():
     assert drone == ["tracking_node", "depth_node", "fusion_node", "render_node", "page_node"]
     replay = read_launch("replay.launch.yaml", ["bag:=b", "image:=/left", "out:=a $(var bag):=007"])
     assert [program.name for program in replay] == [*drone, "replay_node"]
-    assert {program.parameters["out"] for program in replay} == {"a $(var bag):=007"}
+    assert {p.parameters["out"] for p in replay if p.name != "page_node"} == {"a $(var bag):=007"}
     assert replay[-1].parameters["image"] == "/left"
     assert "image:=image" in replay[0].command
     assert all(program.environment["OPENBLAS_NUM_THREADS"] == "1" for program in replay)

@@ -76,7 +76,10 @@ class PageNode(CairnNode):
             return
         self.server, self.trouble = Server(door, self.flight.routes()), ""
         self.serving_port = door.port
-        print(door.invitation(), flush=True)  # not logged: /rosout would carry the token into bags
+        if door.token:
+            print(door.invitation(), flush=True)  # not logged: /rosout would carry the token into bags
+        else:
+            self.get_logger().info(door.invitation())
 
     def follow_viewers(self) -> None:
         for what, topics in self.topics.items():
