@@ -50,7 +50,8 @@ launch:
         - {name: use_sim_time, value: $(var use_sim_time)}
 
   - node:
-      <<: &stage {namespace: cairn, output: screen, respawn: true, respawn_delay: 1.0, respawn_max_retries: 10}
+      # `ros2 launch` takes respawn only as text.
+      <<: &stage {namespace: cairn, output: screen, respawn: "true", respawn_delay: 1.0, respawn_max_retries: 10}
       if: $(var tracking)
       pkg: cairn_tracking
       exec: tracking_node

@@ -14,7 +14,7 @@ launch:
       exec: ground_node
       namespace: cairn
       output: screen
-      respawn: true
+      respawn: "true"
       respawn_delay: 1.0
       respawn_max_retries: 10
       param:

@@ -18,7 +18,7 @@ launch:
       exec: page_node
       namespace: cairn
       output: screen
-      respawn: true
+      respawn: "true"
       respawn_delay: 1.0
       respawn_max_retries: 10
       param:

@@ -22,7 +22,7 @@ launch:
 
   # Changing the size, the mode or the focus calls for a new calibration.
   - node:
-      <<: &restarted {output: screen, respawn: true, respawn_delay: 1.0, respawn_max_retries: 10}
+      <<: &restarted {output: screen, respawn: "true", respawn_delay: 1.0, respawn_max_retries: 10}
       pkg: camera_ros
       exec: camera_node
       param:

@@ -43,4 +43,4 @@ launch:
       if: $(var alone)
       on_exit: shutdown
 
-  - node: {<<: *recorder, unless: $(var alone), respawn: true, respawn_delay: 1.0, respawn_max_retries: 10}
+  - node: {<<: *recorder, unless: $(var alone), respawn: "true", respawn_delay: 1.0, respawn_max_retries: 10}

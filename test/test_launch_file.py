@@ -1,6 +1,8 @@
 import pytest
+import yaml
 
-from cairn_bringup.launch_file import read_launch
+import recording_makers as makers
+from cairn_bringup.launch_file import SHARE, read_launch
 from cairn_core.errors import InputError
 
 
@@ -51,3 +53,37 @@ def test_rviz_gets_the_shipped_file_and_the_replays_clock(monkeypatch, tmp_path)
     assert (rviz.command[1], rviz.command[3:5]) == ("-d", ["-f", "site"])
     assert rviz.parameters == {"use_sim_time": True}
     assert not rviz.essential
+
+
+def install(prefix, package, name):
+    makers.write(prefix / "share/ament_index/resource_index/packages" / package, "")
+    makers.write(prefix / "lib" / package / name, "").chmod(0o755)
+
+
+def test_the_reference_rigs_drivers_are_found_in_the_ament_index_or_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("AMENT_PREFIX_PATH", f"{tmp_path}/mine:{tmp_path}/ros")
+    with pytest.raises(InputError, match=r"camera_node is not installed.*Raspberry Pi's libcamera"):
+        read_launch("pi5", [])
+    for prefix in ("mine", "ros"):
+        install(tmp_path / prefix, "camera_ros", "camera_node")
+    with pytest.raises(InputError, match=r"mavros_node is not installed.*ros-jazzy-mavros"):
+        read_launch("pi5", [])
+    install(tmp_path / "ros", "mavros", "mavros_node")
+    programs = {program.name: program for program in read_launch("pi5", ["out:=o", "config:=tuned.yaml"])}
+    assert programs["camera_node"].command[0] == f"{tmp_path}/mine/lib/camera_ros/camera_node"
+    assert {program.name for program in read_launch("drone", [])} < programs.keys()
+    tracking, recorder = programs["tracking_node"], programs["recorder_node"]
+    assert (
+        tracking.parameters["config"] == recorder.parameters["config"] == "pi5,mavros,camera_ros,tuned.yaml"
+    )
+    assert (recorder.parameters["bag"], recorder.essential) == ("o/bag", False)
+    assert read_launch("record", [])[0].essential
+
+
+@pytest.mark.parametrize("file", sorted(SHARE.glob("launch/*.yaml")), ids=lambda file: file.name)
+def test_the_values_that_ros2_launch_takes_only_as_text_are_text(file):
+    for entry in yaml.safe_load(file.read_text())["launch"]:
+        (fields,) = entry.values()
+        for key in fields.keys() & {"if", "unless", "respawn", "default", "value"}:
+            assert isinstance(fields[key], str), entry

@@ -98,7 +98,7 @@ class _Reader:
                 )
             command += ["-r", f"{remap['from']}:={topic}"]
         parameters = {param["name"]: self._value(param) for param in fields.get("param", [])}
-        ending = fields.get("on_exit") == "shutdown", self._holds(str(fields.get("respawn", "false")))
+        ending = fields.get("on_exit") == "shutdown", self._holds(fields.get("respawn", "false"))
         self.programs.append(Program(fields["exec"], command, dict(self._environment), parameters, *ending))
 
     def _value(self, param: dict) -> object:
