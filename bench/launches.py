@@ -44,3 +44,21 @@ def progress(folder: Path) -> tuple[int, int]:
     with suppress(InputError), Scan(folder) as scan:
         return scan.keyframe_count(), scan.note("fusion", {"newest": -1})["newest"] + 1
     return 0, 0
+
+
+def session_members(process: subprocess.Popen) -> dict[str, int]:
+    """The living processes that it started, by their command lines."""
+    members = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            state, _, _, session = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
+            if int(session) == process.pid != int(folder.name) and state != "Z":
+                members[(folder / "cmdline").read_text()] = int(folder.name)
+        except OSError:
+            pass  # it has just ended
+    return members
+
+
+def pid_of(process: subprocess.Popen, word: str) -> int | None:
+    """Of the process that it started whose command line has that word, or None."""
+    return next((pid for command, pid in session_members(process).items() if word in command), None)

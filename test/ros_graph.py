@@ -28,7 +28,9 @@ from tf2_msgs.msg import TFMessage
 
 from cairn_core import shared_memory
 from cairn_core.ros import qos
-from launches import PATIENCE_S
+from launches import PATIENCE_S, pid_of, session_members
+
+__all__ = ["OFTEN", "PATIENCE_S", "Graph", "PlayedRig", "kill", "pid_of", "session_members"]
 
 OFTEN = ("-p", "diagnostic_updater.period:=0.1")  # most waits are for a report
 _FIGURES = {"sensor_msgs/msg/Imu": "imu_received", "nav_msgs/msg/Odometry": "odometry_received"}
@@ -208,24 +210,6 @@ class PlayedRig:
                 )
             )
         )
-
-
-def session_members(process):
-    """The living processes that it started, by their command lines."""
-    members = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            state, _, _, session = (folder / "stat").read_text().rpartition(")")[2].split()[:4]
-            if int(session) == process.pid != int(folder.name) and state != "Z":
-                members[(folder / "cmdline").read_text()] = int(folder.name)
-        except OSError:
-            pass  # it has just ended
-    return members
-
-
-def pid_of(process, word):
-    """Of the process that it started whose command line has that word, or None."""
-    return next((pid for command, pid in session_members(process).items() if word in command), None)
 
 
 def kill(pid):
