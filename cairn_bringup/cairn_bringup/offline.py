@@ -19,6 +19,7 @@ from cairn_core.records import DepthFrame, ModelView
 from cairn_core.scan import Scan
 from cairn_depth.network.opening import NoWeightsError, open_network
 from cairn_depth.network.prediction import Predictor
+from cairn_tracking.claim import claimed
 from cairn_tracking.past import Past
 from cairn_tracking.tracker import Step, Tracker
 
@@ -47,7 +48,7 @@ def fly(
     if first is None:
         unchanged = f" The scan in {out} is as it was." * bool(tracker.past)
         raise NothingMappedError(f"Nothing was mapped. {tracker.advice}{unchanged}")
-    with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan:
+    with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
         for stage, settings in dataclasses.asdict(config).items():
             scan.set_note(f"settings.{stage}", settings)
         scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})

@@ -8,6 +8,7 @@ import numpy as np
 from cairn_bringup.recordings.outside_poses import OutsidePoses
 from cairn_core.errors import InputError
 from cairn_core.scan import FILE_NAME, check_free, holds_scan
+from cairn_tracking.claim import claimed
 from cairn_tracking.past import Past
 
 _SAME_POSE = 1e-3
@@ -22,7 +23,8 @@ def open_past(folder: Path, poses_file: Path | None) -> Past | None:
     check_free(folder, "--out", overwrite=True)
     if not holds_scan(folder):
         return None
-    past = Past.load(folder)
+    with claimed(folder):
+        past = Past.load(folder)
     if poses_file and (pose := OutsidePoses(poses_file).at(past.last.stamp_ns)) is not None:
         gaps = pose @ past.rig.body_from_camera - past.poses.map_from_camera[-1]
         return replace(past, same_frame=bool(np.abs(gaps).max() < _SAME_POSE))
@@ -36,3 +38,6 @@ def check_new(folder: Path, overwrite: bool) -> None:
             f"{folder} already holds a scan. Choose another folder with --out, or add --overwrite "
             "to replace it, or --resume to go on with it."
         )
+    if holds_scan(folder):
+        with claimed(folder):
+            pass

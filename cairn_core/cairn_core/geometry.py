@@ -38,9 +38,20 @@ def pose_from_row(row: np.ndarray) -> Pose:
 
 
 def row_from_pose(pose: Pose) -> np.ndarray:
+    """Shepperd's method. Rotation.from_matrix checks its input, at ten times the cost, for each table sent."""
     if not pose.size:
         return np.empty((0, 7))
-    return np.concatenate([pose[..., :3, 3], Rotation.from_matrix(pose[..., :3, :3].copy()).as_quat()], -1)
+    (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(pose[..., :3, :3], (-2, -1), (0, 1))
+    products = np.array(  # four times those of x y z w with each other
+        [
+            [1 + a - e - i, b + d, c + g, h - f],
+            [b + d, 1 - a + e - i, f + h, c - g],
+            [c + g, f + h, 1 - a - e + i, d - b],
+            [h - f, c - g, d - b, 1 + a + e + i],
+        ]
+    )
+    quaternion = np.moveaxis(products.diagonal().argmax(-1).choose(products), 0, -1)
+    return np.concatenate([pose[..., :3, 3], quaternion / np.linalg.norm(quaternion, axis=-1)[..., None]], -1)
 
 
 def interpolate(before: Pose, after: Pose, share: np.ndarray | float) -> Pose:

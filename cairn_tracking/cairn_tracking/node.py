@@ -1,8 +1,10 @@
 """The tracking node: the rig's topics in; odometry, keyframes and scan.db out."""
 
+import gc
 import shlex
 import sys
 import time
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from cairn_core.ros.worker import Worker
 from cairn_core.scan import Scan, tail_note
 from cairn_core.scan_writer import ScanWriter
 from cairn_tracking.airframe import check_mask
+from cairn_tracking.claim import claimed
 from cairn_tracking.corrections import corrected_mount
 from cairn_tracking.past import Past
 from cairn_tracking.rejoining import Standing, choose_scan, next_folder, note_launch
@@ -36,6 +39,8 @@ from cairn_tracking.warm_up import warm_up
 _PAUSE_WAIT_S = 10.0
 _STOP_WAIT_S = 0.25
 _STORE_WAIT_S = 2.0
+# A frame gives up the GIL for each kernel, and would wait Python's usual 5 ms for a job to give it back.
+_SWITCH_S = 0.0002
 
 
 class TrackingNode(StageNode[TrackingSettings]):
@@ -46,6 +51,9 @@ class TrackingNode(StageNode[TrackingSettings]):
         if not isinstance(resume, bool):
             raise InputError(f"The parameter resume must be true or false, not {resume!r}.")
         self.folder, self.past, self.was_paused = choose_scan(self.out, self.launch, resume)
+        self.claim = ExitStack()
+        if self.past:
+            self.claim.enter_context(claimed(self.folder))
         check_mask(self.settings.mask)
         self.tracker: Tracker | None = None  # until the calibration is whole
         self.held: list[Step] = []  # of frames that were still waiting for their samples at a pause
@@ -53,6 +61,8 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.started = False
 
     def start(self) -> None:
+        sys.setswitchinterval(_SWITCH_S)
+        gc.freeze()  # or a full collection would go through all that numba has loaded, in mid-flight
         self.motion = MotionPublisher(self)
         self.keyframes = self.create_publisher(msg.Keyframe, "keyframe", qos.KEYFRAMES)
         self.poses = self.create_publisher(msg.KeyframePoses, "keyframe_poses", qos.LATEST)
@@ -78,7 +88,7 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def feed(self, measurement: Measurement) -> bool:
         assert self.tracker
-        steps = self.tracker.feed(measurement)
+        steps = self.tracker.feed(measurement, self.motion.move if self.flying() else None)
         if not self.flying():
             self.held += steps
         elif steps:
@@ -139,6 +149,7 @@ class TrackingNode(StageNode[TrackingSettings]):
     def create_scan(self, poses: KeyframePoses) -> ScanWriter:
         """Not before the first keyframe, so that a start that came to nothing leaves the folder free."""
         writer = self.enter_scan(ScanWriter(self.folder, create=True), poses.scan)
+        writer.write(lambda scan, claim: claim.enter_context(claimed(scan.folder)), self.claim)
         writer.write(Scan.set_rig, self.rig)
         writer.write(Scan.set_note, "scan", self.scan)
         self.tell_pilot(f"Mapping into {self.folder}.")
@@ -189,6 +200,8 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.close_flight()
         if self.writer:
             self.note_standing("left")
+            self.writer.write(lambda _, claim: claim.close(), self.claim)
+            self.claim = ExitStack()
             self.leave_scan()
             self.folder, self.past = next_folder(self.out, self.folder), None
         if self.tracker:

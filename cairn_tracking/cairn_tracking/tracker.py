@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -108,10 +108,13 @@ class Tracker:
         self._frozen = False
         self._sent_ns = 0  # the stamp of the last keyframe that was sent
 
-    def feed(self, measurement: Measurement) -> list[Step]:
-        """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp."""
+    def feed(self, measurement: Measurement, hurry: Callable[[Odometry], None] | None = None) -> list[Step]:
+        """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp.
+
+        `hurry` gets each odometry in place of its step, before the work of a keyframe.
+        """
         self._intake.add(measurement)
-        return [self._track(frame) for frame in self._intake.ready(self._is_frozen)]
+        return [self._track(frame, hurry) for frame in self._intake.ready(self._is_frozen)]
 
     def learn(self, depth: DepthFrame | ModelView) -> None:
         """What flows back from the depth and fusion stages. It may come late, or never."""
@@ -208,7 +211,7 @@ class Tracker:
             return ""
         return "" if self.joined else _REPEATS if self._logbook.ambiguous else _APART
 
-    def _track(self, frame: Frame) -> Step:
+    def _track(self, frame: Frame, hurry: Callable[[Odometry], None] | None) -> Step:
         odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
         if self._began_ns is None:
             self._began_ns = frame.stamp_ns
@@ -232,7 +235,9 @@ class Tracker:
             if not odometer.confirmed:  # with no IMU there is no pose to give
                 return Step()
 
-        odometry = self._note_pose()
+        if (odometry := self._note_pose()) and hurry:
+            hurry(odometry)
+            odometry = None
         keyframes = self._make_keyframe() if self._wants_keyframe() else []
         self._intake.steer(odometer.window.offset_s)
         return Step(odometry, keyframes, self._logbook.poses if keyframes else None)

@@ -16,6 +16,7 @@ from cairn_tracking.loops import steps
 from cairn_tracking.loops.graph import NODE, Graph
 from cairn_tracking.loops.joins import Joins, Verdict
 from cairn_tracking.loops.places import MIN_ANCHORS, Place, Places
+from cairn_tracking.loops.put_off import PutOff
 from cairn_tracking.loops.recall import Recalled, outline, recall
 from cairn_tracking.loops.search import Found, search
 from cairn_tracking.loops.shared_frame import join_in_place
@@ -27,7 +28,8 @@ Result = Found | Verdict | Graph | Recalled
 Job = Callable[[], Result]
 
 _SEARCH_EVERY, _EAGER_EVERY, _LEVEL_EVERY = 4, 2, 8  # keyframes
-_FIRSTS = 5
+_SEARCH_EVERY_SHARE, _SEARCH_AT_LEAST = 0.008, 12  # a long flight searches less often, as each costs more
+_FIRSTS, _YOUNG = 5, 30
 _EAGER_S = 5.0  # after a break or a proposal
 # Recognition is slow. It rests for a share of the time since then, up to a limit that grows with its cost.
 _REST_SHARE, _MOST_REST_S, _REST_S_PER_PLACE = 0.15, 5.0, 0.02
@@ -53,7 +55,7 @@ class Atlas:
         self._newest: Place | None = None
         self._optics = Optics(np.empty(0), 0.0)
         self._firsts: deque[Place] = deque()  # of a new stretch, still to be searched for
-        self._busy = False
+        self._put_off, self._busy = PutOff(), False
         self._searched = self._solved = self._solved_loops = self._broken = 0
         self._recognised_ns = self._guided_ns = 0
         self._hope_ns = -math.inf  # of the last break or proposal
@@ -159,8 +161,13 @@ class Atlas:
             self._recognised_ns = self.graph.nodes["stamp_ns"][self._searched]
         for tie in found.loops:
             self.graph = self.graph.with_loops(tie.edge)
+        if found.ambiguous and not found.joins:
+            self.joins.doubt()
+        stretch_began = self.graph.nodes["stretch"].searchsorted(found.query.keyframe.key.segment)
+        young = bool(found.query.index - stretch_began < _YOUNG)
         for tie in found.joins:
-            self.joins.propose(tie)
+            if self.closed or not self._put_off.holds(found.query, tie, self.graph):
+                self.joins.propose(tie, young)
             self._hope_ns = self._recognised_ns
 
     def _frame_check(self) -> Job | None:
@@ -204,14 +211,16 @@ class Atlas:
     def _search_back(self) -> Job | None:
         """A stretch's first keyframes come all at once, and are the nearest to where the last one ended."""
         segments = self.graph.nodes["segment"]
-        while self._firsts:
-            query = self._firsts.popleft()
+        while (
+            query := self._firsts.popleft() if self._firsts else self._put_off.take(self.graph, self.closed)
+        ):
             places = [
                 p
                 for p in self._places.kept
                 if p.index < query.index and segments[p.index] != segments[query.index]
             ]
             if places:
+                places += [p for p in self._places.kept if segments[p.index] == segments[query.index]]
                 self._searched = max(self._searched, query.index)
                 return partial(search, query, places, self.graph, self._optics, True)
         return None
@@ -221,7 +230,10 @@ class Atlas:
         if query is None or not places or len(query.anchors) < MIN_ANCHORS:
             return None
         waited_s = (query.keyframe.stamp_ns - self._hope_ns) * 1e-9
-        if query.index - self._searched < (_EAGER_EVERY if waited_s < _EAGER_S else _SEARCH_EVERY):
+        every = max(_SEARCH_EVERY, _SEARCH_EVERY_SHARE * (len(self.graph) - self.graph.stored))
+        if query.index - self._searched < (
+            _EAGER_EVERY if waited_s < _EAGER_S else min(every, _SEARCH_AT_LEAST)
+        ):
             return None
         rest_s = min(_REST_SHARE * waited_s, self._most_rest_s + _REST_S_PER_PLACE * len(places))
         self._searched, may_recognise = (

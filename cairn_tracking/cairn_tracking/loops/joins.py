@@ -19,12 +19,13 @@ from cairn_tracking.loops.ties import Tie
 from cairn_tracking.small import hat
 
 _QUORUM = 3  # agreeing proposals that do without ICP
+_AMONG_REPEATS = 3
 _REMEMBERED = 12
 _NEAR_KEYFRAMES = 8  # between a proposal and the depth frame that checks it
 _MIN_OVERLAP = 0.1
 _MIN_AGREEING = 0.6
 _SCALE_SIGMA = 0.03  # of a young segment against an old one
-_MAX_SCALE_ERROR = 0.15
+_MAX_SCALE_ERROR, _MAX_YOUNG_SCALE_ERROR = 0.15, 0.25
 
 
 class Verdict(NamedTuple):
@@ -42,10 +43,11 @@ class Joins:
         self._view: ModelView | None = None
         self._wanted: list[Key] = []
         self._confirmed: Tie | None = None
-        self.ambiguous = False
+        self.ambiguous = False  # whether the wall has been seen to repeat, since the last join
 
-    def propose(self, tie: Tie) -> None:
-        if abs(tie.scale - 1) > _MAX_SCALE_ERROR:
+    def propose(self, tie: Tie, young: bool = False) -> None:
+        """A `young` keyframe is among the first of its stretch, whose scale is still rough."""
+        if abs(tie.scale - 1) > (_MAX_YOUNG_SCALE_ERROR if young else _MAX_SCALE_ERROR):
             return
         self._proposed.append(tie)
         if self._waiting is None or _later(tie) - _later(self._waiting) > _NEAR_KEYFRAMES:
@@ -84,6 +86,12 @@ class Joins:
         elif verdict.agrees is not None:
             self._refused.append(verdict.tie)
 
+    def doubt(self) -> None:
+        """A search found that the wall repeats. Among many such, chance will let a few proposals through."""
+        self.ambiguous, self._confirmed = True, None
+        if self._proposed:
+            self._proposed.popleft()
+
     def take_join(self, graph: Graph) -> np.ndarray | None:
         """The EDGEs of a join that may be made now."""
         self._proposed = deque((p for p in self._proposed if ne(*_pair(p, graph))), _REMEMBERED)
@@ -99,7 +107,10 @@ class Joins:
         refused = any(_pair(o, graph) == _pair(tie, graph) and _agree(tie, o, graph) for o in self._refused)
         if not self._confirmed and (refused or len(allies) < max(_QUORUM, 0.75 * len(rivals))):
             return None
+        if self.ambiguous and len(allies) < _AMONG_REPEATS:  # ICP would agree one bay off as well
+            return None
         self._confirmed = self._waiting = self._view = None
+        self.ambiguous = False
         return np.concatenate([tie.edge, *(ally.edge for ally in allies if _later(ally) != _later(tie))])
 
 

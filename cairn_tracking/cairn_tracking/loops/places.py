@@ -28,9 +28,13 @@ class Place:
     keyframe: Keyframe
     up: np.ndarray  # in the camera's frame
 
-    @property
+    @cached_property
     def index(self) -> int:
         return self.keyframe.key.keyframe
+
+    @cached_property
+    def size_bytes(self) -> int:
+        return len(self.keyframe.photo) + len(self.keyframe.depth) + _FEATURE_BYTES
 
     @cached_property
     def anchors(self) -> np.ndarray:
@@ -96,7 +100,7 @@ class Places:
                 self._drop_one(graph)
 
     def _bytes(self) -> int:
-        return sum(len(p.keyframe.photo) + len(p.keyframe.depth) + _FEATURE_BYTES for p in self.kept)
+        return sum(place.size_bytes for place in self.kept)
 
     def _apart(self, place: Place, graph: Graph) -> np.ndarray:
         indices = np.array([kept.index for kept in self.kept], int)

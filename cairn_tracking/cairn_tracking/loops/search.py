@@ -29,9 +29,11 @@ _SAME_DEPTHS, _SAME_RAD = 0.05, 0.05
 
 
 class Found(NamedTuple):
+    query: Place
     loops: list[Tie]
     joins: list[Tie]  # proposals, at most one for each other segment
     recognised: bool  # whether recognition, which is slow, ran
+    ambiguous: bool = False  # whether another segment's wall was recognised, but repeats
 
 
 def search(query: Place, places: Sequence[Place], graph: Graph, optics: Optics, may_recognise: bool) -> Found:
@@ -41,7 +43,9 @@ def search(query: Place, places: Sequence[Place], graph: Graph, optics: Optics, 
     wanted = [segment for segment in doubtful if not ties.get(segment)]
     ties |= {segment: seeker.recognised(doubtful[segment], segment) for segment in wanted}
     loop = ties.pop(own)
-    return Found([loop] if loop else [], [tie for tie in ties.values() if tie], bool(wanted))
+    return Found(
+        query, [loop] if loop else [], [tie for tie in ties.values() if tie], bool(wanted), seeker.ambiguous
+    )
 
 
 def same_placement(a: Pose, b: Pose, depth_m: float) -> bool:
@@ -52,7 +56,7 @@ def same_placement(a: Pose, b: Pose, depth_m: float) -> bool:
 class _Seeker:
     def __init__(self, query: Place, places: Sequence[Place], graph: Graph, optics: Optics):
         self._query, self._places, self._graph = query, places, graph
-        self._surveyor = Surveyor(query, optics)
+        self._surveyor, self.ambiguous = Surveyor(query, optics), False
         self._indices = np.array([place.index for place in places])
         self._sigma_rad, self._sigma_m = graph.drift(query.index)
         self._query_from_place = graph.relative(query.index, self._indices)
@@ -89,7 +93,7 @@ class _Seeker:
     def recognised(self, places: list[Place], segment: int) -> Tie | None:
         """The one placement that the gate allows, if nothing that looks as good could be the true one."""
         index, fix = self._query.index, ANYWHERE
-        if segment != self._graph.nodes["segment"][index]:
+        if joining := segment != self._graph.nodes["segment"][index]:
             fix = whereabouts(self._graph, index, segment)
         centres_m = self._graph.map_from_camera[[place.index for place in places], :3, 3]
         near = fix.sigmas_from(centres_m, slack_m=self._query.depth_m) < _GATE_SIGMAS
@@ -100,11 +104,14 @@ class _Seeker:
         best = max(allowed, key=lambda tie: tie.likeness)
         placed = self._placed(best)
         rivals = [(tie.likeness, self._placed(tie)) for tie in ties]
-        for likeness, other in chain(rivals, self._repeats(placed)):
+        for likeness, other in chain(
+            rivals, self._repeats(placed), self._own_repeats(placed) if joining else ()
+        ):
             if likeness > best.likeness - _CLEAR_LEAD and not self._same(placed, other):
                 # The wall repeats. It may well do so on the other side too, where nothing is mapped yet.
                 mirrored = placed @ invert(other) @ placed
                 if self._allows(best, other, fix) or self._allows(best, mirrored, fix):
+                    self.ambiguous |= bool(joining)
                     return None
         return best
 
@@ -113,6 +120,13 @@ class _Seeker:
         for _, shift in recognition.placements(self._query, self._query, self._graph.upright):
             if tie := self._surveyor.tie(self._query, shift):
                 yield tie.likeness, placed @ tie.edge["earlier_from_later"][0]
+
+    def _own_repeats(self, placed: Pose) -> Iterator[tuple[float, Pose]]:
+        """The same for what its own segment has seen elsewhere: close to a wall, one view holds one bay."""
+        query_from_map = invert(self._graph.map_from_camera[self._query.index])
+        for tie in self._trials([p for p in compress(self._places, self._own) if self._is_untied(p)]):
+            if np.linalg.norm((shift := query_from_map @ self._placed(tie))[:3, 3]) > _TRUSTED_M:
+                yield tie.likeness, placed @ shift
 
     def _trials(self, places: list[Place]) -> list[Tie]:
         """The likeliest placements that differ, each measured as a loop would be."""
