@@ -38,7 +38,7 @@ def pose_from_row(row: np.ndarray) -> Pose:
 
 
 def row_from_pose(pose: Pose) -> np.ndarray:
-    """Shepperd's method. Rotation.from_matrix checks its input, at ten times the cost, for each table sent."""
+    """Shepperd's method. Rotation.from_matrix checks its input, at twenty times the cost."""
     if not pose.size:
         return np.empty((0, 7))
     (a, b, c), (d, e, f), (g, h, i) = np.moveaxis(pose[..., :3, :3], (-2, -1), (0, 1))
