@@ -76,7 +76,7 @@ class TwoMachines:
             machine.run(f"nft flush chain netdev air heard ; add rule netdev air heard {chance} drop")
 
     def throttle(self, kbit_s: int) -> None:
-        self.drone.run(f"tc qdisc replace dev {_PORT} root tbf rate {kbit_s}kbit burst 8kb limit 16mb")
+        self.drone.run(f"tc qdisc replace dev {_PORT} root tbf rate {kbit_s}kbit burst 8kb limit 256mb")
 
     def carried_bytes(self) -> int:
         return sum(machine.sent_bytes() for machine in self._both)

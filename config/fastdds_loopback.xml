@@ -6,7 +6,8 @@
       <transport_descriptor>
         <transport_id>shm</transport_id>
         <type>SHM</type>
-        <segment_size>67108864</segment_size>
+        <segment_size>33554432</segment_size>
+        <port_queue_capacity>8192</port_queue_capacity>
       </transport_descriptor>
       <transport_descriptor>
         <transport_id>loopback</transport_id>

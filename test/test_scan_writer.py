@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from cairn_core import pending
+from cairn_core import pending, scan_writer
 from cairn_core.scan import Scan
 from cairn_core.scan_writer import ScanWriter
 from made_up_scans import PHOTO_BYTES, SCAN, begin, fly, photo, table, update, whole_keyframes
@@ -37,6 +37,11 @@ def stalled(folder):
     with Scan(folder) as scan:
         scan._db.execute("BEGIN IMMEDIATE")
         yield
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(scan_writer, "_STALL_S", 0.3)
 
 
 @pytest.fixture
@@ -81,7 +86,7 @@ def test_writes_that_fail_are_tried_again_in_order(writer, tmp_path):
     with files_limited_to(1_000_000):
         fly(writer, 3, 60)
         assert not writer.flush(60)
-        assert "Cannot write to" in until(lambda: writer.trouble)
+        until(lambda: "Cannot write to" in writer.trouble)
         assert whole_keyframes(tmp_path) == 60 - writer.unstored < 60
     assert writer.flush(60) and not writer.trouble
     assert whole_keyframes(tmp_path) == 60
@@ -109,7 +114,7 @@ def test_the_last_of_a_card_goes_to_keyframes(card):
     assert not tracking.flush(60) and not fusion.flush(60)
 
     ballast.write_bytes(bytes(6 << 20))
-    assert tracking.flush(60) and "nearly full" in tracking.trouble
+    assert tracking.flush(60) and "nearly full" in tracking.trouble and tracking.refused
     until(lambda: "nearly full" in fusion.trouble)
     assert whole_keyframes(card / "out") == 5 and not fusion.flush(60)
 
@@ -124,7 +129,7 @@ def test_the_last_of_a_card_goes_to_keyframes(card):
 def test_a_writer_leaves_alone_a_scan_that_took_its_folder_meanwhile(writer, tmp_path):
     second = begin(tmp_path)
     fly(second, 0, 5)
-    assert "already holds a scan" in until(lambda: second.trouble)
+    until(lambda: "already holds a scan" in second.trouble)
     assert whole_keyframes(tmp_path) == 3
 
 

@@ -15,7 +15,7 @@ from cairn_core.records import Keyframe
 from cairn_core.scan import FILE_NAME, Scan, check_free
 
 _RETRY_S = 0.25
-_STALL_S = 2.0  # a healthy card takes no longer over one write, nor tracking over making the scan
+_STALL_S = 4.0  # a healthy card takes no longer over one write, nor tracking over making the scan
 _LINGER_S = 10.0  # once closed, it waits no longer for anything but keyframes
 _READ_S = 0.01  # the longest that a frame waits for stored keyframes
 _RESERVE_BYTES = 256 << 20  # the last of the disk is for keyframes, from which all else can be rebuilt
