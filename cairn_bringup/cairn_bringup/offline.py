@@ -1,7 +1,7 @@
 """A recording through the stages in one loop: what the nodes do live, with the same result every time."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -11,10 +11,10 @@ from cairn_bringup.config import Config
 from cairn_bringup.mapper import Mapper
 from cairn_bringup.meter import PARTS, Meter
 from cairn_bringup.recordings.recording import Recording
-from cairn_bringup.repeats import held_spans, without
+from cairn_bringup.repeats import by_clock, held_spans, without
 from cairn_bringup.run_folder import clear
 from cairn_core.errors import NothingMappedError
-from cairn_core.measurements import Frame
+from cairn_core.measurements import Frame, Measurement
 from cairn_core.records import DepthFrame, ModelView
 from cairn_core.scan import Scan
 from cairn_depth.network.opening import NoWeightsError, open_network
@@ -22,6 +22,8 @@ from cairn_depth.network.prediction import Predictor
 from cairn_tracking.claim import claimed
 from cairn_tracking.past import Past
 from cairn_tracking.tracker import Step, Tracker
+
+Batch = tuple[float, list[Step]]
 
 
 def fly(
@@ -40,39 +42,55 @@ def fly(
     """
     network, warnings = _open(config.depth.model) if mapping and not network else (network, [])
     meter.charge("startup")
-    held = held_spans(recording, out) if tracker.past else []
-    batches = _track(recording, held, tracker, meter)
-    first = next((batch for batch in batches if batch[1]), None)
-    if first is None and held:
-        return False
-    if first is None:
+    held, added = held_spans(recording, out) if tracker.past else [], False
+    for measurements in by_clock(without(_shown(recording), held)):
+        if added:
+            tracker = tracker.successor(Past.load(out, same_frame=True))
+        elif tracker.state != "waiting":
+            tracker = tracker.successor(tracker.past)
+        batches = _track(measurements, tracker, meter)
+        if not (first := next((batch for batch in batches if batch[1]), None)):
+            continue
+        with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
+            for stage, settings in dataclasses.asdict(config).items():
+                scan.set_note(f"settings.{stage}", settings)
+            scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})
+            mapper = Mapper(scan, config, meter, network) if mapping else None
+            _store(chain([first], batches), recording, tracker, scan, mapper, meter)
+        added = True
+    if not (added or held):
         unchanged = f" The scan in {out} is as it was." * bool(tracker.past)
         raise NothingMappedError(f"Nothing was mapped. {tracker.advice}{unchanged}")
-    with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
-        for stage, settings in dataclasses.asdict(config).items():
-            scan.set_note(f"settings.{stage}", settings)
-        scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})
-        mapper = Mapper(scan, config, meter, network) if mapping else None
-        if mapper and tracker.past:
-            mapper.restore(tracker.past.poses)
-        for now_s, steps in chain([first], batches):
-            while steps:  # what flows back to tracking may move the poses again
-                news: list[DepthFrame] = []
-                for step in steps:
-                    assert step.poses is not None
-                    progress = tracker.progress(recording.frames_dropped, recording.warnings)
-                    scan.append(step.keyframes, step.poses, progress)
-                    meter.charge("tracking")
-                    keyframes = [keyframe for keyframe, _ in step.keyframes]
-                    news += mapper.add(keyframes, step.poses, now_s) if mapper else []
-                steps = _run_jobs(tracker, news, meter)
-                if mapper and not steps:
-                    steps = _run_jobs(tracker, mapper.model_views(tracker.take_wanted_views()), meter)
-            for frame in mapper.wait(now_s) if mapper else []:
-                tracker.learn(frame)
-        if mapper:
-            mapper.store()
-    return True
+    return added
+
+
+def _store(
+    batches: Iterable[Batch],
+    recording: Recording,
+    tracker: Tracker,
+    scan: Scan,
+    mapper: Mapper | None,
+    meter: Meter,
+) -> None:
+    if mapper and tracker.past:
+        mapper.restore(tracker.past.poses)
+    for now_s, steps in batches:
+        while steps:  # what flows back to tracking may move the poses again
+            news: list[DepthFrame] = []
+            for step in steps:
+                assert step.poses is not None
+                progress = tracker.progress(recording.frames_dropped, recording.warnings)
+                scan.append(step.keyframes, step.poses, progress)
+                meter.charge("tracking")
+                keyframes = [keyframe for keyframe, _ in step.keyframes]
+                news += mapper.add(keyframes, step.poses, now_s) if mapper else []
+            steps = _run_jobs(tracker, news, meter)
+            if mapper and not steps:
+                steps = _run_jobs(tracker, mapper.model_views(tracker.take_wanted_views()), meter)
+        for frame in mapper.wait(now_s) if mapper else []:
+            tracker.learn(frame)
+    if mapper:
+        mapper.store()
 
 
 def _open(model: str) -> tuple[Predictor | None, list[str]]:
@@ -82,22 +100,26 @@ def _open(model: str) -> tuple[Predictor | None, list[str]]:
         return None, [str(error)]
 
 
-def _track(
-    recording: Recording, held: list[tuple[int, int]], tracker: Tracker, meter: Meter
-) -> Iterator[tuple[float, list[Step]]]:
+def _shown(recording: Recording) -> Iterator[Measurement]:
+    with tqdm(total=recording.frame_count, desc="Flying", unit=" frames", disable=None) as bar:
+        for measurement in recording.measurements():
+            yield measurement
+            if isinstance(measurement, Frame):
+                bar.update()
+
+
+def _track(measurements: Iterable[Measurement], tracker: Tracker, meter: Meter) -> Iterator[Batch]:
     """The time of each frame, and of each batch of steps that have keyframes or poses, with those steps."""
     now_s = 0.0
-    with tqdm(total=recording.frame_count, desc="Flying", unit=" frames", disable=None) as bar:
-        for measurement in without(recording, held):
-            meter.charge("reading")
-            steps = [step for step in tracker.feed(measurement) if step.poses]
-            meter.charge("tracking")
-            # The time is that of the frame before: this one may yet become a keyframe, and end a lull.
-            if steps or isinstance(measurement, Frame):
-                yield now_s, steps
-            if isinstance(measurement, Frame):
-                now_s = measurement.stamp_ns * 1e-9
-                bar.update()
+    for measurement in measurements:
+        meter.charge("reading")
+        steps = [step for step in tracker.feed(measurement) if step.poses]
+        meter.charge("tracking")
+        # The time is that of the frame before: this one may yet become a keyframe, and end a lull.
+        if steps or isinstance(measurement, Frame):
+            yield now_s, steps
+        if isinstance(measurement, Frame):
+            now_s = measurement.stamp_ns * 1e-9
     if steps := tracker.close():
         yield now_s, steps
 

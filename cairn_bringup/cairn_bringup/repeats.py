@@ -1,11 +1,13 @@
-"""Leaves out of a recording what a scan holds of it already, so that resuming with it again does no harm."""
+"""Stamps that come again: a recording that the scan holds already, or one whose clock is set back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from cairn_bringup.recordings.recording import Recording
+from cairn_core.clock_watch import ClockWatch
 from cairn_core.errors import InputError
 from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan import Scan
@@ -43,8 +45,20 @@ def _held(recording: Recording, scan: Scan) -> list[tuple[int, int]]:
     return held
 
 
-def without(recording: Recording, spans: list[tuple[int, int]]) -> Iterator[Measurement]:
+def without(measurements: Iterable[Measurement], spans: list[tuple[int, int]]) -> Iterator[Measurement]:
     """Only frames are left out: the first one after a span needs the samples from before it."""
-    for measurement in recording.measurements():
+    for measurement in measurements:
         if not (isinstance(measurement, Frame) and any(a < measurement.stamp_ns < b for a, b in spans)):
             yield measurement
+
+
+def by_clock(measurements: Iterable[Measurement]) -> Iterator[Iterator[Measurement]]:
+    """In parts, with a new one wherever the camera's stamps have gone back for good."""
+    watch, part = ClockWatch(), 0
+
+    def number(measurement: Measurement) -> int:
+        nonlocal part
+        part += isinstance(measurement, Frame) and watch.judge(measurement.stamp_ns) == "new clock"
+        return part
+
+    return (group for _, group in groupby(measurements, number))

@@ -72,9 +72,10 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.offer(action.__name__, action)
         self.worker, self.feedback = Worker(self, self.accept), Feedback(self, self.learn)
         self.create_timer(0.5, self.tick)
-        self.sensors, self.started = Sensors(self, self.on_rig, self.feed), True
+        self.sensors, self.started = Sensors(self, self.on_rig, self.feed, self.on_new_clock), True
         if self.past:
-            self.reopen_scan(self.past)
+            self.sensors.paused = self.was_paused
+            self.reopen_scan(ScanWriter(self.folder), self.past)
 
     def on_rig(self, rig: Rig) -> None:
         outside = self.sensors.outside
@@ -85,6 +86,18 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.motion.mount(rig.body_from_camera, outside.frames[0] if outside else None, first_keyframe)
         self.worker.disown()
         self.held.clear()
+
+    def on_new_clock(self) -> None:
+        """The flight ends, and another goes on with its scan, as after a change of battery."""
+        self.close_flight()
+        if self.writer and not self.writer.flush(_STORE_WAIT_S):  # it cannot be read back
+            self.get_logger().warning(f"The clock was set back while the disk was out. {self.new_scan()}")
+            return
+        if self.writer:
+            self.past = Past.load(self.folder, same_frame=True)
+            self.reopen_scan(self.writer, self.past)
+        self.sensors.count_afresh()
+        self.on_rig(self.rig)
 
     def feed(self, measurement: Measurement) -> bool:
         assert self.tracker
@@ -155,10 +168,9 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.tell_pilot(f"Mapping into {self.folder}.")
         return writer
 
-    def reopen_scan(self, past: Past) -> None:
+    def reopen_scan(self, writer: ScanWriter, past: Past) -> None:
         """Its table goes out at once, so that the pilot sees the stored map before take-off."""
-        self.sensors.paused = self.was_paused
-        self.enter_scan(ScanWriter(self.folder), past.poses.scan).write(past.reopen)
+        self.enter_scan(writer, past.poses.scan).write(past.reopen)
         self.poses.publish(poses_to_msg(past.poses))
         self.tell_pilot(f"Going on with the scan in {self.folder}, which has {len(past.poses)} keyframes.")
 

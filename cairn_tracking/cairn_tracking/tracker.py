@@ -108,6 +108,9 @@ class Tracker:
         self._frozen = False
         self._sent_ns = 0  # the stamp of the last keyframe that was sent
 
+    def successor(self, past: Past | None) -> "Tracker":
+        return Tracker(self._rig, self._settings, self._outside_poses, past)
+
     def feed(self, measurement: Measurement, hurry: Callable[[Odometry], None] | None = None) -> list[Step]:
         """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp.
 
