@@ -12,13 +12,10 @@ from cairn_core.blur import smear_px
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.images import decode_resized
 from cairn_core.records import Keyframe
+from cairn_core.unrolling import is_skewed, photo_sources
 
 COARSEST = 3  # each level of the pyramid halves the one before
 DEPTH_LEVEL = 1  # that of depth frames: each depth rests on a cell of 2 x 2 pixels
-
-_MIN_TRACKS = 12
-_UNSEEN_PX = 0.1  # of skew from the top row to the bottom
-_RIDGE = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,8 +38,8 @@ def prepare(keyframe: Keyframe, max_pixels: int) -> Photo:
     shrink, block = min(1.0, (max_pixels / (lens.width * lens.height)) ** 0.5), 2**COARSEST
     width, height = (max(int(side * shrink) // block, 4) * block for side in (lens.width, lens.height))
     views = [lens.resized(width >> level, height >> level) for level in range(COARSEST + 1)]
-    sources, scale = _sources(keyframe, views[0]), (width / lens.width, height / lens.height)
-    if _is_skewed(keyframe):
+    sources, scale = photo_sources(keyframe, views[0]), (width / lens.width, height / lens.height)
+    if is_skewed(keyframe):
         seen = _seen(sources, keyframe.mask)
     else:
         seen = _usually_seen(replace(keyframe.camera, pinhole=views[0], readout_s=0.0), keyframe.mask)
@@ -67,7 +64,7 @@ def _coloured(grey: np.ndarray, keyframe: Keyframe, view: Pinhole) -> np.ndarray
     """A level of the pyramid as RGB. Only the hues are read anew: `grey` was undistorted at full size."""
     lens = keyframe.camera.pinhole
     rgb = decode_resized(keyframe.photo, (lens.width, lens.height), (view.width, view.height), colour=True)
-    rgb = cv2.remap(rgb, *_sources(keyframe, view), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    rgb = cv2.remap(rgb, *photo_sources(keyframe, view), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     mixed = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)
     mixed[..., 0] = grey
     return cv2.copyTo(cv2.cvtColor(mixed, cv2.COLOR_YCrCb2RGB), grey)
@@ -91,35 +88,6 @@ def _seen(sources: Iterable[np.ndarray], mask: bytes) -> list[np.ndarray]:
 @lru_cache(maxsize=2)
 def _usually_seen(camera: Camera, mask: bytes) -> list[np.ndarray]:
     return _seen(camera.sources(camera.pinhole), mask)
-
-
-def _is_skewed(keyframe: Keyframe) -> bool:
-    moved_px = keyframe.observations["flow_px_s"] * keyframe.camera.readout_s
-    return len(moved_px) >= _MIN_TRACKS and bool(np.median(np.hypot(*moved_px.T)) >= _UNSEEN_PX)
-
-
-def _sources(keyframe: Keyframe, view: Pinhole) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and rows that the view's pixels fall on, in the photo at the view's size."""
-    sources = replace(keyframe.camera, pinhole=view).sources(view)
-    columns, rows = _unrolled(sources, keyframe) if _is_skewed(keyframe) else sources
-    return columns, rows
-
-
-def _unrolled(sources: np.ndarray, keyframe: Keyframe) -> np.ndarray:
-    """Undo a rolling shutter: each row has moved on by the flow, a smooth field fitted to the tracks."""
-    seen, lens = keyframe.observations, keyframe.camera.pinhole
-    moved_px, size = seen["flow_px_s"] * keyframe.camera.readout_s, np.array(sources.shape[:0:-1])
-    terms = _terms(seen["pixel"] / (lens.width, lens.height) - 0.5)
-    usual = np.median(moved_px, axis=0)  # the ridge holds the field to it where there are no tracks
-    field = np.linalg.solve(terms.T @ terms + _RIDGE * np.eye(terms.shape[1]), terms.T @ (moved_px - usual))
-    places = sources[:, 4::8, 4::8].transpose(1, 2, 0) / size - 0.5
-    shifts = (usual + _terms(places) @ field) * places[..., 1:] * size / (lens.width, lens.height)
-    return sources + cv2.resize(shifts.astype(np.float32), size.tolist()).transpose(2, 0, 1)
-
-
-def _terms(places: np.ndarray) -> np.ndarray:
-    x, y = places[..., 0], places[..., 1]
-    return np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
 
 
 def halve(image: np.ndarray) -> np.ndarray:
