@@ -13,16 +13,19 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from cairn_bringup.calibrating import board
 from cairn_bringup.calibrating.fitting import Fit, fit_rig
 from cairn_bringup.calibrating.views import Views, gather_views
 from cairn_bringup.recordings.source import Shot
 from cairn_bringup.simulator.faults import Imaging, Imu
-from cairn_bringup.simulator.plan import FlightPlan
+from cairn_bringup.simulator.plan import EPOCH_NS, FlightPlan
 from cairn_bringup.simulator.waved_bag import waved_imu, waved_pictures
-from cairn_bringup.simulator.waving import Hand, Sheet, Waving
+from cairn_bringup.simulator.waving import Hand, HandMotion, Sheet, Waving
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.errors import CairnError
+from cairn_core.geometry import invert
 from cairn_core.images import compressed_frame
+from cairn_core.measurements import IMU
 from cairn_core.rig import Rig
 
 
@@ -109,9 +112,51 @@ def stored_views(store: Path, waving: Waving) -> tuple[Views, float]:
     return pickle.loads(path.read_bytes())
 
 
+def random_rig(seed: int) -> tuple[Waving, Views]:
+    """Any lens, mount and half-hearted motion. Corners are not drawn but worked out, with a real print's errors."""
+    random = np.random.default_rng(seed)
+    some, either = random.uniform, random.choice
+    fisheye = some() < 0.3
+    focal_px = some(200, 330) if fisheye else some(380, 900)
+    pinhole = Pinhole(640, 480, focal_px, focal_px * some(0.995, 1.005), some(305, 335), some(225, 255))
+    k1 = some(-0.25, 0.1)
+    terms = (
+        random.normal(0, (0.02, 0.005, 0.001, 0)) if fisheye else (k1, -0.4 * k1, *random.normal(0, 5e-4, 2))
+    )
+    lens = Camera(pinhole, "equidistant" if fisheye else "radtan", tuple(terms))
+    imu = Imu(either([50, 100, 200, 400]), jitter_s=some(0, 0.001))
+    flight = _flight(either([0, some(0.005, 0.06)]), seed=seed, time_offset_s=some(-0.5, 0.5), imu=imu)
+    shares = [either([0.03, some(0.2, 1.2)], p=(0.15, 0.85)) for _ in range(5)]
+    hand = Hand(some(0.8, 1.5) * focal_px / 1100, *shares, reach=some(0.5, 1.3), pace=some(0.5, 1.5))
+    mount_deg = tuple(Rotation.from_quat(random.normal(size=4)).as_rotvec(degrees=True))
+    waving = Waving(flight, some(20, 60), hand, Sheet(lean_deg=either([0, 90])), lens, mount_deg, 0.007)
+
+    (x, y, _), motion, times_s = board.CORNERS.T, HandMotion(waving), np.arange(0.1, waving.duration_s, 0.1)
+    sheet_m = board.SQUARE_M * board.CORNERS + random.normal(0, 3e-5, board.CORNERS.shape)
+    sheet_m[:, 2] += 5e-4 * np.sin(some(0.2, 0.7) * x + some(-0.7, 0.7) * y + some(0, 6))
+    rows_s, pixels = np.linspace(-0.5, 0.5, 3) * flight.imaging.readout_s, np.zeros((len(times_s), len(x), 2))
+    poses = invert(motion.board_from_camera(times_s[:, None] + rows_s))[..., :3, :]
+    top, middle, bottom = (poses @ np.insert(sheet_m, 3, 1.0, axis=1).T).transpose(1, 0, 3, 2)
+    for _ in range(5):
+        down = np.clip(pixels[..., 1:] / 239.5 - 1, -1, 1)
+        points = middle + down * (bottom - top) / 2 + down**2 * ((top + bottom) / 2 - middle)
+        pixels = lens.project(points.reshape(-1, 3)).reshape(pixels.shape)
+    ahead = points[..., 2] > (0.1 if fisheye else 0.6) * np.linalg.norm(points, axis=2)
+    pixels += random.normal(0, some(0.05, 0.25), pixels.shape)
+    taken_s = times_s * (1 + random.normal(0, 5e-5)) + random.normal(0, either([0, 0.003]), len(times_s))
+    stamps_s = taken_s - np.mean(taken_s - times_s) - flight.time_offset_s
+    samples = np.array(waved_imu(waving), IMU)
+    felt = (samples["stamp_ns"] - EPOCH_NS) * 1e-9, np.hstack([samples["gyro_rad_s"], samples["accel_m_s2"]])
+    views = Views((640, 480), stamps_s, pixels, 0 * times_s, stamps_s, stamps_s, *felt)
+    return waving, views.keeping(ahead & (abs(pixels - (319.5, 239.5)) < (315, 235)).all(axis=2))[0]
+
+
 def run(store: Path, name: str, seed: int) -> tuple[Fit, dict[str, float], float, float]:
-    waving = replace(RIGS[name], flight=replace(RIGS[name].flight, seed=seed))
-    views, finding_s = stored_views(store, waving)
+    if name == "random":
+        (waving, views), finding_s = random_rig(seed), np.nan
+    else:
+        waving = replace(RIGS[name], flight=replace(RIGS[name].flight, seed=seed))
+        views, finding_s = stored_views(store, waving)
     if name == "no-imu":
         views = replace(views, imu_times_s=np.empty(0), imu_readings=np.empty((0, 6)))
     started_s = time.process_time()
@@ -121,7 +166,7 @@ def run(store: Path, name: str, seed: int) -> tuple[Fit, dict[str, float], float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=RIGS, default=list(RIGS))
+    parser.add_argument("--only", nargs="+", choices=[*RIGS, "random"], default=list(RIGS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--keep", type=Path, help="stores the corners; delete it after changing the detector")
     given = parser.parse_args()

@@ -7,8 +7,9 @@ import numpy as np
 from cairn_bringup.calibrating import board
 from cairn_bringup.calibrating.alignment import turn_rates
 from cairn_bringup.calibrating.detection import reduction
-from cairn_bringup.calibrating.doubts import corners_reached
+from cairn_bringup.calibrating.doubts import corners_reached, slanted
 from cairn_bringup.calibrating.estimate import PLACE, Estimate
+from cairn_bringup.calibrating.inertia import LONGEST_LINK_S
 from cairn_bringup.calibrating.views import Views
 from cairn_core.errors import CairnError
 
@@ -16,6 +17,7 @@ SLOWER = "Move more slowly, or add light: the pictures are blurred."
 CLOSER = "Come closer, until the board spans half the picture, or print it larger."
 IN_VIEW = "Keep at least a third of the board in view, and out of glare."
 STILL = "Move the rig, not the board, and fix the camera firmly to the IMU, with no gimbal between them."
+EACH_AXIS = "Tilt, turn and roll the rig, one after the other."
 LONGER = "Go on for a whole minute."
 
 # By the camera's axes: sideways, up and forward.
@@ -23,10 +25,10 @@ _TURNS = ("Tilt the rig up and down.", "Turn the rig left and right.", "Roll the
 _PUSHES = ("left and right", "up and down", "towards the board and back")
 _SLANTS = ("from the left and the right", "from above and below")
 _CORNERS = ("top left", "top right", "bottom left", "bottom right")
-_TURN_RAD_S, _PUSH_M_S2, _SLANT_RAD = 0.15, 0.2, np.radians(15.0)
+_TURN_RAD_S, _PUSH_M_S2 = 0.15, 0.2
 _SPAN, _SQUARE_PX = 0.22, 10.0  # of the picture's width, and as it is searched
 _SMEARED, _SEEN_S = 0.35, 30.0
-_NEXT_S = 0.3
+_LEAST_STEPS = 20
 
 
 class UndeterminedError(CairnError):
@@ -40,7 +42,7 @@ class UndeterminedError(CairnError):
 
 
 def undetermined(doubts: Sequence[str], advice: Sequence[str]) -> UndeterminedError:
-    more = ["Make every motion larger, in brighter light, and go on for longer."]
+    more = ["Make every motion larger, in brighter light.", "Use a larger board, glued to something flat."]
     return UndeterminedError(f"The motion does not determine {_listed(doubts, 'or')}", advice or more)
 
 
@@ -60,9 +62,8 @@ def for_pictures(views: Views) -> list[str]:
 
 
 def for_lens(estimate: Estimate, views: Views) -> list[str]:
-    slants = np.percentile(abs(estimate.attitudes[:, 2, _axes(estimate)[:2]]), 90, axis=0)
-    advice = []
-    if lacking := [way for way, slant in zip(_SLANTS, slants, strict=True) if slant < np.sin(_SLANT_RAD)]:
+    slants, advice = slanted(estimate)[_axes(estimate)[:2]], []
+    if lacking := [way for way, done in zip(_SLANTS, slants, strict=True) if not done]:
         advice.append(f"Look at the board at a slant, {_listed(lacking, 'and')}.")
     reached = corners_reached(estimate, views.pixels)
     if lacking := [name for name, done in zip(_CORNERS, reached, strict=True) if not done]:
@@ -72,7 +73,7 @@ def for_lens(estimate: Estimate, views: Views) -> list[str]:
 
 
 def for_turning(estimate: Estimate, views: Views) -> list[str]:
-    rates = turn_rates(estimate, views.times_s)[np.diff(views.times_s) < _NEXT_S]
+    rates = turn_rates(estimate, views.times_s)[np.diff(views.times_s) < LONGEST_LINK_S]
     return _lacking(_TURNS, rates[:, _axes(estimate)], _TURN_RAD_S)
 
 
@@ -80,13 +81,15 @@ def for_pushing(estimate: Estimate, views: Views, square_m: float) -> list[str]:
     steps_s = np.diff(views.times_s)[:, None]
     speeds = square_m * np.diff(estimate.states[:, PLACE], axis=0) / steps_s
     pushes = np.einsum("nij,ni->nj", estimate.attitudes[1:-1], np.diff(speeds, axis=0) / steps_s[1:])
-    pushes = pushes[np.maximum(steps_s[1:], steps_s[:-1])[:, 0] < _NEXT_S]
+    pushes = pushes[np.maximum(steps_s[1:], steps_s[:-1])[:, 0] < LONGEST_LINK_S]
     lacking = _lacking(_PUSHES, pushes[:, _axes(estimate)], _PUSH_M_S2)
     return [f"Push the rig briskly {_listed(lacking, 'and')}."] if lacking else []
 
 
 def _lacking(names: Sequence[str], motion: np.ndarray, least: float) -> list[str]:
-    sizes = np.percentile(abs(motion), 85, axis=0) if len(motion) else np.zeros(3)
+    if len(motion) < _LEAST_STEPS:  # the board was lost too often to tell
+        return []
+    sizes = np.percentile(abs(motion), 85, axis=0)
     return [name for name, size in zip(names, sizes, strict=True) if size < least]
 
 

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from cairn_bringup.calibrating.estimate import (
     ACCEL_ERRORS,
     ACCEL_LAG_S,
+    CLOCK_DRIFT,
     GRAVITY_TURN_RAD,
     GYRO_ERRORS,
     LEVER_M,
@@ -30,7 +31,7 @@ _GAIN_SIGMA, _AXIS_SIGMA_RAD = 0.02, 0.01  # of a cheap IMU
 
 
 class Alignment(NamedTuple):
-    likeness: float  # the correlation of the two turn rates
+    likeness: float  # the correlation of the two turn rates; -1 if too few frames follow each other
     offset_s: float
     mounting: np.ndarray  # imu_from_camera
     gain: float  # of the gyro
@@ -47,12 +48,12 @@ def turn_rates(estimate: Estimate, times_s: np.ndarray) -> np.ndarray:
 def align(estimate: Estimate, times_s: np.ndarray, readings: Readings) -> Alignment:
     seen, spans_s = turn_rates(estimate, times_s), np.column_stack([times_s[:-1], times_s[1:]])
     speeds = np.linalg.norm(seen, axis=1)
-    plausible = speeds < 3 * np.percentile(speeds, 80)  # a small part of the board can be seen flipped
+    plausible = speeds < 2 * np.percentile(speeds, 95)  # a small part of the board can be seen flipped
 
     def at(offset_s: float) -> Alignment:
         used = plausible & readings.cover(spans_s + offset_s)
         if used.sum() < _LEAST_LINKS:
-            return Alignment(0.0, offset_s, np.eye(3), 1.0, False, np.zeros(3))
+            return Alignment(-1.0, offset_s, np.eye(3), 1.0, False, np.zeros(3))
         felt = np.diff(readings.turned_rad(spans_s[used] + offset_s), axis=1)[:, 0] / np.diff(spans_s[used])
         gyro, camera = felt - felt.mean(axis=0), seen[used] - seen[used].mean(axis=0)
         left, agreed, right = np.linalg.svd(gyro.T @ camera)
@@ -83,6 +84,7 @@ def with_imu(estimate: Estimate, views: Views, found: Alignment, square_m: float
         .expecting(LEVER_M, 0.0, 0.5)
         .expecting(OFFSET_S, found.offset_s, 0.1)
         .expecting(ACCEL_LAG_S, 0.0, 0.02)
+        .expecting(CLOCK_DRIFT, 0.0, 1e-3)
         .expecting(SQUARE_M, square_m, square_m)
         .expecting(GRAVITY_TURN_RAD, 0.0, 1.0)
         .expecting(GYRO_ERRORS, 0.0, np.repeat([_GAIN_SIGMA, _AXIS_SIGMA_RAD], 3))

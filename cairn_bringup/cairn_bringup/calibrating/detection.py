@@ -11,7 +11,7 @@ from cairn_bringup.calibrating.saddles import find_saddles
 
 _LONGEST_SIDE_PX = 1000  # larger pictures are averaged down, which loses no precision on edges
 _SMOOTHING_PX = 0.9
-_MOST_SADDLES = 200
+_MOST_SADDLES = 400
 _DOTTED_BELOW = 0.45  # a plain middle reads 1, a sharp dot -1, and a smeared one in between
 _MISREAD = 0.08  # the share of the squares that may be
 _CLEAR_BY = 2  # squares, against the next best place on the board

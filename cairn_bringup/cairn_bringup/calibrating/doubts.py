@@ -20,6 +20,7 @@ QUADRANTS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
 MOST_READOUT_SIGMA_S = 0.001
 _WIDEST = 1.2  # focal lengths from the centre; beyond it a fisheye is often dark
 _LEAST_REACH, _LEAST_FRAMES = 0.8, 3  # how far towards a corner of the picture the board must go, how often
+_LEAST_SLANT_RAD = np.radians(15.0)
 _NUDGE = 1e-6
 
 
@@ -71,12 +72,17 @@ def corners_reached(estimate: Estimate, pixels: np.ndarray) -> np.ndarray:
     return np.asarray((shares > _LEAST_REACH).any(axis=1).sum(axis=0) >= _LEAST_FRAMES)
 
 
-def lens_doubts(sigmas: Sigmas, reached: np.ndarray) -> list[str]:
-    """No sigma tells how a polynomial goes on where nothing was seen."""
+def slanted(estimate: Estimate) -> np.ndarray:
+    """Whether the board was seen leaning along the picture's rows, and along its columns."""
+    return np.asarray(np.percentile(abs(estimate.attitudes[:, 2, :2]), 90, axis=0) > np.sin(_LEAST_SLANT_RAD))
+
+
+def lens_doubts(sigmas: Sigmas, estimate: Estimate, pixels: np.ndarray) -> list[str]:
+    """Sigmas flatter views that are all square on, and say nothing of a polynomial where nothing was seen."""
     return _failing(
         {
-            "the focal length": sigmas.focal < 0.001,
-            "the lens's distortion": sigmas.rim < 0.003 and bool(reached.any()),
+            "the focal length": sigmas.focal < 0.0015 and bool(slanted(estimate).any()),
+            "the lens's distortion": sigmas.rim < 0.003 and bool(corners_reached(estimate, pixels).any()),
         }
     )
 

@@ -21,7 +21,8 @@ OFFSET_S, SQUARE_M = 30, 31
 GRAVITY_TURN_RAD = slice(32, 34)
 GYRO_ERRORS, ACCEL_ERRORS = slice(34, 40), slice(40, 49)  # of gains and axes
 ACCEL_LAG_S = 49  # behind the gyro; autopilots filter it harder
-INERTIAL = slice(24, 50)
+CLOCK_DRIFT = 50  # what the offset gains in a second; it holds in the middle of the recording
+INERTIAL = slice(24, 51)
 # Each frame's, at the moment when its middle row was taken: the camera's pose in the board's frame,
 TURN_RAD, PLACE = slice(0, 3), slice(3, 6)
 POSE_SIZE = 6

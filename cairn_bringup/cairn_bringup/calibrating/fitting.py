@@ -11,7 +11,6 @@ from cairn_bringup.calibrating.detection import reduction
 from cairn_bringup.calibrating.doubts import (
     MOST_READOUT_SIGMA_S,
     Sigmas,
-    corners_reached,
     imu_doubts,
     lens_doubts,
     sigmas_of,
@@ -81,7 +80,7 @@ def _check_found(views: Views) -> None:
 def _fit_lens(views: Views, estimate: Estimate, optics: Optics) -> Fit:
     estimate = refine(best_model(estimate, views.pixels, optics.sweep), [optics], 8)
     fit = _judged(views, estimate, optics, [optics])
-    if doubts := lens_doubts(fit.sigmas, corners_reached(estimate, views.pixels)):
+    if doubts := lens_doubts(fit.sigmas, estimate, views.pixels):
         raise undetermined(doubts, advice.for_pictures(views) + advice.for_lens(estimate, views))
     return replace(fit, rig=Rig(fit.rig.camera, np.eye(4), has_imu=False))
 
@@ -91,21 +90,23 @@ def _fit_all(views: Views, estimate: Estimate, optics: Optics, square_m: float |
     found = align(estimate, views.times_s, readings)
     estimate = with_imu(estimate, views, found, stated_m)
     _check_turning(views, estimate, found)
+    check_gyro(found)
     inertia = Inertia(views, readings, found.offset_s)
     both: list[Evidence] = [optics, inertia]
     estimate = refine(estimate, both, 3)
-    if estimate.shared[SQUARE_M] > _SMALLEST_SQUARE_M:
+    if estimate.shared[SQUARE_M] > _SMALLEST_SQUARE_M and inertia.accel_strain < _MOST_STRAIN:
         optics.sweep = inertia.sweep
     estimate = refine(best_model(estimate, views.pixels, optics.sweep), both, 8)
     fit = _judged(views, estimate, optics, both)
     if inertia.gyro_strain > _MOST_STRAIN:
         cause = "The camera and the IMU do not move as one"
         raise UndeterminedError(cause, [*advice.for_pictures(views), advice.STILL])
-    check_accelerometer(estimate, fit.sigmas, inertia.accel_strain > _MOST_STRAIN)
     if square_m and not contradicts(fit, square_m):
         estimate = refine(estimate.expecting(SQUARE_M, square_m, _RULER_SIGMA * square_m), both, 3)
         fit = _judged(views, estimate, optics, both)
-    doubts = lens_doubts(fit.sigmas, corners_reached(estimate, views.pixels))
+    doubts = lens_doubts(fit.sigmas, estimate, views.pixels)
+    if not doubts:  # or else the fault may be the lens's
+        check_accelerometer(estimate, fit.sigmas, inertia.accel_strain > _MOST_STRAIN)
     steps = advice.for_pictures(views) + (advice.for_lens(estimate, views) if doubts else [])
     if unsure := imu_doubts(fit.sigmas):
         steps += advice.for_turning(estimate, views) + advice.for_pushing(estimate, views, stated_m)
@@ -124,18 +125,19 @@ def contradicts(fit: Fit, square_m: float) -> bool:
 
 def _check_turning(views: Views, estimate: Estimate, found: Alignment) -> None:
     """Turns about one axis fit a whole circle of mounts, and the joint fit would settle on any of them."""
-    turns = advice.for_turning(estimate, views)
-    if found.likeness > _ALIKE and found.rates_rad_s[1] > _LEAST_RATE_RAD_S:
-        check_gyro(found)
-    elif turns or found.likeness > _ALIKE or not found.likeness:
-        others = advice.for_pushing(estimate, views, estimate.shared[SQUARE_M]) + advice.for_pictures(views)
-        apart = [] if turns else ["Tilt, turn and roll the rig, one after the other."]
-        raise undetermined(
-            ["the camera's angle to the IMU"], turns + apart + others + advice.for_lens(estimate, views)
-        )
-    else:
+    alike = found.likeness > _ALIKE
+    if alike and found.rates_rad_s[1] > _LEAST_RATE_RAD_S:
+        return
+    turns = advice.for_turning(estimate, views) or [advice.EACH_AXIS] * bool(alike)
+    if not turns and found.likeness >= 0:
         clocks = f"Check that it is the rig's own IMU, with a clock within {REACH_S:.0f} s of the camera's."
         raise UndeterminedError("The gyro did not feel the turns that the camera saw", [advice.STILL, clocks])
+    steps = [
+        *advice.for_pictures(views),
+        *turns,
+        *advice.for_pushing(estimate, views, estimate.shared[SQUARE_M]),
+    ]
+    raise undetermined(["the camera's angle to the IMU"], steps + advice.for_lens(estimate, views))
 
 
 def _judged(views: Views, estimate: Estimate, optics: Optics, evidence: list[Evidence]) -> Fit:

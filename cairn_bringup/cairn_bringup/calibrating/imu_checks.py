@@ -5,6 +5,7 @@ import numpy as np
 from cairn_bringup.calibrating.alignment import Alignment
 from cairn_bringup.calibrating.doubts import Sigmas
 from cairn_bringup.calibrating.estimate import ACCEL_ERRORS, GYRO_ERRORS, SQUARE_M, Estimate
+from cairn_bringup.calibrating.inertia import LONGEST_LINK_S
 from cairn_bringup.calibrating.views import Views
 from cairn_core.errors import InputError
 from cairn_core.geometry import GRAVITY_M_S2
@@ -21,6 +22,11 @@ def check_samples(views: Views) -> None:
         raise InputError(
             f"The images run from 0 to {frames_s[-1]:.1f} s, but the IMU's samples from {first_s:.1f} to "
             f"{last_s:.1f} s. Record both all through, and have both drivers stamp by one clock."
+        )
+    if len(frames_s) > 1 and (step_s := np.median(np.diff(frames_s))) > LONGEST_LINK_S:
+        raise InputError(
+            f"The images are {step_s:.1f} s apart, too far to compare with the IMU. Record ten or more a "
+            "second, or calibrate the lens alone with --set reading.imu=none."
         )
     force = float(np.median(np.linalg.norm(views.imu_readings[:, 3:], axis=1)))
     if not 0.8 < force / GRAVITY_M_S2 < 1.25:

@@ -10,6 +10,7 @@ from cairn_bringup.calibrating.estimate import (
     ACCEL_ERRORS,
     ACCEL_LAG_S,
     BIASES,
+    CLOCK_DRIFT,
     GYRO_ERRORS,
     INERTIAL,
     LATE_S,
@@ -30,11 +31,11 @@ from cairn_core.measurements import IMU
 from cairn_core.rig import ImuNoise
 from cairn_tracking.vibration import Vibration
 
-_LONGEST_LINK_S = 0.3
+LONGEST_LINK_S = 0.3
 _STEPS = 8  # within a link
 _NUDGE = 1e-6
 _ACCEL_BIAS_M_S2 = 0.5
-_LEAST_JITTER_S = 1e-5
+_JITTER_S = (2e-4, 6e-3)  # even stamps move with the exposure; very uneven ones are lost frames
 _OUTLIER_SIGMAS = 4.0
 _SYMMETRIC = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])  # a turn of all the gyro's axes is the mount's
 
@@ -60,7 +61,7 @@ class Readings:
     def cover(self, spans_s: np.ndarray) -> np.ndarray:
         """Which of (N, 2) spans are short enough to integrate, and have samples all through."""
         first, last = (np.searchsorted(self._times_s, spans_s) - (1, 0)).T
-        inside = (first >= 0) & (last < len(self._times_s)) & (np.diff(spans_s)[:, 0] < _LONGEST_LINK_S)
+        inside = (first >= 0) & (last < len(self._times_s)) & (np.diff(spans_s)[:, 0] < LONGEST_LINK_S)
         return inside & (self._gaps[first] == self._gaps[last * inside])
 
     def steps(self, starts_s: np.ndarray, spans_s: np.ndarray, accel_lag_s: float) -> np.ndarray:
@@ -75,13 +76,15 @@ class Inertia:
     def __init__(self, views: Views, readings: Readings, offset_s: float):
         self._times_s, self._readings = views.times_s, readings
         self.linked = readings.cover(np.column_stack([views.times_s[:-1], views.times_s[1:]]) + offset_s)
-        self._jitter_s = np.hypot(_jitter_s(views.stamps_s), _jitter_s(views.imu_times_s)) + _LEAST_JITTER_S
+        self._jitter_s = np.clip(
+            np.hypot(_jitter_s(views.stamps_s), _jitter_s(views.imu_times_s)), *_JITTER_S
+        )
         self._densities = _densities(views)
 
     def sweep(self, estimate: Estimate, readout_s: float) -> Pose:
         late_s = np.tile(readout_s * ROW_SHARES, len(self._times_s))
         states = np.repeat(estimate.states, len(ROW_SHARES), axis=0)
-        starts_s = np.repeat(self._times_s, len(ROW_SHARES)) + estimate.shared[OFFSET_S] + states[:, LATE_S]
+        starts_s = np.repeat(self._moments_s(estimate), len(ROW_SHARES))
         felt = _integrate(self._readings, starts_s, late_s, states, estimate.shared)
         mount, late_s = estimate.imu_from_camera, late_s[:, None]
         imu_from_board = np.repeat(mount[:3, :3] @ estimate.attitudes.swapaxes(1, 2), len(ROW_SHARES), axis=0)
@@ -130,8 +133,13 @@ class Inertia:
         priors = [_ACCEL_BIAS_M_S2 * len(sigmas) ** 0.5] * 3 + [self._jitter_s * 2**0.5] * 2
         self._weights = 1 / np.hstack([sigmas, np.tile(priors, (len(sigmas), 1))])
 
+    def _moments_s(self, estimate: Estimate) -> np.ndarray:
+        """When the frames were taken, by the IMU's clock."""
+        drifted_s = estimate.shared[CLOCK_DRIFT] * (self._times_s - self._times_s.mean())
+        return self._times_s + estimate.shared[OFFSET_S] + drifted_s + estimate.states[:, LATE_S]
+
     def _feel(self, estimate: Estimate) -> Felt:
-        times_s = self._times_s + estimate.shared[OFFSET_S] + estimate.states[:, LATE_S]
+        times_s = self._moments_s(estimate)
         return _integrate(
             self._readings, times_s[:-1], np.diff(times_s), estimate.states[:-1], estimate.shared
         )
@@ -143,7 +151,7 @@ class Inertia:
             cameras = cameras @ rotations(states[:, TURN_RAD])
         attitudes = cameras @ mount[:3, :3].T
         places_m = estimate.shared[SQUARE_M] * states[:, PLACE] - attitudes @ mount[:3, 3]
-        velocities, span_s = states[:, VELOCITY_M_S], np.diff(self._times_s + states[:, LATE_S])[:, None]
+        velocities, span_s = states[:, VELOCITY_M_S], np.diff(self._moments_s(estimate))[:, None]
         error = attitudes[1:].swapaxes(1, 2) @ attitudes[:-1] @ felt.rotation
         turn = (error - error.swapaxes(1, 2))[:, (2, 0, 1), (1, 2, 0)] / 2
         speed = np.diff(velocities, axis=0) - gravity * span_s - _turned(attitudes[:-1], felt.velocity_m_s)
@@ -178,7 +186,7 @@ def _turned(attitudes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _jitter_s(stamps_s: np.ndarray) -> float:
-    """Sensors run evenly, so uneven stamps are wrong stamps. Lost samples are left out."""
+    """Sensors run evenly, so uneven stamps are wrong stamps."""
     steps_s = np.diff(stamps_s)
     return float(np.percentile(abs(steps_s - np.median(steps_s)), 68) / np.sqrt(2))
 

@@ -8,7 +8,6 @@ from cairn_core.jit import kernel
 
 LEAST_CORNERS = 20
 _SIDE = 2 * COLUMNS + 1
-_SEEDS = 40
 _LEAST_CONTRAST = 4.0  # grey levels either side of the mean
 _LEAST_SIDE_PX = 4.0
 
@@ -21,9 +20,9 @@ def grow_lattice(image: np.ndarray, saddles: np.ndarray) -> tuple[np.ndarray, np
     places = np.empty((_SIDE, _SIDE), np.complex128)
     levels, contrasts = np.zeros((_SIDE, _SIDE)), np.zeros((_SIDE, _SIDE))
     colours, middles = np.zeros((_SIDE, _SIDE), np.float32), np.zeros((_SIDE, _SIDE), np.float32)
-    for seed in range(min(len(saddles), _SEEDS)):
+    for seed in range(len(saddles)):
         u = _neighbour(saddles, seed, 0j)
-        v = _neighbour(saddles, seed, u)
+        v = _neighbour(saddles, seed, u) if u else 0j
         if v == 0:
             continue
         start = complex(saddles[seed, 0], saddles[seed, 1])

@@ -8,7 +8,7 @@ from scipy.linalg import solveh_banded
 
 from cairn_bringup.calibrating.estimate import Estimate
 
-_SETTLED = 2e-3  # the share of the cost that a step must still gain
+_SETTLED = 2e-4  # the share of the cost that a step must still gain
 _DAMPINGS = (1e-9, 1e-6, 1e-4, 1e-2, 1.0)
 _STRETCHES = 16
 
