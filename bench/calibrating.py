@@ -113,7 +113,7 @@ def stored_views(store: Path, waving: Waving) -> tuple[Views, float]:
 
 
 def random_rig(seed: int) -> tuple[Waving, Views]:
-    """Any lens, mount and half-hearted motion. Corners are not drawn but worked out, with a real print's errors."""
+    """Any lens, mount and half-hearted motion. Corners are not drawn but worked out, on a flawed print."""
     random = np.random.default_rng(seed)
     some, either = random.uniform, random.choice
     fisheye = some() < 0.3
