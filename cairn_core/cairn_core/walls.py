@@ -68,7 +68,7 @@ def find_walls(surfels: np.ndarray, map_from_camera: Pose, up: np.ndarray | None
         gaps_m = on_it[:: 1 + len(on_it) // 100, None] - map_from_camera[:, :3, 3]
         distance_m = float(np.median(np.linalg.norm(gaps_m, axis=2).min(1)))
         wall = Wall(wall.map_from_wall, len(on_it) / count, distance_m)
-        if _is_new(wall, walls) and _was_faced(wall, map_from_camera):
+        if _is_new(wall, walls) and facing_cameras(wall, map_from_camera).any():
             walls.append(wall)
         rest = select(rest, off > 2 * _RELIEF)
     return walls
@@ -82,11 +82,11 @@ def _is_new(wall: Wall, walls: list[Wall]) -> bool:
     return not walls or wall.distance_m < _BACKGROUND * walls[0].distance_m
 
 
-def _was_faced(wall: Wall, map_from_camera: Pose) -> bool:
-    """A flank that was only glimpsed in passing belongs to the wall that was flown."""
+def facing_cameras(wall: Wall, map_from_camera: Pose) -> np.ndarray:
+    """A mask. A flank that none faced was only glimpsed, and belongs to the wall that was flown."""
     wall_from_camera = invert(wall.map_from_wall) @ map_from_camera
     ahead = wall_from_camera[:, :3, 2]
-    return bool(((wall_from_camera[:, 2, 3] < 0) & (ahead[:, 2] > 0.7 * np.abs(ahead[:, 0]))).any())
+    return (wall_from_camera[:, 2, 3] < 0) & (ahead[:, 2] > 0.7 * np.abs(ahead[:, 0]))
 
 
 def up_direction(map_from_camera: Pose) -> np.ndarray:

@@ -13,12 +13,13 @@ import numpy as np
 from cairn_core.errors import NothingMappedError
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.surfels import moved, select
-from cairn_core.walls import find_walls
+from cairn_core.walls import facing_cameras, find_walls
 from cairn_export.cropping import building
 from cairn_export.source import Source
 from cairn_export.upright import fitted, rough_up, stood_upright
 
 _MIN_SURFELS = 200  # on a wall
+_AS_LARGE = 0.6
 _MEETS = 0.2  # how near its end, in viewing distances, another wall's plane makes a corner
 _NO_WALL = (
     "The scan shows no upright wall that the camera faced, so there is no facade to export. "
@@ -50,12 +51,15 @@ def find_site(source: Source) -> Site:
     up, by_gravity = rough_up(source.surfels, source.map_from_camera)
     if not (found := find_walls(source.surfels, source.map_from_camera, up)):
         raise NothingMappedError(_NO_WALL)
-    level_from_map = invert(stood_upright(found[0], source.surfels, by_gravity))
+    # Pilots begin with the front, whose back may well be as large.
+    main = min(
+        (wall for wall in found if wall.share >= _AS_LARGE * max(other.share for other in found)),
+        key=lambda wall: facing_cameras(wall, source.map_from_camera).argmax(),
+    )
+    level_from_map, distance_m = invert(stood_upright(main, source.surfels, by_gravity)), main.distance_m
     surfels, cameras = moved(level_from_map, source.surfels), level_from_map @ source.map_from_camera
-    found = find_walls(surfels, cameras, np.array([0.0, 1.0, 0.0])) or found[:1]
-    distance_m = found[0].distance_m
-    frames = [fitted(wall, surfels) for wall in found]
-    frames = [np.eye(4), *(f for f in frames if f[2, 2] < 0.97 or abs(f[2, 3]) > 0.6 * distance_m)]
+    others = (fitted(wall, surfels) for wall in find_walls(surfels, cameras, np.array([0.0, 1.0, 0.0])))
+    frames = [np.eye(4), *(f for f in others if f[2, 2] < 0.97 or abs(f[2, 3]) > 0.6 * distance_m)]
     kept = building(surfels, cameras[:, :3, 3], frames, distance_m)
     surfels = select(surfels, kept)
     if not (walls := _framed(_cornered(surfels, frames, distance_m), surfels)):

@@ -27,17 +27,22 @@ def above_wall(height: np.ndarray, cell_m: float) -> np.ndarray:
         if cv2.erode(face.view(np.uint8), np.ones((width, width), np.uint8), borderValue=0).any() and (
             areas[number] * cell_m**2 > _LARGEST_DOOR_M2 or _is_wall(height, box, face, cell_m)
         ):
-            walls.append((box, face))
-    for box, face in sorted(walls, key=lambda wall: -wall[1].size):
-        level[box] = nearest(np.where(face, height[box], np.float32(np.nan)))
-    for box, face in walls:
-        level[box][face] = height[box][face]
+            walls.append((box, face, _eased(nearest(np.where(face, height[box], np.float32(np.nan))))))
+    for box, _, own in sorted(walls, key=lambda wall: -wall[1].size):
+        level[box] = own
+    for box, face, own in walls:
+        level[box][face] = own[face]
     above = np.nan_to_num(height - level)
     # A flat face is judged whole, so that no threshold cuts across it.
     means, squares = (
         np.bincount(faces.ravel(), part.ravel()) / np.maximum(areas, 1) for part in (above, above**2)
     )
     return np.where((squares - means**2 < 1)[faces], means.astype(np.float32)[faces], above)
+
+
+def _eased(height: np.ndarray) -> np.ndarray:
+    """With its bends, but without the low bands that have run into it."""
+    return cv2.resize(cv2.medianBlur(height[::20, ::20].copy(), 5), height.shape[::-1])
 
 
 def _faces(height: np.ndarray) -> np.ndarray:
@@ -95,3 +100,27 @@ def rectangle(piece: np.ndarray) -> tuple[slice, slice] | None:
     drops = piece[::-1, sides[1]].argmax(0)
     left, middle, right = (np.median(drops[int(a * len(drops)) : int(b * len(drops)) + 1]) for a, b in _HEAD)
     return None if min(left, right) > middle + 2.5 else sides
+
+
+def arch(piece: np.ndarray) -> np.ndarray | None:
+    """The (N, 2) outline of the round-headed opening that a mask nearly is, if there is one."""
+    widths = piece.sum(1)
+    body = np.flatnonzero(widths > 0.8 * np.quantile(widths[widths > 0], 0.75))
+    left, right = np.median(piece[body].argmax(1)), piece.shape[1] - np.median(piece[body, ::-1].argmax(1))
+    x = np.arange(int(left), int(right))
+    tops, half = len(piece) - piece[::-1, x].argmax(0), (right - left) / 2
+    across = (x + 0.5 - left - half) / half
+
+    def head(across: np.ndarray, radius: float) -> np.ndarray:
+        return half * np.sqrt(radius**2 - across**2)
+
+    radius = min(np.geomspace(1, 5, 40), key=lambda r: np.abs((d := tops - head(across, r)) - np.median(d)).sum())
+    centre = np.median(tops - head(across, radius))
+    model, rows = np.zeros_like(piece), np.arange(len(piece))[:, None]
+    model[:, x] = (rows >= body[0]) & (rows < centre + head(across, radius))
+    head_miss = np.abs(tops - centre - head(across, radius)).mean()
+    if (model != piece).sum() > 0.15 * piece.sum() or head_miss > 0.6 * np.abs(tops - np.median(tops)).mean():
+        return None
+    across = radius * np.sin(np.linspace(1, -1, 25) * np.arcsin(1 / radius)).clip(-1, 1)
+    curve = np.column_stack([left + half * (1 + across), centre + head(across, radius)])
+    return np.vstack([[(left, body[0]), (right, body[0])], curve]) - 0.5

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cairn_export.surface.openings import MIN_CELLS, STEP, above_wall, rectangle
+from cairn_export.surface.openings import MIN_CELLS, STEP, above_wall, arch, rectangle
 from cairn_export.surface.rasters import enclosed
 from cairn_export.surface.relief import STANDS_OFF_M, Relief
 
@@ -92,10 +92,12 @@ def _shapes(mask: np.ndarray, least: int) -> list[Shape]:
 
 
 def _polygon(piece: np.ndarray) -> np.ndarray:
-    """Along the cells' borders. What is nearly a rectangle becomes one."""
+    """Along the cells' borders. What is nearly a rectangle or an arch becomes one."""
     if sides := rectangle(piece):
         (bottom, top), (left, right) = ((side.start - 0.5, side.stop - 0.5) for side in sides)
         return np.array([(left, bottom), (right, bottom), (right, top), (left, top)])
+    if (outline := arch(piece)) is not None:
+        return outline
     corners = cv2.dilate(piece.view(np.uint8), np.ones((2, 2), np.uint8))  # those that a cell touches
     contour = max(cv2.findContours(corners, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=len)
     polygon = cv2.approxPolyDP(contour, 1.6, closed=True)[:, 0].astype(float)

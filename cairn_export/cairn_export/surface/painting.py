@@ -13,7 +13,7 @@ from cairn_render.raster import Lens, lens_of, turned
 
 _NODE_PX = 16  # views are chosen at nodes this far apart, and fade from one node to the next
 _BEST = 4
-_SPARE = 12  # beside a step, where the best may all be blocked, so many views stand by
+_SPARE = 9  # beside a step, where the best may all be blocked, so many views stand by
 _FAINT = 0.01  # the weight of one that stands by
 _BLOCKED = 1e-4  # a view that is blocked still serves if there is no other
 

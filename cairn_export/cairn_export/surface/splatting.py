@@ -11,6 +11,7 @@ _REACH_RADII = 2.4
 _MIN_FACING = 0.3  # what is steeper is the side of a step, and has no height of its own
 _SQUARELY = 0.4
 _SHEET_RADII = 1.2  # surfels this near each other in depth are averaged
+_BAND = 48
 _MIN_COVER = 0.25  # of the usual
 
 
@@ -60,22 +61,25 @@ def _sheet(disks: np.ndarray, needed: np.ndarray, heights: bool) -> np.ndarray:
     rows, columns = needed.shape
     cover, sums = np.zeros((rows, columns), np.float32), np.zeros((rows, columns), np.float32)
     level = np.full((rows, columns), np.nan, np.float32)
-    for averaging in range(1 + heights):
-        cover[:] = 0
-        for i in range(len(disks)):
-            x, y, z, radius, facing = disks[i, 0], disks[i, 1], disks[i, 2], disks[i, 3], disks[i, 4]
-            reach = _REACH_RADII * radius
-            for row in range(max(int(np.ceil(y - reach)), 0), min(int(np.floor(y + reach)) + 1, rows)):
-                half = np.sqrt(max(reach * reach - (row - y) ** 2, 0.0))
-                for column in range(
-                    max(int(np.ceil(x - half)), 0), min(int(np.floor(x + half)) + 1, columns)
-                ):
-                    weight = facing * (1 - ((row - y) ** 2 + (column - x) ** 2) / (reach * reach)) ** 2
-                    if not averaging:
-                        if cover[row, column] < needed[row, column] <= cover[row, column] + weight:
-                            level[row, column] = z
-                        cover[row, column] += weight
-                    elif abs(z - level[row, column]) < _SHEET_RADII * radius:
-                        cover[row, column] += weight
-                        sums[row, column] += weight * z
+    for first in range(0, rows, _BAND):  # the disks come by height, so only a band's cells stay in the cache
+        last = min(first + _BAND, rows)
+        near = disks[np.abs(disks[:, 1] - (first + last - 1) / 2) < _BAND / 2 + _REACH_RADII * disks[:, 3]]
+        for averaging in range(1 + heights):
+            cover[first:last] = 0
+            for i in range(len(near)):
+                x, y, z, radius, facing = near[i, 0], near[i, 1], near[i, 2], near[i, 3], near[i, 4]
+                reach, thickness = np.float32(_REACH_RADII) * radius, np.float32(_SHEET_RADII) * radius
+                for row in range(max(int(np.ceil(y - reach)), first), min(int(y + reach) + 1, last)):
+                    spare = reach * reach - (np.float32(row) - y) ** 2
+                    half = np.sqrt(abs(spare))
+                    for at in range(max(int(np.ceil(x - half)), 0), min(int(x + half) + 1, columns)):
+                        cell = np.uint64(row), np.uint64(at)
+                        weight = facing * ((spare - (np.float32(at) - x) ** 2) / reach**2) ** 2
+                        if not averaging:
+                            if cover[cell] < needed[cell] <= cover[cell] + weight:
+                                level[cell] = z
+                            cover[cell] += weight
+                        elif abs(z - level[cell]) < thickness:
+                            cover[cell] += weight
+                            sums[cell] += weight * z
     return sums / cover if heights else cover

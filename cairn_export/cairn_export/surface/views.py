@@ -18,7 +18,7 @@ from cairn_render.raster import Canvas
 
 HIDDEN_BY = 0.008  # of the distance: a surfel this much nearer hides a point
 
-_APART = 0.06  # of the viewing distance, or in radians: a keyframe nearer to another adds nothing
+_APART = 0.1  # of the viewing distance, or in radians: a keyframe nearer to another adds nothing
 _GLANCE_PX = 400  # the longer side of the pictures that visibility and exposure are judged on
 _MIN_COSINE = 0.25
 _ASIDE = 2.5  # how far along the wall a view is used, in its distances from it
