@@ -19,9 +19,8 @@ from cairn_bringup.simulator.plan import DEMO, FlightPlan
 from cairn_bringup.simulator.scenes import HALL
 from cairn_core.errors import InputError
 from cairn_core.geometry import transform_points
-from cairn_export.manifest import read_json
 from cairn_export.projection.projector import Projector
-from cairn_export.projection.saving import FILE, FORMAT
+from cairn_export.projection.saving import read_saved
 from landmarks import Elevation, TrueWall
 from reference import case_parser, print_heading, print_row, yardstick_ms
 from runs import CAIRN, stored_flight
@@ -65,7 +64,7 @@ def hall(_reference: Path, store: Path) -> None:
     flights = [stored_flight(store, plan) for plan in HALL]
     run, out = mapped(store / "hall", [flight / "bag" for flight in flights]), store / "hall-export"
     true, tape = TrueWall(HALL[0]), []
-    corners_m, jambs_m = _open_corners(true)
+    corners_m, jambs_m = _corners(HALL[0])
     print_heading(["Scale", "Corners", "Found", "Median, cm", "95 %, cm", "Worst found, cm"])
     for scale in ("the sensors'", "taped"):
         cairn("export", run, "--out", out, *tape)
@@ -119,7 +118,7 @@ def projector(_reference: Path, store: Path) -> None:
                 given = "--points", out / "points.csv", "--size", "1920x1080", "--artwork", out / "dots.png"
                 cairn("projector", out, "one", *given, "--out", out / "shown.png")
                 misses_m = _misses_m(out / "shown.png", lamp, true, targets_m)
-                predicted = read_json(out / "projectors/one" / FILE, FORMAT)["predicted_miss"]
+                predicted = read_saved(out / "projectors/one")["predicted_miss"]
                 figures_m = *_quantiles(misses_m, [0.5, 0.9]), *predicted.values()
                 print_row(
                     [str(seed), str(place), name, str(len(misses_m)), *(f"{100 * m:.1f}" for m in figures_m)]
@@ -158,13 +157,11 @@ def honesty(_reference: Path, _store: Path) -> None:
         print_row([name, *medians, f"{(true_worst < bound).mean():.0%}", f"{1 - len(results) / _TRIALS:.1%}"])
 
 
-def _open_corners(true: TrueWall) -> tuple[np.ndarray, np.ndarray]:
-    """The openings' corners, and a point on the jamb beside each. Those behind the portico are left out."""
-    corners_m = window_corners_m(true.plan)
+def _corners(plan: FlightPlan) -> tuple[np.ndarray, np.ndarray]:
+    """The openings' corners, and a point on the jamb beside each."""
+    corners_m = window_corners_m(plan)
     outward = np.sign(corners_m - corners_m.mean(1, keepdims=True))
-    corners_m, jambs_m = corners_m.reshape(-1, 3), (corners_m + outward * (0.065, 0, -0.1)).reshape(-1, 3)
-    plain = np.abs(true.surface.bounds_m[true.faces_at(jambs_m), 0, 1] - jambs_m[:, 1]) < 0.005
-    return corners_m[plain], jambs_m[plain]
+    return corners_m.reshape(-1, 3), (corners_m + outward * (0.065, 0, -0.1)).reshape(-1, 3)
 
 
 def _point_sets(true: TrueWall, elevation: Elevation) -> dict[str, np.ndarray]:

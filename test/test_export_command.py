@@ -17,13 +17,17 @@ from playwright.sync_api import sync_playwright
 from scipy.spatial import KDTree
 
 from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose, transform_points
 from cairn_core.scan import Scan
 from cairn_core.tapes import Tape, write_tapes
 from cairn_export import exporting
 from cairn_export.projection.projector import Projector
 from cairn_export.projection.raster import Beams
+from cairn_export.projection.saving import outdated
 from cairn_export.publishing import digests, staging
+from cairn_export.scale import Taped, find_scale
+from cairn_export.source import Source
 from test_refine_command import cairn, map_of
 
 PLAN = replace(SHORT, image_size=(200, 150), image_rate_hz=3.0, speed_m_s=1.6, start_s=4.0)
@@ -266,6 +270,33 @@ def test_a_projector_its_table_and_its_artwork_outlive_a_new_scale(aligned, tape
     (out / "export.json").write_text(json.dumps(moved))
     assert cairn("projector", out, "left") == 2
     assert "stale" in capsys.readouterr().err
+    assert "left is stale" in outdated(out, moved)[0]
+
+
+def test_artwork_on_the_canvas_of_two_walls_is_cut_between_them(aligned, tmp_path):
+    out, manifest = shutil.copytree(aligned, tmp_path / "export"), manifest_of(aligned)
+    width, height = manifest["mesh"]["canvas_px"]
+    manifest["walls"] = [manifest["walls"][0] | {"canvas_px": [width, 0]}, manifest["walls"][0] | {"wall": 2}]
+    manifest["mesh"]["canvas_px"] = [2 * width, height]
+    (out / "export.json").write_text(json.dumps(manifest))
+    dots = cv2.imread(str(out / "elevation.png"))
+    rgba = np.dstack(
+        [np.hstack([255 - dots, np.where(dots.any(2, keepdims=True), dots, 200)]), np.tile(dots[..., 2], 2)]
+    )
+    cv2.imwrite(str(tmp_path / "canvas.png"), rgba.astype(np.uint16) * 257)
+    assert cairn("projector", out, "left", "--artwork", tmp_path / "canvas.png") == 0
+    shown, expected = (
+        cv2.imread(str(out / f"projectors/left/artwork/{name}.png")) for name in ("canvas", "elevation")
+    )
+    assert expected.mean() > 5 and cv2.absdiff(shown, expected).mean() < 0.1
+
+
+def test_a_tape_in_the_wrong_unit_does_not_overrule_an_imu(run):
+    source, ends_m = Source(map_of(run), np.empty(0), np.empty((0, 4, 4)), None, None), far_apart_m(run)
+    in_feet = Taped(ends_m, Taped(ends_m, 0).mapped_m / 0.3048)
+    with pytest.raises(InputError, match="If you meant feet"):
+        find_scale(source, ["imu"], 0.002, [in_feet])
+    assert "feet" in find_scale(source, ["outside poses"], None, [in_feet]).warnings[0]
 
 
 def test_points_on_one_plane_of_the_elevation_ask_for_more_and_a_stray_is_named(exported, tmp_path, capsys):
@@ -284,6 +315,12 @@ def test_points_on_one_plane_of_the_elevation_ask_for_more_and_a_stray_is_named(
     assert re.search(
         "9 points, to 0.[0-3] px.*Point on line 6 is mis-picked.*one plane.*--throw", said, re.DOTALL
     )
+
+    # Counted from the bottom, they fit as well: a projector behind the wall.
+    table = np.column_stack([columns, rows, pixels * (1, -1) + (0, 269)])
+    np.savetxt(tmp_path / "points.csv", np.delete(table, 4, 0), "%.1f", ",", header=header)
+    assert cairn("projector", out, "one", "--points", tmp_path / "points.csv") == 2
+    assert "mirrored" in capsys.readouterr().err
 
 
 def test_the_projectors_bad_input_writes_nothing(run, exported, table, tmp_path, capsys):

@@ -9,7 +9,7 @@ import numpy as np
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.geometry import transform_points
-from cairn_export.manifest import read_json, write_json
+from cairn_export.manifest import write_json
 from cairn_export.projection import saving
 from cairn_export.projection.aligning import align
 from cairn_export.projection.artwork import lay
@@ -26,7 +26,7 @@ _MODEL, _PATTERN = "model.png", "pattern.png"
 def run_projector(given: Namespace) -> None:
     model, folder = Model(given.folder), saving.folder_of(given.folder, given.name)
     _check_out(given, model)
-    sheets, saved = lay(given.artwork, model), read_json(folder / saving.FILE, saving.FORMAT)
+    sheets, saved = lay(given.artwork, model), saving.read_saved(folder)
     record = _solved(given, model, saved) if given.points else _restated(given, model, saved)
     projector = saving.restore(record, model.facade_from_map)
     lines = _summary(folder.name, record)
@@ -84,7 +84,10 @@ def _solved(given: Namespace, model: Model, saved: dict | None) -> dict:
 
 def _restated(given: Namespace, model: Model, saved: dict | None) -> dict:
     if not saved:
-        others = ", ".join(path.name for path in saving.saved_in(model.folder)) or "none"
+        others = (
+            ", ".join(path.name for path in saving.saved_in(model.folder) if saving.read_saved(path))
+            or "none"
+        )
         raise InputError(
             f"No projector {given.name!r} is saved in {model.folder} (saved: {others}). "
             "Solve it with --points FILE.csv --size WxH."

@@ -12,7 +12,7 @@ from cairn_core.surfels import moved
 from cairn_export import manifest as names
 from cairn_export.colmap import write_colmap
 from cairn_export.las import write_las
-from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_json, write_json
+from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_manifest, write_json
 from cairn_export.placing import place
 from cairn_export.projection.model import write_model
 from cairn_export.projection.saving import outdated
@@ -38,7 +38,7 @@ def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tupl
     """Returns the manifest, and the new names of the user's files that were in the way."""
     scale = find_scale(source, facts.sensors, facts.scale_sigma, facts.tapes)
     with staging(out) as stage:
-        earlier = read_json(out / MANIFEST, FORMAT)
+        earlier = read_manifest(out)
         ours = {**earlier["files"], MANIFEST: digest(out / MANIFEST)} if earlier else {}
         if earlier and earlier["scan"]["id"] != facts.scan["id"]:
             if not wishes.overwrite:

@@ -17,13 +17,17 @@ FORMAT = "cairn export 1"
 Z_UP_FROM_FACADE: Pose = make_pose(np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]), np.zeros(3))
 
 
-def read_json(path: Path, kind: str) -> dict | None:
-    """None unless it is there, and its `format` is `kind`."""
+def read_manifest(folder: Path) -> dict | None:
+    return read_json(folder / MANIFEST, FORMAT, "scan scale walls earlier_walls mesh facade_from_map files")
+
+
+def read_json(path: Path, kind: str, keys: str) -> dict | None:
+    """None unless it is there, its `format` is `kind`, and it has all the `keys`."""
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
+        return content if content["format"] == kind and content.keys() >= set(keys.split()) else None
+    except (OSError, ValueError, LookupError, TypeError):
         return None
-    return content if isinstance(content, dict) and content.get("format") == kind else None
 
 
 def write_json(path: Path, content: dict) -> None:

@@ -50,7 +50,7 @@ def report_page(manifest: dict, folder: Path) -> str:
         "Walls and coverage": _table(
             (
                 f"Wall {wall['wall']}",
-                f"{say.wall_size(wall)}. Of that rectangle: {say.coverage(wall)} or sky.",
+                f"{say.wall_size(wall)}: {say.coverage(wall)} or sky.",
             )
             for wall in walls
         ),

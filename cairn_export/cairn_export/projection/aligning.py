@@ -16,6 +16,7 @@ from cairn_export.projection.solving import MIRRORED, Optics, Solution, solve
 
 _GOOD_M, _GOOD_PX = 0.05, 7.0  # for the worst part: a miss below either needs no advice
 _FLAT = 0.35  # points that span less of the lit model's depth hardly tell the lens
+_GRAZING = 0.15  # the cosine below which a wall is too edge-on to project on
 _LEAST_LIT = 20
 
 
@@ -24,6 +25,9 @@ def align(rows: list[Row], optics: Optics, model: Model, saved_points: list[dict
     solution = solve(picks, optics)
     projector = solution.projector
     lit_m, walls = lit_points(model, projector)
+    ways_m = projector.position_m - lit_m
+    faced = (ways_m * model.facings[walls]).sum(1) > _GRAZING * np.linalg.norm(ways_m, axis=1)
+    lit_m, walls = lit_m[faced], walls[faced]
     if len(lit_m) < _LEAST_LIT:  # points on one plane fit a mirrored picture too, from behind the wall
         raise InputError(MIRRORED)
     miss = predict(projector, solution.alternatives, lit_m, model.facings[walls])

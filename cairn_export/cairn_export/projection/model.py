@@ -10,7 +10,7 @@ import numpy as np
 from cairn_core.errors import InputError
 from cairn_core.geometry import transform_points
 from cairn_core.images import decompress
-from cairn_export.manifest import FORMAT, MANIFEST, MODEL, read_json
+from cairn_export.manifest import MODEL, read_manifest
 from cairn_export.publishing import digest
 from cairn_export.surface.records import Elevation, Mesh
 
@@ -56,7 +56,7 @@ class Layout:
 
 class Model:
     def __init__(self, folder: Path):
-        if not (manifest := read_json(folder / MANIFEST, FORMAT)):
+        if not (manifest := read_manifest(folder)):
             raise InputError(
                 f"There is no export in {folder}. Name the folder that `cairn export --out` wrote."
             )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -62,7 +63,7 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         skipped, delimiter, header = _header(path, lines)
         reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True)
         for row in reader:
-            cells, line = [" ".join(cell.split()) for cell in row], skipped + reader.line_num
+            cells, line = list(map(_tidied, row)), skipped + reader.line_num
             # A spreadsheet's point may well be called #1.
             remark = bool(cells) and cells[0].startswith("#") and not cells[0][1:].isdigit()
             if remark or _columns(row)[: len(header)] == header:
@@ -75,6 +76,10 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise InputError(f"{path} is no table: {error}. Save the points as CSV.") from error
+
+
+def _tidied(cell: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(unicodedata.normalize("NFKC", cell).split())))
 
 
 def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:

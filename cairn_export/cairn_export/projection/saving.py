@@ -37,6 +37,11 @@ def saved_in(export: Path) -> list[Path]:
     return sorted(path.parent for path in (export / FOLDER).glob(f"*/{FILE}"))
 
 
+def read_saved(folder: Path) -> dict | None:
+    keys = "lens map_from_projector facade_from_map scan fit_px predicted_miss advice points files"
+    return read_json(folder / FILE, FORMAT, keys)
+
+
 def restore(saved: dict, facade_from_map: np.ndarray) -> Projector:
     lens, pose = saved["lens"], _carried(facade_from_map, np.array(saved["map_from_projector"]))
     (width, height), shift = lens["size_px"], (lens["shift_right"], lens["shift_up"])
@@ -90,7 +95,7 @@ def outdated(export: Path, manifest: dict) -> list[str]:
     """What a new export means for the projectors in its folder."""
     warnings = []
     for folder in saved_in(export):
-        if not (saved := read_json(folder / FILE, FORMAT)):
+        if not (saved := read_saved(folder)):
             continue
         if is_stale(saved, manifest):
             warnings.append(
