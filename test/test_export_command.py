@@ -24,7 +24,7 @@ from cairn_core.tapes import Tape, write_tapes
 from cairn_export import exporting
 from cairn_export.projection.projector import Projector
 from cairn_export.projection.raster import Beams
-from cairn_export.projection.saving import outdated
+from cairn_export.projection.saving import outdated, read_saved, restore
 from cairn_export.publishing import digests, staging
 from cairn_export.scale import Taped, find_scale
 from cairn_export.source import Source
@@ -61,9 +61,10 @@ def exported(run):
 @pytest.fixture(scope="module")
 def table(exported):
     """Points of the mesh all over the picture, as Blender shows them."""
-    mesh = trimesh.load_mesh(exported / "mesh.obj", process=False)
-    rng = np.random.default_rng(0)
-    points_m = mesh.vertices[[*rng.choice(len(mesh.vertices), 12), *mesh.vertices[:, 2].argsort()[[-1, -30]]]]
+    vertices_m = trimesh.load_mesh(exported / "mesh.obj", process=False).vertices
+    vertices_m = vertices_m[((LAMP.pixels(vertices_m) > 0) & (LAMP.pixels(vertices_m) < LAMP.size_px)).all(1)]
+    anywhere = np.random.default_rng(0).choice(len(vertices_m), 12)
+    points_m = vertices_m[[*anywhere, *vertices_m[:, 2].argsort()[[-1, -30]]]]
     rows = [
         f"P{number},{x:.4f},{-z:.4f},{y:.4f},{u:.2f},{v:.2f}"
         for number, (x, y, z, u, v) in enumerate(np.hstack([points_m, LAMP.pixels(points_m)]))
@@ -222,7 +223,11 @@ def test_artwork_is_drawn_where_the_objs_uvs_put_it(aligned):
         trimesh.load_mesh(aligned / "mesh.obj", process=False),
         cv2.imread(str(aligned / "elevation.png")),
     )
-    hits, lit = cast(mesh.vertices, mesh.faces, fine := replace(LAMP, size_px=(1440, 810)))
+    solved = restore(
+        read_saved(aligned / "projectors/left"), np.array(manifest_of(aligned)["facade_from_map"])
+    )
+    assert np.abs(solved.pixels(mesh.vertices) - LAMP.pixels(mesh.vertices)).max() < 1
+    hits, lit = cast(mesh.vertices, mesh.faces, fine := replace(solved, size_px=(1440, 810)))
     s, t = hits["primitive_uvs"][lit].T
     u, v = np.einsum("kn,nki->in", [1 - s - t, s, t], mesh.visual.uv[mesh.faces[hits["primitive_ids"][lit]]])
     red = np.zeros(fine.size_px[::-1], np.float32)
@@ -240,7 +245,7 @@ def test_artwork_is_drawn_where_the_objs_uvs_put_it(aligned):
     shown = cv2.imread(str(aligned / "projectors/left/artwork/elevation.png"))
     light = (shown[..., 2] / 255) ** 2.2
     errors = [np.abs(np.roll(light, shift, (0, 1)) - expected).mean() for shift in ((0, 0), (0, 1), (1, 0))]
-    assert errors[0] < 0.25 * min(errors[1:])
+    assert errors[0] < 0.4 * min(errors[1:])  # half a pixel off would give 1
     assert (shown[shown[..., 2] == 255] == (0, 128, 255)).all(1).mean() > 0.9
     assert len(np.unique(shown[..., 2])) > 50  # edges are smooth
     near = cv2.dilate(

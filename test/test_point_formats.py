@@ -141,3 +141,24 @@ def test_photos_that_tracking_could_not_join_are_matched(tmp_path):
     write_colmap(tmp_path, source, np.eye(4))
     depths_m = [point.xyz[2] for point in pycolmap.Reconstruction(tmp_path / "sparse/0").points3D.values()]
     assert len(depths_m) > 100 and np.array(depths_m) == pytest.approx(5.0, abs=0.05)
+
+
+def test_a_rolling_shutter_does_not_bend_the_tie_points(tmp_path):
+    camera, points_m = (
+        Camera(LENS, readout_s=0.03),
+        np.random.default_rng(0).uniform((-2, -2, 5), (2, 2, 7), (50, 3)),
+    )
+    poses = make_pose(np.array([np.eye(3)] * 2), np.array([(-1.0, 0, 0), (1.0, 0, 0)]))
+    seen = np.zeros((2, 50), OBSERVATION)
+    seen["track"], seen["flow_px_s"][0] = np.arange(50), (200, 0)
+    seen["pixel"] = [camera.project(points_m - pose[:3, 3]) for pose in poses]
+    seen["pixel"] += seen["flow_px_s"] * 0.03 * (seen["pixel"][..., 1:] / 240 - 0.5)  # lower rows are later
+    figures = write_colmap(
+        tmp_path, source_of(camera, poses, np.zeros((2, 240, 320), np.uint8), seen), np.eye(4)
+    )
+    project = pycolmap.Reconstruction(tmp_path / "sparse/0")
+    assert np.array([project.points3D[k + 1].xyz for k in range(50)]) == pytest.approx(points_m, abs=1e-3)
+    project.update_point_3d_errors()
+    assert figures["reprojection_error_px"] == pytest.approx(
+        project.compute_mean_reprojection_error(), abs=0.002
+    )
