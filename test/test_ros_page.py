@@ -34,7 +34,7 @@ def test_the_page_follows_a_flight_and_its_buttons_reach_the_nodes(tmp_path, fli
         assert (rgb == COLOURS[State.BEYOND]).all(2).any()
 
         with visit(browser, re.search(r"The page is at (\S+)", launch.said())[1], PHONE, kbit_s=500) as page:
-            expect(page.locator("#open")).to_contain_text("on the right")
+            expect(page.locator("#open")).to_contain_text("right")
             until(page, lambda: rig.play(frames=3) or "drone" in page.request.get(f"{page.url}state").json())
             for tab in ("Camera", "3D"):
                 page.tap(f"text={tab}")

@@ -5,7 +5,6 @@ import { Elevation, onWall } from "./elevation.js";
 import { getJson } from "./link.js";
 import { BLUE, INK, drawDrone, label, line, redraw, stroke } from "./stage.js";
 
-const SIDES = { left: "on the left", right: "on the right", top: "at the top", bottom: "at the bottom" };
 const loaded = new Map();
 let state = { walls: [] };
 let chosen = null; // by the user; with none, the page follows the drone
@@ -50,8 +49,8 @@ function describe(wall) {
     const words = make("span", {}, make("b", {}, title), ` ${kind}`, make("small", {}, where ?? ""));
     return make("li", {}, make("b", { className: "badge" }, where ? letter(index) : "✓"), words);
   });
-  const sides = wall?.open_sides.map((side) => SIDES[side]).join(" and ");
-  write("open", sides ? `The wall’s end has not been seen ${sides}.` : "");
+  const sides = wall?.open_sides.join(", ");
+  write("open", sides ? `The wall’s end is not seen yet: ${sides}.` : "");
 }
 
 // From the drone while it flies, since that is what a pilot steers by.
