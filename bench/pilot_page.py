@@ -1,4 +1,7 @@
-"""How exactly a skipped strip is shown, and how the page fares on a link of 500 kbit/s."""
+"""How exactly a skipped strip is shown, and how the page fares on a link of 500 kbit/s.
+
+Run it with `PYTHONPATH=test`.
+"""
 
 import argparse
 import os
@@ -11,18 +14,19 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from scipy.spatial.transform import Rotation
 
 from browser import PHONE, chromium, visit
 from cairn_bringup.simulator.faults import Route
 from cairn_bringup.simulator.scenes import SCENES
 from cairn_core.coverage.wall import cover_walls
-from cairn_core.geometry import make_pose, transform_points
+from cairn_core.geometry import transform_points
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather, select
+from cairn_core.tum import read_poses
 from cairn_fusion.settings import FusionSettings
 from reference import print_heading, print_row
 from runs import CAIRN, stored_flight
+from scoring import fit_to_flight
 
 PLANS = {
     "rows": SCENES["strip"],
@@ -46,7 +50,7 @@ def strip_row(flight: Path, out: Path) -> list[str]:
         surfels = gather(scan.submaps("landed"), poses, poses.main_segment())
     kept = np.linspace(0, len(surfels) - 1, min(len(surfels), FusionSettings().cloud_points)).astype(int)
     coverage = cover_walls(select(surfels, kept), poses.map_from_camera, lens)[0]
-    world_from_map = _fitted(np.loadtxt(out / "landed/trajectory.tum"), np.loadtxt(flight / "truth.tum"))
+    world_from_map, _ = fit_to_flight(flight, *read_poses(out / "landed/trajectory.tum"))
     left_m, top_m, width_m, height_m = coverage.gaps[0].box
     corners = np.array([[left_m, top_m + height_m, 0], [left_m + width_m, top_m, 0]])
     box = transform_points(world_from_map @ coverage.wall.map_from_wall, corners)[:, ::2]
@@ -54,12 +58,6 @@ def strip_row(flight: Path, out: Path) -> list[str]:
     mapped = transform_points(world_from_map, surfels["position_m"][surfels["normal"][:, 2] < 0.7])
     misses = [" ".join(f"{miss:+.2f}" for miss in _edge_misses_m(box, points)) for points in (mapped, filmed)]
     return [f"{width_m:.1f} x {height_m:.1f}", *misses]
-
-
-def _fitted(flown: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    true_m = np.column_stack([np.interp(flown[:, 0], truth[:, 0], axis) for axis in truth[:, 1:4].T])
-    turn = Rotation.align_vectors(true_m - true_m.mean(0), flown[:, 1:4] - flown[:, 1:4].mean(0))[0]
-    return make_pose(turn.as_matrix(), true_m.mean(0) - turn.apply(flown[:, 1:4].mean(0)))
 
 
 def _edge_misses_m(box: np.ndarray, points_m: np.ndarray) -> list[float]:
@@ -76,7 +74,7 @@ def _edge_misses_m(box: np.ndarray, points_m: np.ndarray) -> list[float]:
 
 
 def link_rows(flight: Path, out: Path, shots: Path | None) -> list[list[str]]:
-    """A phone opens the page once the replay has a map, and then looks at each tab in turn."""
+    """A phone opens the page once there is a map, and looks at each tab. At half speed the flight lasts."""
     command = [
         CAIRN,
         "launch",
@@ -85,6 +83,7 @@ def link_rows(flight: Path, out: Path, shots: Path | None) -> list[list[str]]:
         f"out:={out}",
         "model:=none",
         "page_port:=0",
+        "rate:=0.5",
     ]
     with chromium() as browser, subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as launch:
         try:
@@ -95,19 +94,19 @@ def link_rows(flight: Path, out: Path, shots: Path | None) -> list[list[str]]:
             node = next(pid for pid in children if "page.node" in Path(f"/proc/{pid}/cmdline").read_text())
             while not (out / "scan.db").exists():
                 time.sleep(0.1)
-            rows = [["nobody looks", "", "", "", "", f"{_cpu_share(node, time.sleep, 4):.3f}"]]
+            rows = [["nobody looks", "", "", "", "", f"{_cpu_share(node, time.sleep, 12):.3f}"]]
             with visit(browser, address, PHONE, kbit_s=500) as page:
                 page.evaluate("performance.setResourceTimingBufferSize(10000)")
+                page.wait_for_selector("#gaps li")
+                rows.append(
+                    ["opening, to the wall", f"{page.evaluate('performance.now()') / 1000:.1f}", *[""] * 4]
+                )
                 for tab, path, seconds in (
-                    ("camera", "/view", 5),
-                    ("model", "/sketch", 8),
-                    ("wall", "/walls", 7),
+                    ("camera", "/view", 8),
+                    ("model", "/sketch", 10),
+                    ("wall", "/walls", 10),
                 ):
                     began_ms = page.evaluate("performance.now()")
-                    if tab == "camera":
-                        page.wait_for_selector("#gaps li")
-                        began_ms = page.evaluate("performance.now()")
-                        rows.append(["opening, to the wall", f"{began_ms / 1000:.1f}", "", "", "", ""])
                     page.evaluate(f"document.querySelector('button[data-tab={tab}]').click()")
                     share = _cpu_share(node, lambda s: page.wait_for_timeout(1000 * s), seconds)
                     requests = [request for request in page.evaluate(_REQUESTS) if request[1] >= began_ms]

@@ -62,6 +62,13 @@ def share_of(page, colour, within=12):
     return (np.abs(colours(page).astype(int) - colour).max(2) < within).mean()
 
 
+def pinch(page, x, y):
+    session = page.context.new_cdp_session(page)
+    for kind, apart in (("touchStart", 20), ("touchMove", 40), ("touchMove", 80), ("touchEnd", 0)):
+        fingers = [{"x": x + side * apart, "y": y, "id": side + 1} for side in (-1, 1) if apart]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+
 def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, monkeypatch):
     monkeypatch.setenv(TOKEN_VARIABLE, "a-token-of-my-own")
     door = open_door("127.0.0.1", 0)
@@ -74,6 +81,9 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
                 re.compile(r"A1[34]\.\d . [12]\.\d m unseen.*4 m right, 4 m down")
             )
             until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.04)
+            pinch(page, 195, 330)
+            until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.2)
+            page.tap("text=Show all")
             assert not (flight.wants("view") or flight.wants("sketch"))
 
             flight.show_view(
@@ -127,7 +137,7 @@ def test_a_distance_is_picked_taped_and_removed(browser, tmp_path):
             page.mouse.click(*(middle + np.array([5.1 * side, 2.9]) * stage["height"] / 15.9))
             until(page, lambda: share_of(page, (220, 220, 220)) > 0.4 and share_of(page, (20, 20, 20)) > 0.05)
             dark = colours(page)[:, ::-side].max(2) < 120
-            corner = int(dark[-60].argmax()), 60 + int(dark[60:, -60].argmax())
+            corner = int(dark[-80].argmax()), int(dark[:, -150].argmax())
             page.mouse.move(*middle)
             page.mouse.down()
             page.mouse.move(middle[0] - side * (corner[0] - stage["width"] / 2), stage["y"] + corner[1])

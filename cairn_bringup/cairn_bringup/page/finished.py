@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from aiohttp import web
 
-from cairn_bringup.finishing import MIN_SURFELS, finished_camera, open_finished
+from cairn_bringup.finishing import MIN_SURFELS, finished_camera, is_finished, open_finished
 from cairn_bringup.page.listening import open_door
 from cairn_bringup.page.measures import Measures, is_writable
 from cairn_bringup.page.relief import Relief
@@ -34,6 +34,8 @@ _FARTHEST_M = 1e7
 
 def view(folder: Path, host: str, port: int) -> None:
     """Serves until Ctrl-C."""
+    if is_writable(folder) and not is_finished(folder):
+        print("Finishing the scan first.", file=sys.stderr)
     door = open_door(host, port)
     with door.listener, closing(Server(door, Finished(folder).routes())), suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)

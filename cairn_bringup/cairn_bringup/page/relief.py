@@ -64,7 +64,7 @@ class Relief:
         photo: Callable[[int], bytes],
         mask: bytes,
     ) -> np.ndarray | None:
-        """RGB, from the photo that shows the box's middle best, and from `rgb` beyond that photo's edge."""
+        """RGB, from the photo that shows the box's middle best, if any does; beyond its edge, from `rgb`."""
         size = width_px, max(round(width_px * box.height_m / box.width_m), 1)
         shares = ((np.arange(count) + 0.5) / count for count in np.maximum(np.array(size) // _STEP_PX, 1))
         places_m = np.stack(np.meshgrid(*shares), -1) * box[2:] + box[:2]
@@ -102,8 +102,8 @@ class Relief:
         blocked = (self._on_front(ways_m)[..., 2] < point_m[2] - rises_m).any(1)
         off_centre = np.abs(pixels / [lens.width, lens.height] - 0.5).max(1)
         doubt_m = np.linalg.norm(sights_m, axis=1) / lens.fx + _DEPTH_DOUBT_M * np.linalg.norm(slants, axis=1)
-        doubt_m *= 1 + 10 * blocked + 10 * np.maximum(off_centre - 0.4, 0)
-        doubt_m[~within | (sights_m[:, 2] >= 0)] = np.inf
+        doubt_m *= 1 + 10 * np.maximum(off_centre - 0.4, 0)
+        doubt_m[~within | blocked | (sights_m[:, 2] >= 0)] = np.inf
         return int(doubt_m.argmin()) if np.isfinite(doubt_m.min()) else None
 
     def _on_front(self, places_m: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from cairn_core.surfels import select
 from cairn_core.walls import Wall, find_walls
 
 _SEARCH_EVERY = 5  # updates
+_SEARCH_CAMERAS = 150
 _FACING = 0.6  # the least cosine between the camera's axis and the wall's normal
 _LOYALTY = 0.1  # added for the wall that was faced last, so that the page does not flicker at a corner
 _STEADY = np.cos(np.radians(1.0))
@@ -32,10 +33,11 @@ class Follower:
         walls = {number: coverage.wall for number, coverage in self.coverages.items()}
         faced = self._facing(map_from_camera[-1])
         if whole or faced is None or self._updates % _SEARCH_EVERY == 0:
-            found = find_walls(surfels, map_from_camera)
+            cameras = map_from_camera[:: -1 - len(map_from_camera) // _SEARCH_CAMERAS]
+            found = find_walls(surfels, cameras)
             if faced is None or not any(_same(wall, walls[faced]) for wall in found):
                 # A wall just begun is too small a share of a whole building to be found among it.
-                found += find_walls(_ahead(surfels, map_from_camera[-1]), map_from_camera)[:1]
+                found += find_walls(_ahead(surfels, map_from_camera[-1]), cameras)[:1]
             walls = self._matched(walls, found)
         self._updates += 1
         self._due = self._due or list(walls)

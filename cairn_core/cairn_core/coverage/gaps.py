@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 
-_PENALTY = 1.5  # for a cell off the mask, against 1 for one on it: an edge follows the bulk of a ragged rim
 _ROUNDS = 3
 
 
@@ -16,7 +15,7 @@ def largest_rectangles(mask: np.ndarray, least_side: float, most: int) -> list[t
         reach = int(room[row, column])
         if 2 * reach - 1 < max(least_side, 1):
             break
-        worth = np.where(left, np.float32(1), np.float32(-_PENALTY))
+        worth = np.where(left, np.float32(1), np.float32(-1))  # so an edge follows the bulk of a ragged rim
         rows = slice(row - reach + 1, row + reach)
         for _ in range(_ROUNDS):
             columns = _best_run(worth[rows].sum(0), column)

@@ -16,11 +16,11 @@ from cairn_core.surfels import select
 from cairn_core.walls import Wall, find_walls
 
 # Shares of the viewing distance.
-_CELL = 1 / 70
+_CELL = 1 / 85
 _ON_WALL = 0.18  # what lies this near the plane tells how large the wall is
 BEFORE_WALL = 0.6  # and what lies this near stands for it, like a portico or a recess
 
-_MAX_CELLS = 500  # along a side
+_MAX_CELLS = 50_000  # a PNG of about 20 kB, for the slow link
 _MAX_SURFELS = 60_000
 _MIN_LOOKS = 4  # two depth frames must agree, and each takes two keyframes
 _UNCONFIRMED = 3  # the newest keyframes: what only they saw is not in the map yet
@@ -115,7 +115,7 @@ def _outline(points_m: np.ndarray, distance_m: float) -> Box | None:
     if len(points_m) < 50:
         return None
     low_m = points_m.min(0)
-    step_m = max(4 * _CELL * distance_m, float(np.ptp(points_m, axis=0).max()) / _MAX_CELLS)
+    step_m = max(5 * _CELL * distance_m, float(np.ptp(points_m, axis=0).max()) / 500)
     columns, rows = ((points_m - low_m) / step_m).astype(np.intp).T
     held = np.zeros((rows.max() + 1, columns.max() + 1), np.uint8)
     held[rows, columns] = 1
@@ -129,8 +129,9 @@ def _outline(points_m: np.ndarray, distance_m: float) -> Box | None:
 def _grid(outline: Box, distance_m: float) -> tuple[float, np.ndarray, np.ndarray]:
     """A cell's side, and the cells' middles. They stay where they are while the outline grows."""
     margin_m = MARGIN * distance_m
-    finest_m = max(_CELL * distance_m / 2**0.5, (max(outline[2:]) + 2 * margin_m) / _MAX_CELLS)
-    cell_m = 0.1 * 2.0 ** float(np.ceil(np.log2(finest_m / 0.1)))
+    width_m, height_m = outline.width_m + 2 * margin_m, outline.height_m + 2 * margin_m
+    finest_m = max(_CELL * distance_m, (width_m * height_m / _MAX_CELLS) ** 0.5)
+    cell_m = 0.1 * 2.0 ** float(np.ceil(2 * np.log2(finest_m / 0.1)) / 2)
     x_m, y_m = (
         (np.arange((low_m - margin_m) // cell_m, (low_m + side_m + margin_m) // cell_m + 1) + 0.5) * cell_m
         for low_m, side_m in (outline[::2], outline[1::2])

@@ -2,7 +2,7 @@
 
 import { $, ask, fill, make, say, write } from "./dom.js";
 import { Refusal, getJson, post } from "./link.js";
-import { BLUE, label, line, redraw, stroke } from "./stage.js";
+import { BLUE, INK, label, line, redraw, stroke } from "./stage.js";
 
 const ORANGE = "#c2410c";
 export const measures = { points: [], tapes: [], onChoose: null };
@@ -82,7 +82,7 @@ export function drawMarks(project, held) {
     for (const [right, down] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
       line([4, 18].map((reach) => [x + right * reach, y + down * reach]), sight);
     }
-    stroke(sight, BLUE, 1.5);
+    stroke(sight, "#ffe600", 1.5, INK);
     label(name, x + 24, y - 24, BLUE);
   }
 }

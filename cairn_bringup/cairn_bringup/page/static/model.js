@@ -103,13 +103,13 @@ export const modelTab = {
   tap(x, y) {
     if (state.live || !shown) return;
     const [project, near] = [projector(), []];
+    const radius = shown.spread / Math.sqrt(shown.count);
     for (let index = 0; index < shown.count; index++) {
       const seen = project(shown.place(index));
       const offPx = seen ? Math.hypot(seen[0] - x, seen[1] - y) : Infinity;
-      const radius = shown.spread / Math.sqrt(shown.count);
       if (seen && offPx < PICK_PX + (focal() * radius) / seen[2]) near.push({ index, offPx, z: seen[2] });
     }
-    const front = Math.min(...near.map(({ z }) => z));
+    const front = near.reduce((least, { z }) => Math.min(least, z), Infinity);
     const [best] = near.filter(({ z }) => z < 1.02 * front).sort((a, b) => a.offPx - b.offPx);
     if (best) putPoint("", shown.place(best.index));
   },
