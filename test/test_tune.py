@@ -78,5 +78,5 @@ def test_giving_way_binds_the_calling_thread_alone():
     before = os.nice(0)
     with ThreadPoolExecutor(1) as thread:
         thread.submit(give_way, "depth").result()
-        assert thread.submit(os.nice, 0).result() == min(before + 10, 19)
+        assert thread.submit(os.nice, 0).result() == min(before + 6, 19)
     assert os.nice(0) == before

@@ -7,7 +7,8 @@ from pathlib import Path
 
 THERMAL_ZONES = Path("/sys/class/thermal")
 
-_NICENESS = {"fusion": 5, "depth": 10, "render": 15}
+# Mild, and not for fusion: tracking's writes wait while a starved node holds the scan's lock.
+_NICENESS = {"depth": 6, "render": 10}
 _HOT_C, _COOL_C = 78, 73  # a Pi 5 slows every core down from 80, and tracking's with them
 _PROCESSORS = ("cpu-thermal", "soc-thermal")  # a Pi's and a Rockchip's. A laptop is built to run hotter
 

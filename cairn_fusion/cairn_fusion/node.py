@@ -19,7 +19,6 @@ from cairn_core.ros.convert import depth_frame_from_msg, key_from_msg, map_updat
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
 from cairn_core.scan import Scan
-from cairn_core.strain import give_way
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
 from cairn_fusion.history import History
@@ -40,7 +39,6 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.missed: int | None = None
 
     def start(self) -> None:
-        give_way(self.stage)
         super().start()
         self.updates = self.create_publisher(msg.MapUpdate, "map_update", qos.MAP_UPDATES)
         self.model_views = self.create_publisher(msg.ModelView, "model_view", qos.PICTURE)
