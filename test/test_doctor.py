@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 
 import cv2
+import numba
 import numpy as np
 import pytest
 
@@ -185,10 +186,9 @@ def test_a_good_flight_passes_every_check_in_a_short_list(flight, tmp_path, caps
     lines = capsys.readouterr().out.splitlines()
     levels = {line.split()[1]: line.split()[0] for line in lines[:-2] if not line.startswith(" ")}
     assert levels.pop("Model") == "note" and "`cairn model`" in " ".join(" ".join(lines).split())
+    assert levels.pop("Vulkan") in ("ok", "note") and "Drawing with" in " ".join(lines)
     assert set(levels.values()) == {"ok"}
-    assert {"Camera", "IMU", "Clocks", "Lens", "Mount", "Vibration", "Vulkan", "Kernels", "Disk"} < set(
-        levels
-    )
+    assert {"Camera", "IMU", "Clocks", "Lens", "Mount", "Vibration", "Kernels", "Disk"} < set(levels)
     assert lines[-1] == "No problem found." and len(lines) < 28
     assert not list(tmp_path.iterdir())
 
@@ -230,7 +230,11 @@ def test_jitter_dropped_frames_and_a_stray_stamp_are_no_step():
     stream = Stream("Camera", "/image", stamps_ns, ((true_s + queue_s) * 1e9).astype(int))
     assert [finding.level for finding in check_stream(stream, True, 4.0)] == [OK, NOTE]
     back = replace(stream, stamps_ns=stamps_ns - 10**11 * (true_s > 12))
-    assert "steps back by 100.0 s" in said(check_stream(back, True, 4.0), "Clocks")
+    level, _, text = next(check_stream(back, True, 4.0))
+    assert level is PROBLEM and "steps back by 100.0 s" in text
+    both = replace(back, others_ns=stream.others_ns - 10**11 * (true_s > 12))
+    level, _, text = next(check_stream(both, True, 4.0))
+    assert level is NOTE and "set back by 100.0 s" in text
 
 
 @pytest.mark.parametrize("name", ["facade_brick/bag", "euroc_mh05", "herz_jesu", "icl_kt2"])
@@ -251,6 +255,13 @@ def test_the_disk_is_judged_in_minutes_of_flight(tmp_path):
     assert "holds a scan" in machine.check_disk(tmp_path, 0, 1.0).text
     level, _, text = machine.check_disk(tmp_path / "scan.db/below", 0, 1.0)
     assert level is PROBLEM and "--out" in text
+
+
+def test_kernels_that_were_not_compiled_are_now(monkeypatch, capsys):
+    fresh = numba.njit(lambda surface: surface)
+    monkeypatch.setattr(machine, "warm_up", fresh)
+    assert [machine.check_kernels().text for _ in range(2)] == ["Compiled just now.", "Compiled."]
+    assert capsys.readouterr().err.count("Compiling") == 1
 
 
 def test_a_model_that_cannot_run_is_a_problem(tmp_path):

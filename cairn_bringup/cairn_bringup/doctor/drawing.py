@@ -12,4 +12,8 @@ if __name__ == "__main__":
         print("PROBLEM", error)  # the render node refuses it too, and that ends the launch
     else:
         backend.close()
-        print("OK", sentence)
+        print(
+            f"OK {sentence}"
+            if backend.is_gpu
+            else f"NOTE {sentence} A GPU's Vulkan driver would spare the CPU."
+        )

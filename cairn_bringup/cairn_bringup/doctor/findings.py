@@ -47,7 +47,6 @@ def listed(findings: Iterable[Finding]) -> list[Finding]:
 def table(findings: Iterable[Finding], width: int) -> str:
     lines = []
     for level, subject, text in findings:
-        text = text[0].upper() + text[1:] if text.startswith("the ") else text
         head = f"{level.value:<10}{subject:<13}"
         # A narrow terminal, such as a phone's, has no room for a column. Paths and topics stay whole.
         indent = " " * (len(head) if width >= 70 else 2)

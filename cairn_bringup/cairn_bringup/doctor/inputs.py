@@ -73,16 +73,23 @@ def open_input(
     return _without_camera(Bag(path), errors[without], settings, advertised)
 
 
+def names_of(source: Source) -> dict[str, str]:
+    if not (topics := source.topics):
+        return {}
+    roles = topics.image, topics.depth_image, topics.imu, topics.gnss, topics.pressure
+    return {subject: topic.name for subject, topic in zip(_SETTINGS, roles, strict=True) if topic}
+
+
 def _of_source(source: Source, advertised: Sequence[Topic] | None) -> Input:
-    given = Input([], {}, source.samples, source.frame_count, None, bool(source.bag), source.warnings)
+    given = Input(
+        [], names_of(source), source.samples, source.frame_count, None, bool(source.bag), source.warnings
+    )
     try:
         given.rig = source.rig
         given.findings += [Finding(PROBLEM, "Calibration", text) for text in lens_warnings(source.rig.camera)]
     except InputError as error:
         given.findings.append(Finding(PROBLEM, "Calibration", str(error)))
-    if source.bag and (topics := source.topics):
-        roles = topics.image, topics.depth_image, topics.imu, topics.gnss, topics.pressure
-        given.names = {subject: topic.name for subject, topic in zip(_SETTINGS, roles, strict=True) if topic}
+    if source.bag:
         for subject in ("Depth", "GNSS", "Barometer"):
             if subject not in given.names and _silent(source.bag, subject):
                 text = _why_absent(source.bag, subject, "", advertised)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from cairn_bringup.doctor.evidence import Evidence
+from cairn_bringup.doctor.evidence import Evidence, Footage
 from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, Finding, graded
 from cairn_bringup.doctor.following import Burst, follow
 from cairn_bringup.recordings.source import WITHOUT_DEPTH
@@ -29,10 +29,10 @@ _STILL_RAD_S = 0.01
 
 
 def check_pictures(
-    evidence: Evidence, bursts: Sequence[Burst], rig: Rig | None, mask: bytes
+    evidence: Evidence, footage: Footage, bursts: Sequence[Burst], rig: Rig | None, mask: bytes
 ) -> Iterator[Finding]:
     faults, frames, glances = [], [], []
-    for shots in evidence.glances:
+    for shots in footage.glances:
         pair = []
         for shot in shots:
             try:
@@ -42,7 +42,7 @@ def check_pictures(
         frames += pair[:1]
         glances += [glance] if pair and (glance := follow(pair, mask)) else []
     if faults:
-        level = graded(share := len(faults) / (2 * len(evidence.glances)), *_UNUSABLE_SHARE)
+        level = graded(share := len(faults) / (2 * len(footage.glances)), *_UNUSABLE_SHARE)
         yield Finding(level, "Picture", f"{_some(share)} cannot be decoded. {faults[0]}")
     if not frames:
         return
@@ -55,9 +55,9 @@ def check_pictures(
     yield from flaws or [Finding(OK, "Picture", f"{width} x {height}, sharp and textured.")]
 
 
-def check_depth(evidence: Evidence, name: str, has_imu: bool) -> Finding:
+def check_depth(footage: Footage, name: str, has_imu: bool) -> Finding:
     tally = DepthTally()
-    depths = [tally.take(shot.depth) for shot, _ in evidence.glances]
+    depths = [tally.take(shot.depth) for shot, _ in footage.glances]
     if not any(depths):
         fault = tally.fault or "No depth image has a frame's stamp. Have both cameras stamp by one clock."
         return Finding(PROBLEM, "Depth", f"{fault} {WITHOUT_DEPTH}")

@@ -36,8 +36,12 @@ def usable(imu: np.ndarray) -> np.ndarray:
 def check_imu(imu: np.ndarray) -> Iterator[Finding]:
     valid = imu[finite(imu)]
     if invalid := len(imu) - len(valid):
-        text = f"{invalid} of {len(imu)} samples hold NaN, and are left out. Check the IMU's driver."
+        text = f"{invalid} of {len(imu)} IMU samples hold NaN, and are left out. Check the IMU's driver."
         yield Finding(graded(invalid / len(imu), *_INVALID_SHARE), "IMU", text)
+    yield from check_values(valid)
+
+
+def check_values(valid: np.ndarray) -> Iterator[Finding]:
     if len(valid) < 2:
         return
     for field, (sensor, unit) in _SENSORS.items():
@@ -110,7 +114,7 @@ def check_navigation(evidence: Evidence, names: dict[str, str]) -> Iterator[Find
         else:
             yield Finding(OK, "GNSS", f"{name} has a fix, to {np.median(read[1].sigma_m):.2g} m.")
     if len(pressure):
-        name, typical = names.get("Barometer", "It"), np.median(pressure["pressure_pa"])
+        name, typical = names.get("Barometer", "The barometer"), np.median(pressure["pressure_pa"])
         if len(read_barometer(pressure).stamps_ns):
             yield Finding(OK, "Barometer", f"{name} reads {typical / 100:.0f} hPa.")
         else:
@@ -121,5 +125,5 @@ def check_navigation(evidence: Evidence, names: dict[str, str]) -> Iterator[Find
         if len(stamps_ns) and len(own_ns):
             apart_s = max(stamps_ns.min() - own_ns.max(), own_ns.min() - stamps_ns.max()) * 1e-9
             if apart_s > OTHER_EPOCH_S / 10:
-                text = f"Its stamps are {duration(apart_s)} from the flight's, so it is left out."
-                yield Finding(NOTE, subject, f"{text} Have it stamp by the IMU's clock.")
+                text = f"{names.get(subject, subject)} is stamped {duration(apart_s)} from the flight"
+                yield Finding(NOTE, subject, f"{text}, and left out. Have it stamp by the IMU's clock.")

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from cairn_bringup.doctor.alignment import align
 from cairn_bringup.doctor.calibration import check_against_gyro, check_lever, check_offset
-from cairn_bringup.doctor.evidence import Evidence, gather
+from cairn_bringup.doctor.evidence import Evidence, Footage, gather
 from cairn_bringup.doctor.findings import NOTE, PROBLEM, UNCHECKED, Finding, subjects
 from cairn_bringup.doctor.following import decoded, follow
 from cairn_bringup.doctor.inputs import Input
 from cairn_bringup.doctor.pictures import check_depth, check_pictures
 from cairn_bringup.doctor.readings import check_imu, check_navigation, check_vibration, usable
-from cairn_bringup.doctor.streams import check_stream, streams_of
+from cairn_bringup.doctor.streams import check_stream, in_order, streams_of
 from cairn_bringup.doctor.trial import try_tracking
 from cairn_core.errors import InputError
 from cairn_tracking.airframe import Airframe
@@ -29,7 +29,7 @@ class Examined(NamedTuple):
 def check_sensors(given: Input, settings: TrackingSettings, live: bool, trial: bool = True) -> Examined:
     findings, rig, mask = list(given.findings), given.rig, b""
     try:
-        evidence = gather(given.samples(), given.frame_count)
+        evidence, footage = gather(given.samples(), given.frame_count)
     except InputError as error:
         return Examined([*findings, Finding(PROBLEM, "Input", str(error))], 0, 0.0)
     said = {finding.text for finding in findings}
@@ -38,7 +38,7 @@ def check_sensors(given: Input, settings: TrackingSettings, live: bool, trial: b
         mask = Airframe(rig.camera, settings.mask, may_search=False).mask if rig else b""
     except InputError as error:
         findings.append(Finding(PROBLEM, "Picture", str(error)))
-    findings += _check(given, evidence, mask, settings.coast_s, live)
+    findings += _check(given, evidence, footage, mask, settings.coast_s, live)
     if subjects(findings, PROBLEM):
         findings = _put_off(findings)
     elif trial and rig and (rig.has_imu or rig.has_depth):
@@ -58,7 +58,9 @@ def _put_off(findings: list[Finding]) -> list[Finding]:
     return kept + [Finding(UNCHECKED, subject, "") for subject in waiting]
 
 
-def _check(given: Input, evidence: Evidence, mask: bytes, coast_s: float, live: bool) -> Iterator[Finding]:
+def _check(
+    given: Input, evidence: Evidence, footage: Footage, mask: bytes, coast_s: float, live: bool
+) -> Iterator[Finding]:
     rig, imu, (camera, inertial) = given.rig, usable(evidence.imu), streams_of(evidence, given.names)
     has_depth = bool(rig and rig.has_depth)
     # Without either, the frames may be single photographs.
@@ -72,10 +74,13 @@ def _check(given: Input, evidence: Evidence, mask: bytes, coast_s: float, live: 
     if not len(evidence.frames_ns):
         return
     if has_depth:
-        yield check_depth(evidence, given.names.get("Depth", "It"), len(evidence.imu) > 0)
-    runs = evidence.bursts if len(evidence.imu) else []
+        yield check_depth(footage, given.names.get("Depth", "The depth camera"), len(evidence.imu) > 0)
+    kept_ns = evidence.frames_ns[in_order(evidence.frames_ns)]  # not those after the clock was set back
+    runs = [
+        shots for shots in footage.bursts if len(evidence.imu) and shots and shots[-1].stamp_ns in kept_ns
+    ]
     bursts = [burst for shots in runs if (burst := follow(decoded(shots), mask))]
-    yield from check_pictures(evidence, bursts, rig, mask)
+    yield from check_pictures(evidence, footage, bursts, rig, mask)
     if rig:
         yield from check_lever(rig)
     if not len(evidence.imu):

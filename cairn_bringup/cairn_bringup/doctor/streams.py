@@ -53,6 +53,10 @@ class Stream:
     others_ns: np.ndarray  # the other sensor's newest, as each came; empty if it has none
 
     @property
+    def title(self) -> str:
+        return self.name[0].upper() + self.name[1:]
+
+    @property
     def rate_hz(self) -> float:
         """Of what tracking keeps, between the gaps; 0 if that is too little to tell."""
         steps_s = np.diff(self.stamps_ns[in_order(self.stamps_ns)]) * 1e-9
@@ -82,28 +86,28 @@ def streams_of(evidence: Evidence, names: dict[str, str]) -> tuple[Stream, Strea
 def check_stream(stream: Stream, live: bool, coast_s: float) -> Iterator[Finding]:
     subject, name, stamps_ns, rate_hz = stream.subject, stream.name, stream.stamps_ns, stream.rate_hz
     if len(stamps_ns) == 1:
-        yield Finding(PROBLEM, subject, f"{name} sent one message, and no more. {_LOSSY}")
+        yield Finding(PROBLEM, subject, f"{stream.title} sent one message, and no more. {_LOSSY}")
         return
     if not rate_hz:
         yield Finding(
             PROBLEM, "Clocks", f"The stamps of {name} do not advance. Have its driver fill them in."
         )
         return
-    if step := _worst_step(stream):
+    if step := worst_step(stream):
         yield step
-        return
     kept = in_order(stamps_ns)
     level = graded(-rate_hz, *np.negative(_RATES_HZ[subject]))
-    rate = f"{name} gives {rate_hz:.{int(rate_hz < 10)}f} Hz."
+    rate = f"{stream.title} gives {rate_hz:.{int(rate_hz < 10)}f} Hz."
     yield Finding(level, subject, rate if level is OK else f"{rate} {_FASTER[subject]}")
-    if disordered := np.count_nonzero(~kept):
+    if not step and (disordered := np.count_nonzero(~kept)):
         yield Finding(
             NOTE,
             "Clocks",
             f"{disordered} of {len(kept)} stamps of {name} repeat or go back, and Cairn leaves those out. "
             "Have its driver stamp by the sensor's clock, not on arrival.",
         )
-    yield from _check_gaps(stream, np.diff(stamps_ns[kept]) * 1e-9, live, coast_s)
+    if not (step and step.level is PROBLEM):  # a step ahead looks like a gap
+        yield from _check_gaps(stream, np.diff(stamps_ns[kept]) * 1e-9, live, coast_s)
     yield from _check_end(stream)
 
 
@@ -119,10 +123,10 @@ def _check_gaps(stream: Stream, steps_s: np.ndarray, live: bool, coast_s: float)
         harmful = gaps_s.max() > bearable_s or gaps_s.sum() > steps_s.sum() / 2
         what = "a gap of" if len(gaps_s) == 1 else f"{len(gaps_s)} gaps, of up to"
         at_s = steps_s[: steps_s.argmax()].sum()
-        text = f"{stream.name} has {what} {duration(gaps_s.max())}, {at_s:.0f} s in."
+        text = f"{stream.title} has {what} {duration(gaps_s.max())}, {at_s:.0f} s in."
         yield Finding(PROBLEM if harmful else NOTE, stream.subject, f"{text} {_LOSSY}")
     elif stream.subject == "Camera" and (lost := 1 - usual_s / steps_s.mean()) > _NOTABLE_SHARE:
-        yield Finding(NOTE, stream.subject, f"{stream.name} loses {lost:.0%} of its frames. {_LOSSY}")
+        yield Finding(NOTE, stream.subject, f"{stream.title} loses {lost:.0%} of its frames. {_LOSSY}")
 
 
 def _check_end(stream: Stream) -> Iterator[Finding]:
@@ -132,12 +136,12 @@ def _check_end(stream: Stream) -> Iterator[Finding]:
     alone_ns = stream.stamps_ns[stream.others_ns == stream.others_ns[-1]]
     alone_s, share = np.ptp(alone_ns) * 1e-9, len(alone_ns) / len(stream.stamps_ns)
     if alone_s > max(_LOST_S, stream.lag_s + 1):  # what arrives late also ends late
-        other = "IMU" if stream.subject == "Camera" else "Camera"
-        text = f"It stopped {duration(alone_s)} before the end, and nothing is mapped from then on. {_LOSSY}"
+        other, name = ("IMU", "IMU") if stream.subject == "Camera" else ("Camera", "camera")
+        text = f"The {name} stopped {duration(alone_s)} before the end, and so does the map. {_LOSSY}"
         yield Finding(PROBLEM if share > _LOST_SHARE else NOTE, other, text)
 
 
-def _worst_step(stream: Stream) -> Finding | None:
+def worst_step(stream: Stream) -> Finding | None:
     kept = ~_strays(stream.stamps_ns)
     steps_s = np.diff(stream.stamps_ns[kept]) * 1e-9
     usual_s = max(float(np.median(steps_s)), 1e-4)
@@ -145,7 +149,11 @@ def _worst_step(stream: Stream) -> Finding | None:
     for at in np.argsort(-abs(steps_s - usual_s))[:_MOST_JUMPS]:
         jump_s = steps_s[at] - usual_s
         level = graded(abs(jump_s), _NOTED_STEP_S, _HARMFUL_STEP_S)
-        if level is not OK and _is_step(jump_s, usual_s, lags_s[: at + 1], lags_s[at + 1 :]):
+        lags = lags_s[: at + 1], lags_s[at + 1 :]
+        if jump_s < -STRAY_NS * 1e-9 and not _is_step(jump_s, usual_s, *lags):
+            text = f"The clock is set back by {duration(jump_s)}, and Cairn goes on as with a second battery."
+            return Finding(NOTE, "Clocks", f"{text} {ONE_CLOCK}")
+        if level is not OK and _is_step(jump_s, usual_s, *lags):
             way, at_s = "ahead" if jump_s > 0 else "back", steps_s[:at].sum()
             text = f"The clock of {stream.name} steps {way} by {duration(jump_s)}, {at_s:.0f} s in."
             return Finding(level, "Clocks", f"{text} {ONE_CLOCK}")
@@ -153,9 +161,7 @@ def _worst_step(stream: Stream) -> Finding | None:
 
 
 def _is_step(jump_s: float, usual_s: float, lags_before_s: np.ndarray, lags_after_s: np.ndarray) -> bool:
-    """After a gap the two sensors stand to each other as before. After a step they do not, then or later."""
-    if jump_s < -STRAY_NS * 1e-9:
-        return True
+    """Of one clock alone: after a gap, or a step of both, the sensors stand to each other as before."""
     second, frames = math.ceil(1 / usual_s), jump_s / usual_s
     dropped = 0 < frames < 8 and abs(frames - round(frames)) < 0.1  # which also shortens a driver's queue
     if min(len(lags_before_s), len(lags_after_s)) < second or (dropped and usual_s > _NOTED_STEP_S):
