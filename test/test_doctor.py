@@ -1,6 +1,7 @@
 """`cairn doctor` on a good flight, spoilt in many ways. Faults that do not hide each other share a run."""
 
 import math
+import re
 import shutil
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from cairn_bringup.doctor.sensors import check_sensors
 from cairn_bringup.doctor.streams import Stream, check_stream
 from cairn_bringup.recordings.bag import Topic
 from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_core.measurements import Frame
 from spoiling import ACCEL, BAROMETER, GNSS, GYRO, IMAGE, IMU, INFO, MOUNT
 
 QUICK = ["--set", "depth.model=none", "--set", "render.backend=cpu"]
@@ -219,6 +221,29 @@ def test_a_folders_pictures_are_checked_though_its_imu_and_calibration_are_unrea
     assert subjects(examine(folder), PROBLEM) == ["IMU", "Picture", "Calibration"]
     assert main(["doctor", str(tmp_path / "nothing")]) == 2
     assert "does not exist" in capsys.readouterr().err
+
+
+def test_a_smear_is_measured_and_empty_depth_is_a_problem_without_an_imu(stream, tmp_path):
+    wall = [each for each in stream if isinstance(each, Frame)][100].grey
+    for index in range(8):
+        panned = cv2.blur(np.roll(wall, 24 * index, axis=1), (14, 1))
+        makers.write(tmp_path / f"rgb/{index}.jpg", makers.encoded(panned, ".jpg"))
+    makers.write(tmp_path / "depth.png", makers.encoded(np.zeros(wall.shape, np.uint16)))
+    makers.write(tmp_path / "rgb.txt", "".join(f"{1 + i / 20} rgb/{i}.jpg\n" for i in range(8)))
+    makers.write(tmp_path / "depth.txt", "".join(f"{1 + i / 20} depth.png\n" for i in range(8)))
+    makers.write(tmp_path / "camera.yaml", makers.OST.replace(": 64", ": 640").replace(": 48", ": 480"))
+    findings = examine(tmp_path)
+    assert subjects(findings, PROBLEM) == ["Depth"] and "out of the sun" in said(findings, "Depth")
+    assert re.search("smears the pictures by 1[2-6] px.*Shorten the exposure", said(findings, "Picture"))
+
+
+@pytest.mark.parametrize("frames", [1, 2, 4])
+@pytest.mark.parametrize("samples", [1, 2, 8])
+def test_the_briefest_recordings_get_findings_and_no_pass(tmp_path, frames, samples):
+    topics = makers.rig_topics()
+    del topics["/camera/image_raw"][frames:], topics["/imu/data_raw"][samples:]
+    findings = examine(makers.write_bag(tmp_path / "bag", topics))
+    assert subjects(findings, PROBLEM) and {"Lens", "Mount", "Tracking"} <= set(subjects(findings, UNCHECKED))
 
 
 def test_jitter_dropped_frames_and_a_stray_stamp_are_no_step():

@@ -61,7 +61,7 @@ class Log:
 
 
 def gather(samples: Iterable[Sample], frame_count: int) -> tuple[Evidence, Footage]:
-    log, bursts, glances, last = Log(), _Bursts(), [], None
+    log, bursts, glances, last = Log(), _Bursts(), list[tuple[Shot, Shot]](), None
     wanted = set(np.linspace(1, frame_count, 2 * _GLANCES + 1)[1::2].astype(int).tolist())
     for sample in samples:
         if isinstance(sample, Shot):
