@@ -31,7 +31,7 @@ class ImuRateNode(CairnNode):
         self.requests, self.asked = Requests(), 0
         self.open: tuple[Request, Any, float] | None = None  # with its reply, and when it was sent
         self.began_s = self.counted_s = time.monotonic()
-        self.count, self.rate_hz = 0, 0.0
+        self.count, self.rate_hz, self.was_silent = 0, 0.0, True
         self.create_timer(1.0, self.measure)
         self.create_timer(0.25, self.ask)
 
@@ -39,6 +39,7 @@ class ImuRateNode(CairnNode):
         self.imu.connect()
         self.imu.drain()
         count, now_s = self.imu.received + self.imu.lost, time.monotonic()
+        self.was_silent = not self.rate_hz  # if so, the stream began within this second
         self.rate_hz = (count - self.count) / (now_s - self.counted_s)
         self.count, self.counted_s = count, now_s
         self.requests.each_second(self.rate_hz)
@@ -65,7 +66,7 @@ class ImuRateNode(CairnNode):
             return f"Nothing offers {_SERVICE}. Check that MAVROS is running.", figures
         if self.requests.rounds < 3:
             return "", figures
-        if not self.rate_hz:
+        if self.was_silent or not self.rate_hz:
             return "The autopilot sends no IMU. Check its cable, its port's protocol, and fcu_url:=.", figures
         return f"The IMU stays below {RATE_HZ:.0f} Hz. Set the autopilot's port to 921600 baud.", figures
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import String
@@ -13,7 +12,7 @@ from cairn_core import carried
 from cairn_core.calibration import Calibration
 from cairn_core.driver_habits import implied_transforms
 from cairn_core.ros import parameters, qos
-from cairn_core.ros.inlet import Gate, Inlet, info_beside, take_all
+from cairn_core.ros.inlet import Gate, Inlet, info_beside, no_events, take_all
 from cairn_core.ros.running import CairnNode
 
 _STATIC_TRANSFORMS = ("/tf_static", "/ap/tf_static")  # ArduPilot has its own
@@ -64,10 +63,9 @@ class CalibrationInlet:
     def _subscribe(self, kind: Any, topic: str, callback: Callable[[Any], Any]) -> None:
         """Twice: `ros2 bag play` does not latch what its bag does not say was latched."""
         for terms in (qos.STATIC_TF, QoSProfile(depth=qos.STATIC_TF.depth)):
-            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
             self._subscriptions.append(
                 self._node.create_subscription(
-                    kind, topic, callback, terms, callback_group=self._gate, event_callbacks=quiet
+                    kind, topic, callback, terms, callback_group=self._gate, event_callbacks=no_events()
                 )
             )
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -26,6 +27,11 @@ def message_class(msgtype: str) -> Any:
     """Raises ImportError if its package is not installed."""
     module, _, name = msgtype.replace("/", ".").rpartition(".")
     return getattr(importlib.import_module(module), name)
+
+
+def no_events() -> SubscriptionEventCallbacks:
+    """rclpy's own handlers only log a mismatch, and cost the executor more than their subscription does."""
+    return SubscriptionEventCallbacks(use_default_callbacks=False)
 
 
 def take_all(subscription: Subscription) -> Iterator[tuple[Any, dict]]:
@@ -154,7 +160,13 @@ class Inlet:
         )
         self.topic, self.msgtype, self.lack = topic, kind, ""
         self._subscription = self._node.create_subscription(
-            message, topic, self._receive, terms, callback_group=self.gate, raw=self._raw
+            message,
+            topic,
+            self._receive,
+            terms,
+            callback_group=self.gate,
+            raw=self._raw,
+            event_callbacks=no_events(),
         )
 
     def _receive(self, message: Any, info: dict) -> None:
