@@ -63,6 +63,7 @@ def install(prefix, package, name):
 def test_the_reference_rigs_drivers_are_found_in_the_ament_index_or_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("AMENT_PREFIX_PATH", f"{tmp_path}/mine:{tmp_path}/ros")
+    monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "SUBNET")
     with pytest.raises(InputError, match=r"camera_node is not installed.*Raspberry Pi's libcamera"):
         read_launch("pi5", [])
     for prefix in ("mine", "ros"):
@@ -78,6 +79,7 @@ def test_the_reference_rigs_drivers_are_found_in_the_ament_index_or_named(monkey
         tracking.parameters["config"] == recorder.parameters["config"] == "pi5,mavros,camera_ros,tuned.yaml"
     )
     assert (recorder.parameters["bag"], recorder.essential) == ("o/bag", False)
+    assert programs["mavros_node"].environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
     assert read_launch("record", [])[0].essential
 
 

@@ -357,6 +357,13 @@ def test_messages_that_are_still_in_sqlites_log_are_read(tmp_path):
     assert_begins_as(topics, tmp_path / "cut", 8)
 
 
+def test_a_folder_of_separate_flights_is_not_one_bag(tmp_path):
+    for name in ("flight_1.mcap", "flight_2.mcap"):
+        write(tmp_path / name, b"")
+    with pytest.raises(InputError, match=r"no recording.*such as .*flight_1.mcap"):
+        opened(tmp_path)
+
+
 def test_a_bag_with_no_whole_message_is_refused(tmp_path):
     with pytest.raises(InputError, match="no whole message"):
         opened(write(tmp_path / "bag/bag_0.mcap", b"").parent)

@@ -43,7 +43,7 @@ def watch_as_rviz(graph):
                 reliability=ReliabilityPolicy[topic["Reliability Policy"].upper().replace(" ", "_")],
                 durability=DurabilityPolicy[topic["Durability Policy"].upper().replace(" ", "_")],
             )
-            shown[kind] = graph.listen(KINDS[kind], topic["Value"], terms)
+            shown[display["Name"]] = graph.listen(KINDS[kind], topic["Value"], terms)
         elif kind == "TF":
             shown["tf"] = graph.listen(TFMessage, "/tf")
             shown["tf_static"] = graph.listen(TFMessage, "/tf_static", qos.STATIC_TF)
@@ -85,7 +85,9 @@ def test_a_replay_loses_no_sample_and_leaves_a_finished_scan(replay, flight):
 
 
 def test_each_of_rvizs_displays_gets_its_data(replay):
-    clouds, path, view = replay.shown["PointCloud2"], replay.shown["Path"][-1], replay.shown["Image"][-1]
+    clouds, path, view = replay.shown["Cloud"], replay.shown["Path"][-1], replay.shown["View"][-1]
+    coverage = replay.shown["Coverage"][-1]
+    assert (coverage.encoding, len(coverage.data)) == ("rgb8", coverage.width * coverage.height * 3)
     assert clouds[0].width < clouds[-1].width > 20_000
     assert np.isfinite(np.frombuffer(clouds[-1].data, "<f4").reshape(-1, 4)[:, :3]).all()
     assert (view.encoding, view.width, view.height, len(view.data)) == ("rgb8", 320, 240, 320 * 240 * 3)
@@ -113,9 +115,13 @@ def test_tf_leads_from_every_display_to_the_fixed_frame(replay):
             frame, pose = parents[frame], pose_from_row(row) @ pose
         return pose
 
-    placed = {kind: fixed_from(replay.shown[kind][-1].header) for kind in KINDS}
+    placed = {
+        name: fixed_from(replay.shown[name][-1].header) for name in ("Cloud", "Path", "Odometry", "View")
+    }
+    (axes,) = (display for display in RVIZ["Displays"] if display["Name"] == "Camera")
+    assert axes["Reference Frame"] == replay.shown["View"][-1].header.frame_id
     with Scan(replay.out) as scan:
-        assert np.allclose(placed["Image"], scan.poses("landed").map_from_camera[-1], atol=0.1)
+        assert np.allclose(placed["View"], scan.poses("landed").map_from_camera[-1], atol=0.1)
 
 
 @pytest.mark.parametrize(

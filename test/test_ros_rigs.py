@@ -74,11 +74,15 @@ class Listener:
         node = type("Tracking", (CairnNode, InGraph), {})("tracking")
         graph.node.executor.add_node(node)
         self.fed, self.new_clocks = defaultdict(list), []
-        self.sensors = Sensors(node, lambda _: None, self._feed, lambda: self.new_clocks.append(self.frames))
+        self.sensors = Sensors(node, lambda _: None, self._feed, self._on_new_clock)
 
     @property
     def frames(self):
         return len(self.fed[Frame])
+
+    def _on_new_clock(self):
+        self.new_clocks.append(self.frames)
+        self.sensors.count_afresh()
 
     def _feed(self, measurement):
         self.fed[type(measurement)].append(measurement)
@@ -138,7 +142,7 @@ def test_a_played_bag_that_is_late_bursts_pauses_loops_and_is_followed_by_an_ear
         player.send(image, messages=burst)
         graph.until(lambda count=count: sensors.image.received == count)
     graph.until(lambda: "loops" not in sensors.trouble)
-    assert (listener.frames, listener.new_clocks) == (65, [54])
+    assert (listener.frames, listener.new_clocks, sensors.frames_dropped) == (65, [54], 0)
 
 
 def test_listening_finds_the_rig_and_what_is_silent(graph, monkeypatch):

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,10 +30,13 @@ def is_ros1(path: Path) -> bool:
 
 
 def is_bag(path: Path) -> bool:
-    """A folder with no metadata.yaml is one bag if all its files are parts of one."""
+    """A folder with no metadata.yaml is one bag if its files are NAME_0, NAME_1... or it has only one."""
     if path.is_file():
         return is_ros1(path) or bool(_ROS2_FILE.fullmatch(path.name))
-    return (path / "metadata.yaml").is_file() or len({bag for bag, _ in _parts(path)}) == 1
+    if (path / "metadata.yaml").is_file():
+        return True
+    parts = list(_parts(path))
+    return len(parts) == 1 or (len({bag for bag, _ in parts}) == 1 and parts[0][1] == 0)
 
 
 def open_storage(path: Path, stack: ExitStack) -> Storage:
@@ -104,7 +108,8 @@ def _cut(path: Path) -> Storage:
 
     def read(topics: Collection[Topic]) -> Iterator[Record]:
         wanted = {topic: topic for topic in topics}
-        return ((wanted[topic], t, data) for topic, t, data in salvage(path) if data and topic in wanted)
+        records = ((wanted[topic], t, data) for topic, t, data in salvage(path) if data and topic in wanted)
+        return islice(records, sum(counts[topic] for topic in wanted))  # not on to the end, for one transform
 
     kept = (
         f"Its {counts.total():,} whole messages were read, {(last_ns - first_ns) / 1e9:.1f} s of recording; "

@@ -13,6 +13,7 @@ from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, invert, row_from_pose
 from cairn_core.records import Keyframe, KeyframePoses, Odometry
 from cairn_core.ros import parameters, qos
+from cairn_core.ros.inlet import no_events
 from cairn_core.ros.running import CairnNode
 from cairn_core.ros.standard import header, odometry_to_msg, path_to_msg, transform_to_msg
 
@@ -36,7 +37,9 @@ class MotionPublisher:
         self._stamps_ns: dict[int, int] = {}  # by keyframe
         self._first = 0  # of this flight's keyframes
         self._unsent: KeyframePoses | None = None
-        node.create_subscription(TFMessage, "/tf_static", self._check_parents, qos.STATIC_TF)
+        node.create_subscription(
+            TFMessage, "/tf_static", self._check_parents, qos.STATIC_TF, event_callbacks=no_events()
+        )
         node.create_timer(1.0, self._send_path)
 
     def mount(self, body_from_camera: Pose, outside_frame: str | None, first_keyframe: int) -> None:

@@ -245,8 +245,7 @@ class Sensors:
             return
         verdict = self._clock.judge(decoding.stamp_ns(message.header.stamp))
         if verdict == "new clock":
-            self.drain()
-            self._on_new_clock()
+            self._change_clock()
         if self.paused or verdict == "seen":
             self._frames_used += 1
             return
@@ -260,6 +259,13 @@ class Sensors:
         self.drain()
         self._frames_used += 1
         self._await(0 if self._feed(frame) else _AWAITED_SAMPLES)
+
+    def _change_clock(self) -> None:
+        """The frame in hand is not dropped; and what was seen stays so, though the callback counts afresh."""
+        self.drain()
+        clock, self._frames_used = self._clock, self._frames_used + 1
+        self._on_new_clock()
+        self._clock, self._frames_used = clock, self._frames_used - 1
 
     def _await(self, samples: int) -> None:
         """Samples wake the node only while a frame waits for them."""
