@@ -17,8 +17,8 @@ from cairn_export.surface.straightening import find_lines
 from cairn_export.surface.views import load_photo, spread
 from cairn_render.raster import Lens, lens_of, turned
 
-_OUT, _IN = 4, 6  # how far an edge is sought, towards the lower side and the higher
-_USUAL, _SPREAD = 1.5, 2.5  # of the shift into the higher side
+_OUT, _IN = 4, 9  # how far an edge is sought, towards the lower side and the higher
+_USUAL, _SPREAD = 1.5, 3.0  # of the shift into the higher side
 _MIN_STEP = 2.0
 _STRETCH = 48  # a line is judged in stretches of this length, each averaged along itself to lose the texture
 _STATIONS = 8
@@ -72,11 +72,12 @@ def _stretches(height: np.ndarray, lines: list[tuple]) -> tuple[np.ndarray, np.n
 
 
 def _room(rows: np.ndarray, column: int, sign: int) -> int:
-    """How far an edge may move into its higher side, which must not find the edge that lies opposite."""
+    """How far an edge may move into its higher side: more at a deep step, but never to the next edge."""
     columns = np.clip(column - (sign < 0) + sign * np.arange(2 * _IN), 0, rows.shape[1] - 1)
     profile = np.median(rows[:: 1 + len(rows) // 9, columns], axis=0)
     lower = profile < profile[0] - _MIN_STEP
-    return int(lower.argmax()) // 2 if lower.any() else _IN
+    step = np.median(np.abs(rows[:, column] - rows[:, column - 1]))
+    return min(int(lower.argmax()) // 2 if lower.any() else _IN, int(np.clip(step / 3.3, 6, _IN)))
 
 
 def _move(rows: np.ndarray, column: int, sign: int, shift: int) -> None:

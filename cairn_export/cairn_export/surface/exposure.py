@@ -18,14 +18,18 @@ class Exposure(NamedTuple):
     agreement: np.ndarray  # for each node of each view in turn: near 0 for a passer-by or a glint
 
 
-def even_out(views: list[View], node_count: int) -> Exposure:
-    """All photos should give each node one colour, and on the whole that of the map."""
+def even_out(views: list[View], node_rgb: np.ndarray) -> Exposure:
+    """All photos should give each node one colour, and on the whole the map's: `node_rgb`, or 0."""
     owners = np.repeat(np.arange(len(views)), [len(view.nodes) for view in views])
-    nodes, rgb, mapped_rgb, off_axis, clear, worth = (
+    nodes, rgb, off_axis, clear, worth = (
         np.concatenate([getattr(view, name) for view in views])
-        for name in ("nodes", "rgb", "mapped_rgb", "off_axis", "clear", "worth")
+        for name in ("nodes", "rgb", "off_axis", "clear", "worth")
     )
-    logs = np.log(rgb + np.float32(4))
+    logs, mapped_rgb, node_count = (
+        np.log(rgb + np.float32(4)),
+        node_rgb.astype(np.float32)[nodes],
+        len(node_rgb),
+    )
     lit = clear & (rgb.max(1) > _DARKEST) & (rgb.max(1) < _BRIGHTEST)
     fitted = np.flatnonzero(lit & (nodes % (1 + len(nodes) // _MAX_SAMPLES) == 0))
     shifts, vignette = _fit(owners[fitted], nodes[fitted], off_axis[fitted], logs[fitted], len(views))

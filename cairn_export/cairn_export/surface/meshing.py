@@ -28,7 +28,7 @@ def mesh_relief(relief: Relief, most: int) -> tuple[np.ndarray, np.ndarray]:
             used += len(cells)
             points_m = np.column_stack([relief.metres(cells), filled_m[cells[:, 1], cells[:, 0]]])
             if heights_m is relief.front_m:
-                points_m, faces = trimmed(points_m, faces, void_m, surfels, relief.cell_m)
+                points_m, faces = trimmed(points_m, faces, void_m, surfels, relief)
             else:
                 faces = faces[points_m[faces, 2].min(1) > void_m]
             triangles = np.concatenate([triangles, faces + len(vertices_m)])

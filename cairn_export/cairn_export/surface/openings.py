@@ -11,7 +11,7 @@ MIN_CELLS = 120  # of a shape
 
 _WALL_M2, _WALL_WIDTH_M = 3.0, 1.2  # a face so large, and no mere strip, may be the wall itself
 _LARGEST_DOOR_M2 = 40.0
-_CRUMB = 11  # what intrudes into an opening by less than this is an error of stereo
+_CRUMB = 13  # what intrudes into an opening by less than this is an error of stereo
 _HEAD = ((0.0, 0.2), (0.35, 0.65), (0.8, 1.0))  # stretches of its width
 
 
@@ -56,7 +56,8 @@ def _faces(height: np.ndarray) -> np.ndarray:
 def _is_wall(height: np.ndarray, box: tuple[slice, slice], face: np.ndarray, cell_m: float) -> bool:
     """A door has something nearer beside and above it, and a balcony's front has wall behind it."""
     level, (rows, columns), reach = np.median(height[box][face]), box, int(0.6 / cell_m)
-    if abs(level) < STEP:
+    windows = enclosed(face) & (height[box] < level - 4 * STEP)
+    if abs(level) < 4 * STEP or windows.sum() > 10 * MIN_CELLS:
         return True
     sides = (
         height[rows, max(columns.start - reach, 0) : columns.start],
@@ -81,7 +82,10 @@ def square_openings(height: np.ndarray, cell_m: float) -> None:
         if (sides := rectangle(enclosed(deep))) is not None:
             inside = np.zeros_like(deep)
             inside[sides] = True
-            crumbs = inside & ~deep & (above[window] < 12 * STEP)
+            intruding = (inside & ~deep).view(np.uint8)
+            _, pieces, boxes, _ = cv2.connectedComponentsWithStats(intruding)
+            small = (boxes[:, cv2.CC_STAT_AREA] < 3 * MIN_CELLS)[pieces] | ~enclosed(deep)
+            crumbs = intruding.view(bool) & small & (above[window] < 12 * STEP)
             heights[crumbs] = np.median(heights[deep])
             heights[opening & ~inside] = nearest(np.where(opening | inside, np.nan, heights))[
                 opening & ~inside
@@ -114,7 +118,9 @@ def arch(piece: np.ndarray) -> np.ndarray | None:
     def head(across: np.ndarray, radius: float) -> np.ndarray:
         return half * np.sqrt(radius**2 - across**2)
 
-    radius = min(np.geomspace(1, 5, 40), key=lambda r: np.abs((d := tops - head(across, r)) - np.median(d)).sum())
+    radius = min(
+        np.geomspace(1, 5, 40), key=lambda r: np.abs((d := tops - head(across, r)) - np.median(d)).sum()
+    )
     centre = np.median(tops - head(across, radius))
     model, rows = np.zeros_like(piece), np.arange(len(piece))[:, None]
     model[:, x] = (rows >= body[0]) & (rows < centre + head(across, radius))

@@ -3,18 +3,22 @@
 import cv2
 import numpy as np
 
-from cairn_core.geometry import Pose
+from cairn_core.geometry import Pose, invert
 from cairn_core.jit import kernel
 from cairn_export.source import Source
 from cairn_export.surface.exposure import even_out
-from cairn_export.surface.rasters import between, nearest
-from cairn_export.surface.views import HIDDEN_BY, View, load_photo, survey
+from cairn_export.surface.rasters import between
+from cairn_export.surface.terrain import NODE_PX, Terrain, in_shadow, sort_surfels
+from cairn_export.surface.views import View, load_photo, survey
 from cairn_render.raster import Lens, lens_of, turned
 
-_NODE_PX = 16  # views are chosen at nodes this far apart, and fade from one node to the next
-_BEST = 4
+BLANK = 128  # the grey of what no photo shows
+
+_BLEED_PX = 6
+_BEST = 4  # views are chosen at the nodes, and fade from one node to the next
 _SPARE = 9  # beside a step, where the best may all be blocked, so many views stand by
 _FAINT = 0.01  # the weight of one that stands by
+_NEGLIGIBLE = 0.02  # of the weight that a pixel has
 _BLOCKED = 1e-4  # a view that is blocked still serves if there is no other
 
 
@@ -25,34 +29,35 @@ def paint(
     sums, shown = np.zeros((*heights_m.shape, 4), np.float32), np.zeros(heights_m.shape, bool)
     if np.isnan(heights_m).all():
         return sums[..., :3].astype(np.uint8), shown
-    rows, columns = (np.arange(0, side + _NODE_PX, _NODE_PX) for side in heights_m.shape)
-    node_heights_m = nearest(heights_m)[
-        np.ix_(rows.clip(max=len(heights_m) - 1), columns.clip(max=heights_m.shape[1] - 1))
-    ]
-    nodes_m = np.stack([*np.meshgrid((columns + 0.5) * pixel_m, (rows + 0.5) * pixel_m), node_heights_m], -1)
-    if views := survey(source, wall_from_map, nodes_m.reshape(-1, 3), distance_m):
-        gains, vignette, agreement = even_out(views, node_heights_m.size)
-        stepped = (
-            cv2.morphologyEx(node_heights_m, cv2.MORPH_GRADIENT, np.ones((3, 3))) > HIDDEN_BY * distance_m
-        )
+    terrain = Terrain.of(heights_m, pixel_m)
+    obstacles, node_rgb = sort_surfels(terrain, source.surfels, wall_from_map, distance_m)
+    if views := survey(source, wall_from_map, terrain, obstacles, distance_m):
+        gains, vignette, agreement = even_out(views, node_rgb)
+        stepped = terrain.tops_m > cv2.erode(terrain.nodes_m[..., 2].copy(), np.ones((3, 3))) + 6 * pixel_m
         # A photo that is much finer than the elevation would alias.
         shrink = 1.5 * distance_m / source.camera.pinhole.fx / pixel_m
         for view, gain, weights in zip(
             views, gains, _weights(views, agreement, stepped.ravel()), strict=True
         ):
             if weights.any():
-                at_nodes = np.zeros(node_heights_m.shape, np.float32)
+                at_nodes = np.zeros(stepped.shape, np.float32)
                 at_nodes.flat[view.nodes] = weights
                 photo = load_photo(source, view.keyframe, shrink)
-                camera = view.camera_from_wall @ np.diag([pixel_m, pixel_m, 1, 1])
+                camera = (
+                    view.camera_from_wall,
+                    invert(view.camera_from_wall)[:3, 3].copy(),
+                    lens_of(photo.view),
+                )
                 images = photo.rgb, photo.sources, photo.trust, view.nearest_m.astype(np.float32)
-                _add(heights_m, at_nodes, camera, lens_of(photo.view), images, gain, vignette, sums, shown)
+                _add(terrain, at_nodes, camera, images, gain, vignette, sums, shown)
     sums[..., :3] /= sums[..., 3:] + np.float32(1e-30)
-    rgb, blank = cv2.convertScaleAbs(sums)[..., :3], sums[..., 3] == 0
-    if not blank.all():  # so that no dark fringe bleeds in where a renderer filters the texture
-        numbers = np.where(blank, np.nan, rgb @ np.array([65536, 256, 1], np.float32))
-        rgb[blank] = nearest(numbers.astype(np.float32))[blank].astype(int)[:, None] >> (16, 8, 0) & 255
-    return np.ascontiguousarray(rgb), shown
+    rgb, blank = cv2.convertScaleAbs(sums)[..., :3].copy(), sums[..., 3] == 0
+    for _ in range(_BLEED_PX):  # so that no fringe shows where a renderer filters the texture
+        rim = blank & ~cv2.erode(blank.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        cv2.copyTo(cv2.dilate(rgb, np.ones((3, 3), np.uint8)), rim.view(np.uint8), rgb)
+        blank &= ~rim
+    rgb[blank] = BLANK
+    return rgb, shown
 
 
 def _weights(views: list[View], agreement: np.ndarray, stepped: np.ndarray) -> list[np.ndarray]:
@@ -72,51 +77,49 @@ def _weights(views: list[View], agreement: np.ndarray, stepped: np.ndarray) -> l
 
 @kernel
 def _add(
-    heights_m: np.ndarray,
+    terrain: Terrain,
     at_nodes: np.ndarray,
-    camera: np.ndarray,  # takes column, row and height
-    lens: Lens,
+    camera: tuple[Pose, np.ndarray, Lens],
     images: tuple,
     gain: np.ndarray,
     vignette: float,
     sums: np.ndarray,
     shown: np.ndarray,
 ) -> None:
-    rgb, sources, trust, nearest_m = images
-    height, width = trust.shape
-    for node_row in range(at_nodes.shape[0] - 1):
-        for node_column in range(at_nodes.shape[1] - 1):
-            corners = at_nodes[node_row : node_row + 2, node_column : node_column + 2]
-            if corners[0, 0] + corners[0, 1] + corners[1, 0] + corners[1, 1] == 0:
+    (pose, eye_m, lens), (rgb, sources, trust, nearest_m) = camera, images
+    (height, width), heights_m, pixel_m = trust.shape, terrain.heights_m, terrain.pixel_m
+    source_columns, source_rows = sources[0], sources[1]
+    for row in range(len(heights_m)):
+        below, above, share = at_nodes[row // NODE_PX], at_nodes[row // NODE_PX + 1], row % NODE_PX / NODE_PX
+        for node in range(len(below) - 1):
+            left = below[node] + share * (above[node] - below[node])
+            right = below[node + 1] + share * (above[node + 1] - below[node + 1])
+            if left + right == 0:
                 continue
-            for row in range(node_row * _NODE_PX, min((node_row + 1) * _NODE_PX, len(heights_m))):
-                for column in range(
-                    node_column * _NODE_PX, min((node_column + 1) * _NODE_PX, heights_m.shape[1])
-                ):
-                    x, y, z = turned(camera, (column + 0.5, row + 0.5, np.float64(heights_m[row, column])))
-                    z += camera[2, 3]
-                    u, v = (
-                        lens[0] * (x + camera[0, 3]) / z + lens[2],
-                        lens[1] * (y + camera[1, 3]) / z + lens[3],
-                    )
-                    if not (z > 0 and 0 <= u < width - 1 and 0 <= v < height - 1):
-                        continue
-                    weight = between(corners, column / _NODE_PX - node_column, row / _NODE_PX - node_row)
-                    weight *= trust[int(v + 0.5), int(u + 0.5)]
-                    across, down = (u + 0.5) / width, (v + 0.5) / height
-                    if nearest_m[int(down * len(nearest_m)), int(across * nearest_m.shape[1])] < z * (
-                        1 - HIDDEN_BY
-                    ):
-                        weight *= _BLOCKED
-                    elif weight > 0:
-                        shown[row, column] = True
-                    if weight > 1e-3 * sums[row, column, 3]:
-                        red, green, blue = _cubic(rgb, between(sources[0], u, v), between(sources[1], u, v))
-                        lift = weight * np.exp(2 * vignette * ((across - 0.5) ** 2 + (down - 0.5) ** 2))
-                        sums[row, column, 0] += lift * gain[0] * max(red, 0.0)
-                        sums[row, column, 1] += lift * gain[1] * max(green, 0.0)
-                        sums[row, column, 2] += lift * gain[2] * max(blue, 0.0)
-                        sums[row, column, 3] += weight
+            for column in range(node * NODE_PX, min((node + 1) * NODE_PX, heights_m.shape[1])):
+                point = (column + 0.5) * pixel_m, (row + 0.5) * pixel_m, np.float64(heights_m[row, column])
+                x, y, z = turned(pose, point)
+                z += pose[2, 3]
+                u, v = lens[0] * (x + pose[0, 3]) / z + lens[2], lens[1] * (y + pose[1, 3]) / z + lens[3]
+                if not (z > 0 and 0 <= u < width - 1 and 0 <= v < height - 1):
+                    continue
+                weight = (left + (right - left) * (column / NODE_PX - node)) * trust[
+                    int(v + 0.5), int(u + 0.5)
+                ]
+                if weight <= _NEGLIGIBLE * sums[row, column, 3]:
+                    continue
+                across, down = (u + 0.5) / width, (v + 0.5) / height
+                obstacle_m = nearest_m[int(down * len(nearest_m)), int(across * nearest_m.shape[1])]
+                if obstacle_m < z or in_shadow(terrain, row, column, eye_m):
+                    weight *= _BLOCKED
+                else:
+                    shown[row, column] = True
+                red, green, blue = _cubic(rgb, between(source_columns, u, v), between(source_rows, u, v))
+                lift = weight * np.exp(2 * vignette * ((across - 0.5) ** 2 + (down - 0.5) ** 2))
+                sums[row, column, 0] += lift * gain[0] * max(red, 0.0)
+                sums[row, column, 1] += lift * gain[1] * max(green, 0.0)
+                sums[row, column, 2] += lift * gain[2] * max(blue, 0.0)
+                sums[row, column, 3] += weight
 
 
 @kernel

@@ -1,20 +1,22 @@
 """A deep step's side reaches only as far back as surfels vouch for it: behind a column there is air."""
 
+import cv2
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from cairn_export.surface.relief import STANDS_OFF_M
+from cairn_export.surface.relief import STANDS_OFF_M, Relief
 
 _SLAB_CELLS = 4  # depth is judged in slabs this thick
 _NEAR_CELLS = 5.0
-_MIN_SUPPORT = 0.5
+_SOLID_M = 0.6  # a side no deeper is taken on trust, unless there is air beside it
+_NEEDS, _NEEDS_BY_AIR = 0.1, 0.6  # the share of a deeper one that must have surfels near it
 _STEEP = 0.25  # the z of a side's normal, at most
 
 
 def trimmed(
-    vertices_m: np.ndarray, triangles: np.ndarray, void_m: float, surfels: cKDTree, cell_m: float
+    vertices_m: np.ndarray, triangles: np.ndarray, void_m: float, surfels: cKDTree, relief: Relief
 ) -> tuple[np.ndarray, np.ndarray]:
     """Vertices at the height `void_m` stand for what is unseen. None of them is left."""
     triangles = triangles[vertices_m[triangles, 2].max(1) > void_m]
@@ -23,12 +25,16 @@ def trimmed(
     normals = np.cross(corners_m[:, 1] - corners_m[:, 0], corners_m[:, 2] - corners_m[:, 0])
     areas_m2 = np.linalg.norm(normals, axis=1) / 2
     normals /= 2 * areas_m2[:, None]
-    deep = np.flatnonzero((back_m <= void_m) | (front_m - back_m > STANDS_OFF_M) & (normals[:, 2] < _STEEP))
+    columns, rows = relief.cells(corners_m[..., :2]).T
+    airy = cv2.dilate(np.isfinite(relief.behind_m).view(np.uint8), np.ones((31, 31)))[rows, columns].all(0)
+    airy |= back_m <= void_m
+    solid_m, cell_m = np.where(airy, STANDS_OFF_M, _SOLID_M), relief.cell_m
+    deep = np.flatnonzero((front_m - back_m > solid_m) & (normals[:, 2] < _STEEP) | (back_m <= void_m))
     cuts_m = np.full(len(triangles), -np.inf)
     if len(deep):
-        sides = _sides(triangles[deep], normals[deep])
-        reach_m = _reaches_m(corners_m[deep], areas_m2[deep], sides, surfels, cell_m)[sides]
-        whole = (back_m[deep] > void_m) & (reach_m < back_m[deep] + STANDS_OFF_M / 2)
+        sides, needs = _sides(triangles[deep], normals[deep]), np.where(airy[deep], _NEEDS_BY_AIR, _NEEDS)
+        reach_m = _reaches_m(corners_m[deep], areas_m2[deep], needs, sides, surfels, cell_m)[sides]
+        whole = (back_m[deep] > void_m) & (reach_m < back_m[deep] + solid_m[deep] / 2)
         cuts_m[deep] = np.where(whole, -np.inf, np.maximum(reach_m, void_m + cell_m))
     return _clipped(vertices_m, triangles, cuts_m, cell_m)
 
@@ -46,9 +52,14 @@ def _sides(triangles: np.ndarray, normals: np.ndarray) -> np.ndarray:
 
 
 def _reaches_m(
-    corners_m: np.ndarray, areas_m2: np.ndarray, sides: np.ndarray, surfels: cKDTree, cell_m: float
+    corners_m: np.ndarray,
+    areas_m2: np.ndarray,
+    needs: np.ndarray,
+    sides: np.ndarray,
+    surfels: cKDTree,
+    cell_m: float,
 ) -> np.ndarray:
-    """For each side, the height down to which it is more supported than not."""
+    """For each side, the height down to which it has the support that its triangles need."""
     slab_m = _SLAB_CELLS * cell_m
     counts = np.ceil(areas_m2 / max(slab_m**2, areas_m2.sum() / 300_000)).astype(int)
     owners = np.repeat(np.arange(len(counts)), counts)
@@ -58,7 +69,7 @@ def _reaches_m(
     top_m = corners_m[..., 2].max()
     slabs = ((top_m - points_m[:, 2]) / slab_m).astype(int) + 1
     votes = np.zeros((sides.max() + 1, slabs.max() + 1), np.float32)
-    np.add.at(votes, (sides[owners], slabs), (supported - _MIN_SUPPORT) * (areas_m2 / counts)[owners])
+    np.add.at(votes, (sides[owners], slabs), (supported - needs[owners]) * (areas_m2 / counts)[owners])
     # The last surfel vouches for some way beyond itself.
     return top_m - (votes.cumsum(1).argmax(1) - 1) * slab_m
 

@@ -35,24 +35,32 @@ def splat(surfels: np.ndarray, cell_m: float, shape: tuple[int, int], gap: float
     nothing = np.zeros(shape, np.float32)
     cover = _sheet(disks, nothing, False)
     guessed = _sheet(disks[surfels["inferred"][which] > 0], nothing, False) > cover / 2
-    rounded = _sheet(disks, _needed(cover, 0.6), True)
+    rounded = _sheet(disks, _needed(cover, cover, 0.6), True)
     # Stereo tilts the side of a step towards the camera, so only what faces squarely may place one.
     disks[:, 4] = (np.maximum(disks[:, 4] - _SQUARELY, 0) / (1 - _SQUARELY)) ** 1.5
-    needed = _needed(_sheet(disks, nothing, False), 1.2)
+    # A stray from a far look has a wide disk and few views, and must not hide the finer wall behind it.
+    seen, radii = _sheet(disks, nothing, False), disks[:, 3]
+    disks[:, 4] *= np.minimum(np.median(radii) / radii, 1) ** 2 * np.clip(
+        surfels["views"][which] / 4, 0.25, 1
+    )
+    needed = _needed(seen, _sheet(disks, nothing, False), 1.2)
     front, back = _sheet(disks, needed, True), _sheet(disks[::-1].copy(), needed, True)
     # But a round column has a right to its flanks, and a roof to its slope.
-    flanks = (rounded - front > gap) | np.isnan(front)
+    columns = cv2.dilate(cv2.erode((front - back > gap).view(np.uint8), np.ones((25, 5))), np.ones((75, 41)))
+    flanks = (rounded - front > gap) & (columns > 0) | np.isnan(front)
     flanks = cv2.morphologyEx((flanks & np.isfinite(rounded)).view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 3)))
     return Splat(np.where(flanks, rounded, front), back, guessed)
 
 
-def _needed(cover: np.ndarray, opaque: float) -> np.ndarray:
+def _needed(seen: np.ndarray, cover: np.ndarray, opaque: float) -> np.ndarray:
     """Half of the cover lies on either side of an edge, so the nearer side is not fattened by its disks.
 
     Where one sheet lies over another, `opaque` times the usual cover counts as the whole.
     """
-    usual = np.median(cover[cover > 0][::7]) if cover.any() else 1.0
-    return np.where(cover > _MIN_COVER * usual, np.minimum(cover, opaque * usual) / 2, np.float32(np.inf))
+    if not cover.any():
+        return np.full_like(cover, np.inf)
+    least, most = (share * np.median(c[c > 0][::7]) for share, c in ((_MIN_COVER, seen), (opaque, cover)))
+    return np.where(seen > least, np.minimum(cover, most) / 2, np.float32(np.inf))
 
 
 @kernel

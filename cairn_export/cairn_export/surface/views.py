@@ -11,12 +11,10 @@ from cairn_core.blur import smear_px
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert, transform_points
 from cairn_core.images import decode_resized
-from cairn_core.surfels import moved, select
 from cairn_core.unrolling import photo_sources
 from cairn_export.source import Source
+from cairn_export.surface.terrain import Terrain, nodes_in_shadow
 from cairn_render.raster import Canvas
-
-HIDDEN_BY = 0.008  # of the distance: a surfel this much nearer hides a point
 
 _APART = 0.1  # of the viewing distance, or in radians: a keyframe nearer to another adds nothing
 _GLANCE_PX = 400  # the longer side of the pictures that visibility and exposure are judged on
@@ -36,12 +34,11 @@ class Photo(NamedTuple):
 class View:
     keyframe: int
     camera_from_wall: Pose
-    nearest_m: np.ndarray  # a small float16 depth image of all surfels; infinite where there are none
+    nearest_m: np.ndarray  # a small float16 depth image of the obstacles; infinite where there are none
     nodes: np.ndarray  # those that are in view
     worth: np.ndarray  # for each of them: how sharply and squarely it is seen
     clear: np.ndarray  # a mask of those that nothing hides
     rgb: np.ndarray  # (N, 3) in the photo
-    mapped_rgb: np.ndarray  # (N, 3) of the surfel there; 0 if none
     off_axis: np.ndarray  # the square of the distance from the photo's middle, 1 in its corners
 
 
@@ -59,12 +56,11 @@ def load_photo(source: Source, keyframe: int, shrink: float) -> Photo:
     return Photo(view, rgb, np.stack([columns, rows]), trust, blur_px)
 
 
-def survey(source: Source, wall_from_map: Pose, nodes_m: np.ndarray, distance_m: float) -> list[View]:
-    """`nodes_m` are (N, 3) in the wall's frame."""
-    heights_m = transform_points(wall_from_map.astype(np.float32), source.surfels["position_m"])[:, 2]
-    surfels = moved(wall_from_map, select(source.surfels, heights_m > nodes_m[:, 2].min() - 0.1))
-    surfels = select(surfels, np.argsort(surfels["position_m"][:, 0]))
-    xs_m, lens = surfels["position_m"][:, 0].copy(), source.camera.pinhole
+def survey(
+    source: Source, wall_from_map: Pose, terrain: Terrain, obstacles: np.ndarray, distance_m: float
+) -> list[View]:
+    """`obstacles` are surfels in the wall's frame."""
+    nodes_m, lens = terrain.nodes_m.reshape(-1, 3), source.camera.pinhole
     wall_from_camera, views = wall_from_map @ source.map_from_camera, []
     for index in spread(wall_from_camera, distance_m, _APART):
         eye_m, camera_from_wall = wall_from_camera[index, :3, 3], invert(wall_from_camera[index])
@@ -82,12 +78,11 @@ def survey(source: Source, wall_from_map: Pose, nodes_m: np.ndarray, distance_m:
         nodes, u, v, z, ranges_m, cosines = (values[shown] for values in (nodes, u, v, z, ranges_m, cosines))
         photo = load_photo(source, source.keyframes[index], _GLANCE_PX / max(lens.width, lens.height))
         at = (v * photo.view.height).astype(int), (u * photo.view.width).astype(int)
-        canvas, between_m = Canvas(photo.view), np.append(nodes_m[nodes, 0], eye_m[0])
-        drawn = surfels[slice(*np.searchsorted(xs_m, (between_m.min() - 1, between_m.max() + 1)))]
-        canvas.draw(drawn, camera_from_wall)
+        canvas = Canvas(photo.view)
+        canvas.draw(obstacles, camera_from_wall)
         nearest_m = np.where(canvas.index < 0, np.inf, canvas.depth_m()).astype(np.float16)
         rgb = cv2.blur(cv2.remap(photo.rgb, photo.sources[0], photo.sources[1], cv2.INTER_LINEAR), (5, 5))[at]
-        mapped_rgb = np.concatenate([drawn["rgb"], np.zeros((1, 3), np.uint8)])[canvas.index[at]]
+        clear = (nearest_m[at] > z) & (photo.trust[at] > 0) & ~nodes_in_shadow(terrain, nodes, eye_m.copy())
         worth = cosines**3 * (distance_m / ranges_m) ** 2 / (1 + (photo.blur_px / 2) ** 2)
         views.append(
             View(
@@ -96,9 +91,8 @@ def survey(source: Source, wall_from_map: Pose, nodes_m: np.ndarray, distance_m:
                 nearest_m,
                 nodes.astype(np.int32),
                 (worth * np.maximum(photo.trust[at], 1e-3)).astype(np.float32),
-                (nearest_m[at] > z * (1 - HIDDEN_BY / cosines)) & (photo.trust[at] > 0),
+                clear,
                 rgb,
-                mapped_rgb,
                 (2 * (u - 0.5) ** 2 + 2 * (v - 0.5) ** 2).astype(np.float32),
             )
         )

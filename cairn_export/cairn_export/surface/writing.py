@@ -14,7 +14,7 @@ from cairn_export.surface.elevations import DEPTH_MM_PER_LEVEL, depth_image, nor
 from cairn_export.surface.mesh_files import write_glb, write_obj
 from cairn_export.surface.meshing import mesh_relief
 from cairn_export.surface.outlines import find_outlines, write_svg
-from cairn_export.surface.painting import paint
+from cairn_export.surface.painting import BLANK, paint
 from cairn_export.surface.records import (
     DEPTH_ZERO,
     INFERRED,
@@ -37,6 +37,7 @@ WALL_FILES = {
 }
 
 _MIN_VERTICES = 500  # for each wall
+_SLIT_CELLS = 13  # a narrower hole is closed unseen
 _JPEG_QUALITY = 93
 
 
@@ -48,7 +49,7 @@ def write_surface(
             f"{max_vertices} vertices cannot show this building. Give --max-vertices {least} or more."
         )
     canvas = lay_out(site, source.camera.pinhole.fx, mm_per_px)
-    texture = np.full((*canvas.size_px[::-1], 3), 128, np.uint8)
+    texture = np.full((*canvas.size_px[::-1], 3), BLANK, np.uint8)
     areas_m2 = [wall.width_m * wall.height_m for wall in site.walls]
     elevations, vertices_m, uv, triangles, count = [], [], [], [], 0
     for number, wall in enumerate(site.walls):
@@ -113,7 +114,8 @@ def _painted(
     hidden = np.bincount(at_pixels[shown], minlength=count) < 0.5 * np.bincount(
         at_pixels.ravel(), minlength=count
     )
-    hidden[0] = False
+    wide = cv2.erode((guesses > 0).view(np.uint8), np.ones((_SLIT_CELLS, _SLIT_CELLS), np.uint8)).view(bool)
+    hidden &= np.bincount(guesses[wide], minlength=count) > 0
     relief.front_m[hidden[guesses]], relief.state[hidden[guesses]] = np.nan, UNSEEN
     return relief, rgb
 

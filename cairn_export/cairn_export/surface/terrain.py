@@ -1,0 +1,81 @@
+"""A wall's heights at the elevation's pixels, a coarse grid of nodes, and what hides them from an eye.
+
+The wall's own relief is tested on these heights, which are slimmer and straighter than its surfels.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cairn_core.geometry import Pose, transform_points
+from cairn_core.jit import kernel
+from cairn_core.surfels import moved, select
+from cairn_export.surface.rasters import nearest
+
+NODE_PX = 16
+
+_SHADOW_M = 1.5  # how far aside of a column or a balcony its shadow is looked for
+_APART = 0.012  # of the viewing distance: what stands further before the relief is no part of it
+_STRIDE_PX = 2.0
+
+
+class Terrain(NamedTuple):
+    pixel_m: float
+    heights_m: np.ndarray  # (H, W) float32; NaN where unseen
+    nodes_m: np.ndarray  # (rows, columns, 3) in the wall's frame
+    tops_m: np.ndarray  # (rows, columns): the greatest height beside each node
+    ceilings_m: np.ndarray  # and the greatest that might hide it
+
+    @staticmethod
+    def of(heights_m: np.ndarray, pixel_m: float) -> "Terrain":
+        rows, columns = (np.arange(0, side + NODE_PX, NODE_PX) for side in heights_m.shape)
+        at = np.ix_(rows.clip(max=len(heights_m) - 1), columns.clip(max=heights_m.shape[1] - 1))
+        filled_m, side = nearest(heights_m), 2 * round(_SHADOW_M / pixel_m / NODE_PX) + 1
+        nodes_m = np.dstack([*np.meshgrid((columns + 0.5) * pixel_m, (rows + 0.5) * pixel_m), filled_m[at]])
+        tops_m = cv2.dilate(filled_m, np.ones((2 * NODE_PX + 1,) * 2, np.uint8))[at]
+        return Terrain(
+            pixel_m, heights_m, nodes_m, tops_m, cv2.dilate(tops_m, np.ones((side, side), np.uint8))
+        )
+
+
+def sort_surfels(
+    terrain: Terrain, surfels: np.ndarray, wall_from_map: Pose, distance_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those that stand before the wall, such as a tree or another wing; and each node's colour, or 0."""
+    x, y, z = transform_points(wall_from_map.astype(np.float32), surfels["position_m"]).T
+    rows, columns = (np.rint(along / (terrain.pixel_m * NODE_PX)).astype(np.int32) for along in (y, x))
+    nodes = np.ravel_multi_index((rows, columns), terrain.tops_m.shape, mode="clip")
+    before = (z > terrain.tops_m.ravel()[nodes] + _APART * distance_m) & (y > _APART * distance_m)
+    on_it = np.abs(z - terrain.nodes_m[..., 2].ravel()[nodes]) < _APART * distance_m
+    nodes, rgb = nodes[on_it], surfels["rgb"][on_it]
+    sums = np.column_stack([np.bincount(nodes, channel, terrain.tops_m.size) for channel in rgb.T])
+    counts = np.bincount(nodes, minlength=terrain.tops_m.size)
+    return moved(wall_from_map, select(surfels, before)), sums / np.maximum(counts, 1)[:, None]
+
+
+@kernel
+def in_shadow(terrain: Terrain, row: int, column: int, eye_m: np.ndarray) -> bool:
+    """Whether the relief hides a pixel from an eye in the wall's frame."""
+    heights_m, height_m = terrain.heights_m, terrain.heights_m[row, column]
+    across, up = eye_m[0] / terrain.pixel_m - column - 0.5, eye_m[1] / terrain.pixel_m - row - 0.5
+    share = _STRIDE_PX / max(abs(across), abs(up), _STRIDE_PX)
+    x, y, z_m, rise_m = column + 0.5, row + 0.5, height_m + 2 * terrain.pixel_m, (eye_m[2] - height_m) * share
+    while z_m < terrain.ceilings_m[row // NODE_PX, column // NODE_PX] and rise_m > 0:
+        x, y, z_m = x + across * share, y + up * share, z_m + rise_m
+        if not (0 <= x < heights_m.shape[1] and 0 <= y < len(heights_m)):
+            break
+        if heights_m[np.uint64(y), np.uint64(x)] > z_m:
+            return True
+    return False
+
+
+@kernel
+def nodes_in_shadow(terrain: Terrain, nodes: np.ndarray, eye_m: np.ndarray) -> np.ndarray:
+    hidden, (height, width) = np.zeros(len(nodes), np.bool_), terrain.heights_m.shape
+    for i, node in enumerate(nodes):
+        row, column = divmod(node, terrain.tops_m.shape[1])
+        hidden[i] = in_shadow(
+            terrain, min(row * NODE_PX, height - 1), min(column * NODE_PX, width - 1), eye_m
+        )
+    return hidden
