@@ -6,12 +6,11 @@ follow, where they take part.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
-import scipy.sparse.linalg
 
 from cairn_tracking.corrections import (
     CORRECTIONS,
@@ -26,6 +25,7 @@ from cairn_tracking.corrections import (
 )
 from cairn_tracking.draft import Draft, Exposures
 from cairn_tracking.inertial import Delta
+from cairn_tracking.linear import Solver
 from cairn_tracking.links import compare
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors, Reprojection
@@ -100,6 +100,7 @@ class Linearised:
     gradient: np.ndarray
     anchors: Anchors
     imu_misfit: float  # the IMU's residuals in sigmas, RMS
+    factor: Any = None  # of a flight's Hessian, as it was in the first round
 
     def sigmas(self) -> Sigmas:
         path_m = self.estimate.states[:, POSITION]
@@ -108,7 +109,9 @@ class Linearised:
         end = CORRECTIONS + growth.size
         directions[CORRECTIONS:end, 0] = growth.ravel() / max(np.sum(growth**2), 1e-12)
         directions[end - 1, 1] = directions[FOCAL, 2] = directions[DISTORTION, 3] = 1.0
-        spread = _solve(self.hessian, directions, 0.0)
+        spread = (
+            self.factor.solve(directions) if self.factor else Solver().solve(self.hessian, directions, 0.0)
+        )
         return Sigmas(
             *np.full(4, np.inf) if spread is None else np.sqrt(np.abs((directions * spread).sum(axis=0)))
         )
@@ -158,6 +161,10 @@ class Adjustment:
         # The Hessian is built as U + U', so blocks that are their own mirror image count half.
         self._vision_share = np.where(vision.pairs[:, 0] == vision.pairs[:, 1], 0.5, 1.0)[:, None, None]
 
+    @cached_property
+    def _places(self) -> tuple[np.ndarray, ...]:
+        return tuple(axis.astype(np.int32) for axis in divmod(self._cells, self._size))
+
     def linearise(self, estimate: Estimate) -> Linearised:
         states, prior = estimate.states, self._prior
         bodies, rates = self._exposures.bodies(states)
@@ -187,9 +194,7 @@ class Adjustment:
         if len(states) <= _MOST_DENSE_NODES:
             upper = np.bincount(self._cells, values, self._size**2).reshape(self._size, self._size)
         else:
-            upper = scipy.sparse.csc_array(
-                (values, divmod(self._cells, self._size)), (self._size, self._size)
-            )
+            upper = scipy.sparse.csc_array((values, self._places), (self._size, self._size))
         return Linearised(
             estimate, cost, upper + upper.T, gradient, seen.anchors, np.sqrt(felt[:, -1, -1].mean() / 9)
         )
@@ -214,9 +219,9 @@ def with_navigation(solved: Linearised, navigation: Navigation) -> Linearised:
 
 def solve(linearise: Callable[[Estimate], Linearised], estimate: Estimate, rounds: int) -> Linearised:
     """Levenberg-Marquardt, until a step promises to lower the cost by less than one."""
-    best, damping = linearise(estimate), 1e-10
+    best, damping, solver = linearise(estimate), 1e-10, Solver()
     for _ in range(rounds):
-        step = _solve(best.hessian, -best.gradient, damping)
+        step = solver.solve(best.hessian, -best.gradient, damping)
         if step is not None and -step @ best.gradient < 1.0:
             break
         trial = None if step is None else linearise(best.estimate.moved(step))
@@ -224,22 +229,8 @@ def solve(linearise: Callable[[Estimate], Linearised], estimate: Estimate, round
             best, damping = trial, damping / 10
         else:
             damping = max(damping * 30, 1e-7)
-    return best
+    return replace(best, factor=solver.first)
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate(arrays, axis=None)
-
-
-def _solve(hessian: Any, target: np.ndarray, damping: float) -> np.ndarray | None:
-    """None if the damped Hessian is not positive definite."""
-    padding = damping * hessian.diagonal() + 1e-6
-    try:
-        if isinstance(hessian, np.ndarray):
-            factor = scipy.linalg.cho_factor(hessian + np.diag(padding), overwrite_a=True, check_finite=False)
-            return scipy.linalg.cho_solve(factor, target, check_finite=False)
-        padded = (hessian + scipy.sparse.diags_array(padding)).tocsc()
-        symmetric = {"SymmetricMode": True}
-        return scipy.sparse.linalg.splu(padded, "MMD_AT_PLUS_A", 0.0, options=symmetric).solve(target)
-    except (np.linalg.LinAlgError, RuntimeError):
-        return None
