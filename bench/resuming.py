@@ -16,7 +16,7 @@ from reference import case_parser, print_heading, print_row, score_run
 from runs import CAIRN, stored_flight
 
 CUTS_S = {"facade_brick": 28.0, "euroc_mh05": 14.0, "herz_jesu": 12.5, "icl_kt2": 3.3}
-HALLS = {"hall": (), "hall-no-gnss": ("/gnss/fix", "/imu/pressure")}
+HALLS = {"hall": (), "hall-no-gnss": ("/gnss/fix", "/baro/pressure")}
 EARLIER_S = 5000
 
 

@@ -42,7 +42,7 @@ class Solver:
 def _conjugate_gradients(
     hessian: Any, padding: np.ndarray, target: np.ndarray, factor: Any
 ) -> np.ndarray | None:
-    """None if it is slow to converge. SciPy's stops by the plain residual, which is blind to a map's bending."""
+    """None if it is slow to converge. SciPy's stops by the plain residual, in which no bending shows."""
     step, left = np.zeros_like(target), target.copy()
     way = guess = factor.solve(left)
     enough = max(_LEFT_OF_COST, _LEFT_SHARE * (gain := left @ guess))
