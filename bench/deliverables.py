@@ -28,6 +28,7 @@ from scoring import fit
 
 _SEEDS, _PLACES = range(3), range(3)
 _DOT_SPACING_M, _DOT_M = 0.7, 0.04
+_HIDDEN_M = 0.5
 _TRIALS = 200
 
 
@@ -71,9 +72,9 @@ def hall(_reference: Path, store: Path) -> None:
         elevation = Elevation(out, run, flights[0])
         found_m = elevation.corners_m(true, corners_m, jambs_m)
         found = np.isfinite(found_m[:, 0])
-        errors_m = np.linalg.norm(
-            transform_points(fit(found_m[found], corners_m[found])[0], found_m) - corners_m, axis=1
-        )
+        errors_m = _fitted_errors_m(found_m, corners_m, found)
+        # A corner behind the balustrade has that one's depth. It counts, but must not tilt the fit.
+        errors_m = _fitted_errors_m(found_m, corners_m, errors_m < _HIDDEN_M)
         figures_m = *_quantiles(errors_m, [0.5, 0.95]), np.nanmax(errors_m)
         print_row([scale, str(len(found)), str(found.sum()), *(f"{100 * m:.1f}" for m in figures_m)])
         within_reach = np.flatnonzero(found & (corners_m[:, 2] < 1.5))
@@ -162,6 +163,11 @@ def _corners(plan: FlightPlan) -> tuple[np.ndarray, np.ndarray]:
     corners_m = window_corners_m(plan)
     outward = np.sign(corners_m - corners_m.mean(1, keepdims=True))
     return corners_m.reshape(-1, 3), (corners_m + outward * (0.065, 0, -0.1)).reshape(-1, 3)
+
+
+def _fitted_errors_m(found_m: np.ndarray, true_m: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Of all the points, after a rigid fit of some."""
+    return np.linalg.norm(transform_points(fit(found_m[fitted], true_m[fitted])[0], found_m) - true_m, axis=1)
 
 
 def _point_sets(true: TrueWall, elevation: Elevation) -> dict[str, np.ndarray]:

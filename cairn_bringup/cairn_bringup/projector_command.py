@@ -25,7 +25,7 @@ _MODEL, _PATTERN = "model.png", "pattern.png"
 
 def run_projector(given: Namespace) -> None:
     model, folder = Model(given.folder), saving.folder_of(given.folder, given.name)
-    _check_out(given, model)
+    out = _picture_path(given, model, folder)
     sheets, saved = lay(given.artwork, model), saving.read_saved(folder)
     record = _solved(given, model, saved) if given.points else _restated(given, model, saved)
     projector = saving.restore(record, model.facade_from_map)
@@ -50,23 +50,25 @@ def run_projector(given: Namespace) -> None:
             f"Saved     {folder / saving.FILE}, with {_MODEL} and {_PATTERN}",
             *kept_lines(folder, kept),
         ]
-    if sheets:
-        out = given.out or folder / "artwork" / f"{given.artwork[0].stem}.png"
+    if out:
         _write_png(out, draw(model, projector, sheets))
         lines.append(f"Picture   {out}")
     print("\n".join(lines))
 
 
-def _check_out(given: Namespace, model: Model) -> None:
-    if not given.out:
-        return
-    if not given.artwork or given.out.suffix.lower() != ".png":
+def _picture_path(given: Namespace, model: Model, folder: Path) -> Path | None:
+    """Where the artwork is drawn to, if there is any."""
+    if given.out and (not given.artwork or given.out.suffix.lower() != ".png"):
         raise InputError(
             "--out names the PNG that artwork is drawn to. Give --artwork, and end it with .png."
         )
+    if not given.artwork:
+        return None
+    out = given.out or folder / "artwork" / f"{given.artwork[0].stem}.png"
     taken = [*given.artwork, *(model.folder / name for name in model.manifest["files"])]
-    if given.out.resolve() in {path.resolve() for path in taken}:
-        raise InputError(f"{given.out} is your artwork or a part of the export. Choose another --out.")
+    if out.resolve() in {path.resolve() for path in taken}:
+        raise InputError(f"{out} is your artwork or a part of the export. Choose another --out.")
+    return out
 
 
 def _solved(given: Namespace, model: Model, saved: dict | None) -> dict:
