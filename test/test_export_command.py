@@ -60,11 +60,11 @@ def exported(run):
 
 @pytest.fixture(scope="module")
 def table(exported):
-    """Points of the mesh all over the picture, as Blender shows them."""
+    """The mesh's outermost points in every direction, as Blender shows them."""
     vertices_m = trimesh.load_mesh(exported / "mesh.obj", process=False).vertices
     vertices_m = vertices_m[((LAMP.pixels(vertices_m) > 0) & (LAMP.pixels(vertices_m) < LAMP.size_px)).all(1)]
-    anywhere = np.random.default_rng(0).choice(len(vertices_m), 12)
-    points_m = vertices_m[[*anywhere, *vertices_m[:, 2].argsort()[[-1, -30]]]]
+    directions = (np.indices((3, 3, 3)).reshape(3, -1) - 1) * np.array([[1], [2], [8]])
+    points_m = vertices_m[np.unique((vertices_m @ directions).argmax(0))]
     rows = [
         f"P{number},{x:.4f},{-z:.4f},{y:.4f},{u:.2f},{v:.2f}"
         for number, (x, y, z, u, v) in enumerate(np.hstack([points_m, LAMP.pixels(points_m)]))
