@@ -33,6 +33,7 @@ CASES = {
         [
             *(s.turned(3, -3, 2), s.focal(1.08), s.shifted(IMAGE, 0.15), s.truncated(every=10)),
             *(s.no_fix(), s.pressure_unit(0.01), s.readings(GYRO, lambda v: v * np.nan, every=100)),
+            *(s.readings(GYRO, lambda v: v * 1e300, every=777), s.restamped(IMU, lambda _: 0, (0, 0.05))),
             *(s.shifted(IMU, -0.012, every=51), s.silent(IMAGE, (9, 10))),
         ],
         [
@@ -40,7 +41,7 @@ CASES = {
             (NOTE, "Camera", "a gap of 1.1 s", "DDS profile"),
             (NOTE, "IMU", "hold NaN", "driver"),
             (NOTE, "GNSS", "no fix", "open sky"),
-            (NOTE, "Clocks", "repeat or go back", "sensor's clock"),
+            (NOTE, "Clocks", "repeat, go back", "sensor's clock"),
             (NOTE, "Clocks", "ms late against", "cairn calibrate"),
             (NOTE, "Picture", "cannot be decoded", "link"),
             (NOTE, "Lens", "px, not 518", "cairn calibrate"),

@@ -12,6 +12,7 @@ _BURST_FRAMES = 16
 _LEAST_STEP_NS = 45_000_000  # within a burst: a faster camera's other frames add nothing
 _BURSTS_AN_AXIS = 2
 _GLANCES = 16
+_MOST_READING = 1000.0
 _BLOCK = 2048  # samples, which take a tenth of the room once they are in a table
 
 
@@ -60,6 +61,15 @@ class Log:
         )
 
 
+def possible(*readings: np.ndarray) -> np.ndarray:
+    """Of (N, 3) readings, the rows that are neither NaN nor beyond any IMU's range."""
+    return (abs(np.hstack(readings)) < _MOST_READING).all(axis=1)
+
+
+def valid(imu: np.ndarray) -> np.ndarray:
+    return imu[possible(imu["gyro_rad_s"], imu["accel_m_s2"])]
+
+
 def gather(samples: Iterable[Sample], frame_count: int) -> tuple[Evidence, Footage]:
     log, bursts, glances, last = Log(), _Bursts(), list[tuple[Shot, Shot]](), None
     wanted = set(np.linspace(1, frame_count, 2 * _GLANCES + 1)[1::2].astype(int).tolist())
@@ -103,5 +113,5 @@ class _Bursts:
 
 def _sway(gyro: np.ndarray) -> np.ndarray:
     """How far the rig turned about each axis, apart from a steady turn, which may be the gyro's bias."""
-    gyro = gyro[np.isfinite(gyro).all(axis=1)]
+    gyro = gyro[possible(gyro)]
     return (gyro - gyro.mean(axis=0)).cumsum(axis=0).std(axis=0) / len(gyro) if len(gyro) else np.zeros(3)

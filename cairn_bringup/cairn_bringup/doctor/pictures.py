@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from cairn_bringup.doctor.evidence import Evidence, Footage
+from cairn_bringup.doctor.evidence import Evidence, Footage, valid
 from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, Finding, graded
 from cairn_bringup.doctor.following import Burst, follow
 from cairn_bringup.recordings.source import WITHOUT_DEPTH
@@ -48,6 +48,9 @@ def check_pictures(
         return
     if rig:
         yield from _check_size(frames, rig)
+    if not glances:
+        yield Finding(PROBLEM, "Picture", "The pictures are too small to track. Record 640 x 480 or so.")
+        return
     flaws = [*_check_texture(glances, bursts)]
     if seeing := [glance for glance in glances if not glance.bare]:
         flaws += [*_check_frozen(seeing, evidence), *_check_sharpness(seeing)]
@@ -115,7 +118,7 @@ def _check_frozen(glances: Sequence[Burst], evidence: Evidence) -> Iterator[Find
 
 def _turned(evidence: Evidence, from_ns: int, to_ns: int) -> bool:
     first, last = (evidence.imu_before[(evidence.frames_ns == at).argmax()] for at in (from_ns, to_ns))
-    gyro = evidence.imu["gyro_rad_s"][first:last]
+    gyro = valid(evidence.imu[first:last])["gyro_rad_s"]
     return len(gyro) > 1 and bool((gyro.std(axis=0) > _STILL_RAD_S).any())
 
 

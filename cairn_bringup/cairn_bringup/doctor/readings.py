@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cairn_bringup.doctor.evidence import Evidence
+from cairn_bringup.doctor.evidence import Evidence, valid
 from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, duration, graded
 from cairn_bringup.doctor.streams import OTHER_EPOCH_S, in_order
 from cairn_core.geometry import GRAVITY_M_S2
@@ -24,36 +24,32 @@ _MOTORS_M_S2 = 0.15  # of shaking, which a hand does not reach
 _DAMP = "Mount the rig on dampers, and balance the propellers."
 
 
-def finite(imu: np.ndarray) -> np.ndarray:
-    return np.isfinite(imu["gyro_rad_s"].sum(axis=1) + imu["accel_m_s2"].sum(axis=1))
-
-
 def usable(imu: np.ndarray) -> np.ndarray:
-    imu = imu[finite(imu)]
+    imu = valid(imu)
     return imu[in_order(imu["stamp_ns"])]
 
 
 def check_imu(imu: np.ndarray) -> Iterator[Finding]:
-    valid = imu[finite(imu)]
-    if invalid := len(imu) - len(valid):
-        text = f"{invalid} of {len(imu)} IMU samples hold NaN, and are left out. Check the IMU's driver."
+    if invalid := len(imu) - len(valid(imu)):
+        text = f"{invalid} of {len(imu)} IMU samples hold NaN or absurd values. Check its driver's units."
         yield Finding(graded(invalid / len(imu), *_INVALID_SHARE), "IMU", text)
-    yield from check_values(valid)
+    yield from check_values(valid(imu))
 
 
-def check_values(valid: np.ndarray) -> Iterator[Finding]:
-    if len(valid) < 2:
+def check_values(imu: np.ndarray) -> Iterator[Finding]:
+    """Of valid samples."""
+    if len(imu) < 2:
         return
     for field, (sensor, unit) in _SENSORS.items():
-        if not np.ptp(valid[field], axis=0).any():
+        if not np.ptp(imu[field], axis=0).any():
             text = f"The {sensor} never changes. Choose a topic that has both sensors, such as imu/data_raw."
             yield Finding(PROBLEM, "IMU", text)
             return
-        share, limit = max(_clipped(sign * axis) for axis in valid[field].T for sign in (1, -1))
+        share, limit = max(_clipped(sign * axis) for axis in imu[field].T for sign in (1, -1))
         if (level := graded(share, *_CLIPPED_SHARE)) is not OK:
             text = f"The {sensor} clips at {limit:.3g} {unit} in {share:.1%} of its samples. Widen its range."
             yield Finding(level, "IMU", f"{text} {_DAMP}")
-    yield from _check_gravity(valid)
+    yield from _check_gravity(imu)
 
 
 def _clipped(values: np.ndarray) -> tuple[float, float]:

@@ -25,6 +25,7 @@ _NOTABLE_SHARE = 0.05
 _LOST_SHARE, _LOST_S = 0.25, 3.0  # of the flight, at its end
 _NOTED_STEP_S, _HARMFUL_STEP_S = 0.025, 0.06
 _MOST_JUMPS = 8
+_UNSET_NS = 2_000_000_000
 
 
 def in_order(stamps_ns: np.ndarray) -> np.ndarray:
@@ -35,13 +36,16 @@ def in_order(stamps_ns: np.ndarray) -> np.ndarray:
 
 
 def _strays(stamps_ns: np.ndarray) -> np.ndarray:
-    """Single stamps far from their two neighbours."""
-    strays, (before, own, after) = (
+    """Single stamps far from their two neighbours, and the first few if the clock was not yet set."""
+    strays, before, own, after = (
         np.zeros(len(stamps_ns), bool),
-        (stamps_ns[i : len(stamps_ns) - 2 + i] for i in range(3)),
+        stamps_ns[:-2],
+        stamps_ns[1:-1],
+        stamps_ns[2:],
     )
-    if len(stamps_ns) > 2:
-        strays[1:-1] = (before < after) & ((own > after + STRAY_NS) | (own < before - STRAY_NS))
+    strays[1:-1] = (before < after) & ((own > after + STRAY_NS) | (own < before - STRAY_NS))
+    for last in np.flatnonzero(np.diff(stamps_ns) > OTHER_EPOCH_S * 1e9)[:1]:
+        strays[: last + 1] |= not strays[last + 1] and 0 <= stamps_ns[last] - stamps_ns[0] < _UNSET_NS
     return strays
 
 
@@ -100,12 +104,8 @@ def check_stream(stream: Stream, live: bool, coast_s: float) -> Iterator[Finding
     rate = f"{stream.title} gives {rate_hz:.{int(rate_hz < 10)}f} Hz."
     yield Finding(level, subject, rate if level is OK else f"{rate} {_FASTER[subject]}")
     if not step and (disordered := np.count_nonzero(~kept)):
-        yield Finding(
-            NOTE,
-            "Clocks",
-            f"{disordered} of {len(kept)} stamps of {name} repeat or go back, and Cairn leaves those out. "
-            "Have its driver stamp by the sensor's clock, not on arrival.",
-        )
+        text = f"{disordered} of {len(kept)} stamps of {name} repeat, go back or stray, and are left out."
+        yield Finding(NOTE, "Clocks", f"{text} Have its driver stamp by the sensor's clock, not on arrival.")
     if not (step and step.level is PROBLEM):  # a step ahead looks like a gap
         yield from _check_gaps(stream, np.diff(stamps_ns[kept]) * 1e-9, live, coast_s)
     yield from _check_end(stream)
