@@ -11,7 +11,7 @@ from cairn_core.geometry import make_pose
 from cairn_core.records import DepthFrame, Key, KeyframePoses
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
-from cairn_fusion.history import History
+from cairn_fusion.outbox import Outbox
 from cairn_fusion.samples import samples_of
 from cairn_fusion.settings import FusionSettings
 
@@ -128,25 +128,34 @@ def test_a_glimpse_shows_a_wall_until_the_cloud_has_it():
     assert not len(vague.fusion.glimpse(100))
 
 
-def test_a_follower_catches_up_in_parts_from_any_revision_while_the_map_changes():
-    flight, history, copies = Flight(), History(), {0: {}}
-    for step, x_m in enumerate([0, 0, 5, 5, 10, 10, 15, 15, *[0] * 6], 1):
-        flight.look(x_m=x_m, wall_m=WALL_M + 2 * (step > 8))  # the first wall is then seen through
-        history.note(flight.fusion.take_update())
-        copies[step] = {submap.key.keyframe: submap.surfels.tobytes() for submap in flight.fusion.submaps()}
-    wanted = copies[step]
-    assert 0 in copies[8].keys() - wanted.keys()
-    assert history.knows(1) and not history.knows(0) and not history.knows(step + 1)
-    for since in range(step):
-        held, revision, sizes = dict(copies[since]), since, []
-        while revision < step:
-            update = history.since(revision, PIXELS // 2, flight.fusion.submap)
-            held = {keyframe: held[keyframe] for keyframe in held.keys() - update.removed}
-            held |= {submap.key.keyframe: submap.surfels.tobytes() for submap in update.changed}
-            revision, sizes = update.revision, [*sizes, len(update.changed)]
-        assert held == wanted
-        assert max(sizes) < len(wanted) and (since < 8 or sum(sizes) < len(wanted))
-    assert len(history.since(0, 0, flight.fusion.submap).changed) == len(wanted)
+@pytest.mark.parametrize("deaf", [range(0), range(8), range(3, 12), range(20)])
+def test_the_map_is_sent_in_parts_and_a_follower_that_missed_some_catches_up(deaf):
+    flight, held, revision = Flight(), {99: b"of an earlier fusion"}, 7
+    outbox, sizes = Outbox(flight.fusion.submap, first_revision=1000), []
+
+    def apply(update):
+        sizes.append(len(update.changed))
+        for keyframe in update.removed:
+            held.pop(keyframe, None)
+        held.update((submap.key.keyframe, submap.surfels.tobytes()) for submap in update.changed)
+        return update.revision
+
+    places_m = [0, 0, 3, 3, 6, 6, 9, 9, *[0] * 6]
+    for step in range(30):
+        if step < len(places_m):
+            flight.look(x_m=places_m[step], wall_m=WALL_M + 2 * (step > 7))  # then the first wall goes
+            outbox.note(flight.fusion.take_update())
+        update = outbox.take(1)
+        if step in deaf:
+            continue
+        if update and update.revision == revision + 1:
+            revision = apply(update)
+        else:
+            held = held if outbox.knows(revision) else {}
+            revision = apply(outbox.since(revision, 1))
+    assert held == {submap.key.keyframe: submap.surfels.tobytes() for submap in flight.fusion.submaps()}
+    assert max(sizes) == 1 and outbox.take(1) is None
+    assert len(outbox.since(0, 0).changed) == len(held) > 3
 
 
 def test_ten_passes_that_disagree_by_centimetres_leave_one_wall_that_stops_growing():

@@ -21,7 +21,7 @@ from cairn_core.ros.stage import FollowerNode
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
-from cairn_fusion.history import History
+from cairn_fusion.outbox import Outbox
 from cairn_fusion.ros import Displays
 from cairn_fusion.settings import FusionSettings
 from cairn_fusion.warm_up import warm_up
@@ -29,7 +29,10 @@ from cairn_fusion.warm_up import warm_up
 _PUBLISH_S = 1.0
 _MERGE_S = 0.25
 _SAVE_S = 2.0  # for the scan to take the map
-_STORE_S = 6.0  # the submaps in view change with every frame, so storing more often only wears the card
+_SURFELS_AT_ONCE = 120_000  # DDS keeps buffers as large as the largest message, at both ends
+# The submaps in view change with every frame, so storing often only wears the card and holds up keyframes.
+_STORE_S = 6.0, 30.0
+_STORED_BYTES_S = 1e6
 
 
 class FusionNode(FollowerNode[FusionSettings]):
@@ -49,30 +52,27 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.offer("save", self.save)
         self.create_subscription(msg.DepthFrame, "depth_frame", self.on_depth_frame, qos.KEYFRAMES)
         self.create_timer(_PUBLISH_S, self.tick)
-        self.create_timer(_STORE_S, self.store)
         self.create_timer(_MERGE_S, self.merge)
 
     def begin_scan(self) -> None:
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
-        self.history = History()
-        self.unstored: MapUpdate | None = None
-        # A revision from the clock lies beyond all earlier ones, so followers see a gap and ask for the map.
         self.fusion.set_poses(self.poses)
-        self.fusion.revision = time.monotonic_ns() // 1_000_000
+        # A revision from the clock lies beyond all earlier ones, so followers see a gap and ask for the map.
+        self.outbox = Outbox(self.fusion.submap, time.monotonic_ns() // 1_000_000)
+        self.unstored: MapUpdate | None = None
+        self.stored_s = time.monotonic()
         self.backlog.expect(self.poses, self.again)
         self.restarted_at = len(self.poses) if self.again else None
 
     def restore(self, scan: Scan) -> None:
         if not (found := scan.map_on(self.poses)):
             return
-        (edition, stored), revision = found, self.fusion.revision
+        edition, stored = found
         self.fusion.restore(self.poses, stored.changed, stored.newest.keyframe, stored.samples)
-        self.fusion.revision = revision
         self.backlog.rewind(stored.newest.keyframe + 1)
-        self.history.note(whole := self.fusion.take_update())
+        self.outbox.note(whole := self.fusion.take_update())
         if edition != "landed":  # it takes the place of what was flown
             self.unstored = merged(dataclasses.replace(stored, removed=[*range(len(self.poses))]), whole)
-        self.updates.publish(map_update_to_msg(dataclasses.replace(whole, changed=[])))
 
     def follow_poses(self) -> None:
         self.fusion.set_poses(self.poses)
@@ -106,6 +106,8 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def tick(self) -> None:
         self.send_update()
+        if self.store_is_due():
+            self.store()
         # Only a gap that has stood still for a tick: otherwise depth is already filling it.
         if self.missed is not None and self.missed == self.backlog.missing:
             self.depth.ask(scan=self.backlog.scan, first=self.missed)
@@ -115,28 +117,38 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.displays.stale |= self.fusion.merge()
         self.displays.send(self.fusion, self.poses, self.stamp_ns)
 
-    def send_update(self) -> None:
+    def collect(self) -> None:
         if self.fusion.changed:
-            self.history.note(update := self.fusion.take_update())
+            self.outbox.note(update := self.fusion.take_update())
             self.unstored = merged(self.unstored, update) if self.unstored else update
+
+    def send_update(self, most_surfels: int = _SURFELS_AT_ONCE) -> None:
+        self.collect()
+        if update := self.outbox.take(most_surfels):
             self.updates.publish(map_update_to_msg(update))
 
+    def store_is_due(self) -> bool:
+        size = sum(submap.surfels.nbytes for submap in self.unstored.changed) if self.unstored else 0
+        soonest_s, latest_s = _STORE_S
+        return time.monotonic() > self.stored_s + min(max(size / _STORED_BYTES_S, soonest_s), latest_s)
+
     def store(self) -> None:
+        self.collect()
         if self.writer and self.unstored:
             self.writer.write(Scan.update_map, self.unstored)
-            self.unstored = None
+            self.unstored, self.stored_s = None, time.monotonic()
 
     def leave_scan(self) -> None:
         if self.writer:
-            self.send_update()
             self.store()
         super().leave_scan()
 
     def get_submaps(self, request: GetSubmaps.Request, reply: GetSubmaps.Response) -> Any:
-        self.send_update()  # so that the map is that of its revision
-        if self.history.last:
-            update = self.history.since(request.since, request.most_surfels, self.fusion.submap)
-            reply.map, reply.afresh = map_update_to_msg(update), not self.history.knows(request.since)
+        if not request.most_surfels:
+            self.send_update(most_surfels=0)
+        if self.outbox.last:
+            update = self.outbox.since(request.since, request.most_surfels)
+            reply.map, reply.afresh = map_update_to_msg(update), not self.outbox.knows(request.since)
         return reply
 
     def get_model_view(self, request: GetModelView.Request, reply: GetModelView.Response) -> Any:
@@ -146,10 +158,9 @@ class FusionNode(FollowerNode[FusionSettings]):
         return reply
 
     def save(self) -> str:
-        self.send_update()
-        if not (self.writer and self.history.last):
-            raise CairnError("There is no map to save yet. /diagnostics tells what tracking is waiting for.")
         self.store()
+        if not (self.writer and self.outbox.last):
+            raise CairnError("There is no map to save yet. /diagnostics tells what tracking is waiting for.")
         self.writer.flush(_SAVE_S)
         path = self.writer.folder / "saved.ply"
         surfels = gather(self.fusion.submaps(), self.poses, self.poses.main_segment())

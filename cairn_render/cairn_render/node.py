@@ -31,7 +31,7 @@ from cairn_render.viewer import Viewer
 
 _REPEAT_S = 1.0  # an unchanged view is sent again, for whoever has just begun to watch
 _HOT_REST_S = 1.0
-_SURFELS_AT_ONCE = 200_000  # a building in one answer would take several times its 100 MB at each end
+_SURFELS_AT_ONCE = 120_000  # a building in one answer would take several times its 100 MB at each end
 _NO_SEGMENT = -1
 _VIEWPOINT_FROM_CAMERA = make_pose(
     np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3)
