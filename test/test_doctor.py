@@ -22,7 +22,10 @@ from cairn_bringup.doctor.streams import Stream, check_stream
 from cairn_bringup.recordings.bag import Topic
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.measurements import Frame
+from cairn_depth.network import hub
+from cairn_depth.network.files import prepared_path
 from spoiling import ACCEL, BAROMETER, GNSS, GYRO, IMAGE, IMU, INFO, MOUNT
+from tiny_models import write_tiny_model
 
 QUICK = ["--set", "depth.model=none", "--set", "render.backend=cpu"]
 LATER = (6, math.inf)
@@ -290,7 +293,14 @@ def test_kernels_that_were_not_compiled_are_now(monkeypatch, capsys):
     assert capsys.readouterr().err.count("Compiling") == 1
 
 
-def test_a_model_that_cannot_run_is_a_problem(tmp_path):
+def test_a_model_is_looked_for_without_the_hub_and_must_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(hub, "fetch", lambda *_: pytest.fail("it asked the hub"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    level, _, text = machine.check_model("owner/depth")
+    assert level is NOTE and "`cairn model owner/depth`" in text
+    prepared_path("owner/depth").parent.mkdir(parents=True)
+    write_tiny_model(prepared_path("owner/depth"))
+    assert machine.check_model("owner/depth").level is OK
     (tmp_path / "model.onnx").write_bytes(b"cut off")
     assert machine.check_model(str(tmp_path / "model.onnx")).level is PROBLEM
 

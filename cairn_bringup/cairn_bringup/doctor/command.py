@@ -54,7 +54,8 @@ def _live(seconds: float, files: list[Path], config: Config) -> Examined:
     try:
         with listen(seconds, config.reading) as heard:
             opened = open_input(heard.bag, files, config.reading, heard.advertised)
-            opened.findings += [Finding(NOTE, "Input", warning) for warning in heard.warnings]
+            if opened.frame_count:  # or the recorder would only repeat that there is no camera
+                opened.findings += [Finding(NOTE, "Input", warning) for warning in heard.warnings]
             return check_sensors(opened, config.tracking, live=True)
     except InputError as error:
         return check_sensors(Input([Finding(PROBLEM, "Input", str(error))]), config.tracking, live=True)
