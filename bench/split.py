@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from cairn_bringup.launch_file import SHARE
 from launches import CAIRN, launched, progress, until
 from reference import HELP, print_heading, print_row, score_run
 from two_machines import TwoMachines
@@ -31,8 +32,10 @@ class Flown(NamedTuple):
     said: dict[str, str]  # to the pilot at the laptop
 
 
-def fly_split(folder: Path, bag: Path, loss_percent: int, outage_s: float) -> Flown:
-    """Both scans are finished when it returns."""
+def fly_split(
+    folder: Path, bag: Path, loss_percent: int, outage_s: float, mbit_s: float = 2.5, prying: bool = False
+) -> Flown:
+    """Both scans are finished when it returns. A `prying` viewer calls the drone's own nodes too."""
     with ExitStack() as stack:
         link = stack.enter_context(TwoMachines(folder))
         drone, laptop, logs = link.drone, link.laptop, (folder / "drone.log", folder / "laptop.log")
@@ -40,14 +43,12 @@ def fly_split(folder: Path, bag: Path, loss_percent: int, outage_s: float) -> Fl
         link.lose(loss_percent)
         arguments = ["laptop", f"drone:={drone.address}", "out:=scan", "model:=none"]
         mapping = stack.enter_context(launched(arguments, logs[1], laptop.inside))
-        arguments = ["replay", f"bag:={bag.resolve()}", "out:=scan", "split:=true"]
+        arguments = ["replay", f"bag:={bag.resolve()}", "out:=scan", "split:=true", f"link_mbit_s:={mbit_s}"]
         flying = stack.enter_context(launched(arguments, logs[0], drone.inside))
-        # It names the drone as its peer, and still must not find tracking there.
         command = [*laptop.inside, sys.executable, Path(__file__).resolve().with_name("pilot.py")]
-        environment = os.environ | {
-            "ROS_STATIC_PEERS": drone.address,
-            "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
-        }
+        environment = os.environ | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+        environment["ROS_STATIC_PEERS"] = drone.address if prying else ""
+        environment["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
         pipes: dict = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         pilot = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
         readings: list[tuple[float, int]] = []
@@ -92,12 +93,13 @@ def main() -> None:
     parser.add_argument("reference", type=Path, help=HELP)
     parser.add_argument("--loss", type=int, default=5, metavar="PERCENT", help="of the packets, each way")
     parser.add_argument("--outages", type=float, nargs="+", default=[0, 60], metavar="SECONDS")
+    parser.add_argument("--mbit-s", type=float, default=2.5, help="link_mbit_s")
     given = parser.parse_args()
     truth, tools = given.reference / "data/facade_brick", given.reference / "tools"
     print_heading(["Loss", "Outage", "Link, mean", "Peak", "Caught up in", "F-score: laptop", "One machine"])
     for outage_s in given.outages:
         with tempfile.TemporaryDirectory() as folder:
-            flown = fly_split(Path(folder), truth / "bag", given.loss, outage_s)
+            flown = fly_split(Path(folder), truth / "bag", given.loss, outage_s, given.mbit_s)
             scores = [f"{score_run(tools, truth, out)['f_score']:.3f}" for out in (flown.laptop, flown.drone)]
         rates = [f"{rate:.2f} Mbit/s" for rate in (flown.mean_mbit_s, flown.peak_mbit_s)]
         print_row([f"{given.loss} %", f"{outage_s:.0f} s", *rates, f"{flown.repair_s:.0f} s", *scores])

@@ -19,8 +19,9 @@ launch:
   - arg: {name: odom_frame, default: odom, description: "The frame of the odometry."}
   - arg: {name: body_frame, default: cairn_body, description: "The frame that Cairn gives the IMU."}
   - arg: {name: camera_frame, default: cairn_camera, description: "The frame that Cairn gives the camera."}
+  - arg: {name: discovery, default: LOCALHOST, description: "SUBNET offers every topic and service to the network."}
   - arg: {name: split, default: "false", description: "Only track here, and offer the scan to `laptop` on the network."}
-  - arg: {name: link_mbit_s, default: "2.5", description: "With `split`: the most of the link that is taken."}
+  - arg: {name: link_mbit_s, default: "2.5", description: "With `split`: the most of the link to take."}
   - arg: {name: tracking, default: "true", description: "False where another machine tracks. `laptop` sets it."}
   - arg: {name: rviz, default: "false", description: "Whether to open RViz."}
   - arg: {name: use_sim_time, default: "false", description: "Whether RViz follows /clock."}
@@ -33,6 +34,8 @@ launch:
   # The matrices are small: BLAS's threads would only spin.
   - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
 
+  # Sourcing ROS sets SUBNET, so the variable does not tell what the user wants.
+  - set_env: {name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: $(var discovery)}
   # Each half of a split graph keeps to its machine. Only the air and ground nodes meet, in the next domain.
   - set_env: {if: $(var split), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
   - set_env: {unless: $(var tracking), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}

@@ -81,7 +81,6 @@ def test_a_laptop_that_was_away_completes_the_old_scan_before_the_new(ends, tmp_
     assert [len(table(tmp_path / name)) for name in ("laptop", "laptop/scan-2")] == [11, 4]
     with Scan(tmp_path / "laptop/scan-2") as scan:
         photo = scan.keyframe(3).photo
-    assert len(photo) < len(PHOTO) / 5
     assert np.abs(cv2.imdecode(np.frombuffer(photo, np.uint8), 1) - WALL.astype(float)).mean() < 6
 
 
@@ -95,12 +94,13 @@ def test_another_flights_copy_is_left_alone(ends, tmp_path):
         exchange(Sender(tmp_path / "twin"), Receiver(tmp_path / "laptop", 3), 2)
 
 
-def test_a_large_photo_crosses_small_and_arrives_at_its_cameras_size():
+@pytest.mark.parametrize("coding", [wire.PHOTO, wire.THRIFTY_PHOTO])
+def test_a_large_photo_crosses_small_and_arrives_at_its_cameras_size(coding):
     camera, large = Camera(Pinhole(1920, 1080, 1e3, 1e3, 960.0, 540.0)), cv2.resize(WALL, (1920, 1080))
     keyframe = dataclasses.replace(
         made_up.step(0)[0][0][0], camera=camera, photo=cv2.imencode(".jpg", large)[1].tobytes()
     )
-    packed = wire.unpack(wire.pack(wire.pack_keyframe(keyframe)))
+    packed = wire.unpack(wire.pack(wire.pack_keyframe(keyframe, coding)))
     arrived = cv2.imdecode(np.frombuffer(wire.unpack_keyframe(packed, camera).photo, np.uint8), 1)
     assert len(packed["photo"]) < len(keyframe.photo) / 5 and np.abs(arrived - large.astype(float)).mean() < 6
 

@@ -15,7 +15,7 @@ from two_machines import may_split
 def test_a_laptop_maps_the_drones_flight_through_loss_and_an_outage(tmp_path, flight):
     if not may_split():
         pytest.skip("network namespaces take root")
-    flown = fly_split(tmp_path, flight / "bag", loss_percent=5, outage_s=3.5)
+    flown = fly_split(tmp_path, flight / "bag", loss_percent=5, outage_s=3.5, prying=True)
     assert flown.said["resume"] == "Resumed." and "out of reach" in flown.said["pause"]
     assert flown.said["save"].startswith("Saved") and (flown.laptop / "saved.ply").stat().st_size > 1e6
     assert {"odometry", "/tf", "cloud", "view"} <= {*flown.said["heard"].split()}

@@ -27,7 +27,9 @@ from cairn_core.ros.running import CairnNode
 from cairn_core.settings import configure, setting
 from cairn_core.strain import give_way
 
-_ROUND_S = 0.2  # between answers, unless the laptop is catching up
+_ROUND_S = 0.25  # between answers, unless the laptop is catching up
+_OVERHEAD = 1.25  # headers, acknowledgements and a few repairs
+_NARROW_MBIT_S = 2.0
 _SIGHT_S = 0.5
 _COMMAND_S = 4.0
 _FAREWELL_S = 1.5  # after Ctrl-C, for the flight's last keyframe to cross
@@ -35,15 +37,17 @@ _FAREWELL_S = 1.5  # after Ctrl-C, for the flight's last keyframe to cross
 
 @dataclasses.dataclass(frozen=True)
 class Share:
-    link_mbit_s: float = setting(2.5, "The most that catching up may take of the link.", (0.1, 1000.0))
+    link_mbit_s: float = setting(2.5, "The most of the link to take.", (0.1, 1000.0))
 
 
 class AirNode(CairnNode):
     def __init__(self) -> None:
         super().__init__("air")
         given = parameters.declare(self, "link_mbit_s", Share.link_mbit_s, "The most of the link to take.")
-        self.bytes_s = configure(Share, "air", {"link_mbit_s": given}).link_mbit_s * 1e6 / 8
-        self.sender, self.unreadable = Sender(parameters.out(self)), ""
+        mbit_s = configure(Share, "air", {"link_mbit_s": given}).link_mbit_s
+        self.bytes_s = mbit_s * 1e6 / 8 / _OVERHEAD
+        coding = wire.THRIFTY_PHOTO if mbit_s < _NARROW_MBIT_S else wire.PHOTO
+        self.sender, self.unreadable = Sender(parameters.out(self), coding), ""
         self.wish: dict | None = None  # until it is answered
         self.last_id, self.sent_bytes = 0, 0
         self.closed: tuple[int, int] | None = None
@@ -132,7 +136,7 @@ class AirNode(CairnNode):
 
     def on_sight(self, answer: GetSight.Response) -> None:
         if sight := sight_from_msg(answer):
-            self.extras["sight"] = wire.pack_keyframe(sight.frame, glimpse=True) | {
+            self.extras["sight"] = wire.pack_keyframe(sight.frame, wire.GLIMPSE) | {
                 "camera": dataclasses.asdict(sight.frame.camera),
                 "pose": list(answer.keyframe_from_camera),
             }

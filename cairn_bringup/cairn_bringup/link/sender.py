@@ -28,12 +28,12 @@ _NOTES = (
 
 
 class Sender:
-    def __init__(self, out: Path):
+    def __init__(self, out: Path, coding: wire.Coding = wire.PHOTO):
         self.behind = (
             0  # stored keyframes of the scan being copied that the laptop did not hold when it asked
         )
         self.level = False  # it holds all, and the flight is closed
-        self._out = out
+        self._out, self._coding = out, coding
         self._numbers: dict[Path, int] = {}
         self._scan: Scan | None = None
         self._version = -1
@@ -68,7 +68,7 @@ class Sender:
             keyframes = [scan.keyframe(first + index) for index in range(len(legs))]
         ended = first + len(legs) == count and bool(later or closed == (held["scan"], count))
         news = {
-            "keyframes": [wire.pack_keyframe(keyframe) for keyframe in keyframes],
+            "keyframes": [wire.pack_keyframe(keyframe, self._coding) for keyframe in keyframes],
             "legs": [wire.pack_leg(leg) for leg in legs],
             "poses": self._moved(first + len(legs), exactly=ended),
             "notes": self._changed_notes(),

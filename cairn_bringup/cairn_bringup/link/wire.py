@@ -4,23 +4,34 @@ import dataclasses
 import io
 import json
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.errors import InputError
-from cairn_core.images import decode_resized
+from cairn_core.images import decode_resized, decompress
 from cairn_core.measurements import GNSS, IMU, PRESSURE
 from cairn_core.records import FRAME_POSE, OBSERVATION, DepthFrame, Key, Keyframe, Leg, ModelView
 
 VERSION = 1
 
 _MOST_BYTES = 64 << 20
-_PHOTO = 420_000, 55  # at most as many pixels as depth matches; JPEG's quality
-_GLIMPSE = 80_000, 35  # the same for the live image, which is only looked at
-_ENLARGED_QUALITY = 92
+
+
+class Coding(NamedTuple):
+    most_pixels: int
+    format: str
+    options: tuple[int, ...]
+
+
+# As many pixels as depth matches. WebP loses less than JPEG at its size, but flattens plaster: see docs/split.md.
+PHOTO = Coding(420_000, ".jpg", (cv2.IMWRITE_JPEG_QUALITY, 55, cv2.IMWRITE_JPEG_OPTIMIZE, 1))
+THRIFTY_PHOTO = Coding(420_000, ".webp", (cv2.IMWRITE_WEBP_QUALITY, 50))
+GLIMPSE = Coding(50_000, ".webp", (cv2.IMWRITE_WEBP_QUALITY, 25))  # the live image, which is only looked at
+
+_STORED_QUALITY = 92
 _SURFACE_PIXELS = 20_000
 _LEG = {"frames": FRAME_POSE, "imu": IMU, "gnss": GNSS, "pressure": PRESSURE}
 # These columns hold far more digits than were measured, and the rest would be noise that does not compress.
@@ -67,28 +78,28 @@ def from_planes(packed: bytes, kind: Any) -> np.ndarray:
     )
 
 
-def pack_keyframe(keyframe: Keyframe, glimpse: bool = False) -> dict:
+def pack_keyframe(keyframe: Keyframe, coding: Coding) -> dict:
     """Without its camera and mask, which the scan's notes hold."""
-    pixels, quality = _GLIMPSE if glimpse else _PHOTO
-    whole = _size(keyframe.camera.pinhole)
-    size = _size(keyframe.camera.pinhole, pixels)
-    photo = _jpeg(decode_resized(keyframe.photo, whole, size, colour=True), quality)
-    shrunk = len(photo) < len(keyframe.photo)
+    lens = keyframe.camera.pinhole
+    rgb = decode_resized(keyframe.photo, _size(lens), _size(lens, coding.most_pixels), colour=True)
+    photo = cv2.imencode(coding.format, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), coding.options)[1]
     return {
         "key": [int(number) for number in keyframe.key],
         "stamp_ns": int(keyframe.stamp_ns),
-        "photo": photo if shrunk else keyframe.photo,
-        "size": size if shrunk else whole,
+        "photo": photo.tobytes(),
         "observations": planes(keyframe.observations),
         "depth": keyframe.depth,
     }
 
 
 def unpack_keyframe(packed: dict, camera: Camera, mask: bytes = b"") -> Keyframe:
-    photo, size, whole = packed["photo"], tuple(packed["size"]), _size(camera.pinhole)
-    if size != whole:  # so that the one calibration serves both scans
-        small = decode_resized(photo, size, size, colour=True)
-        photo = _jpeg(cv2.resize(small, whole, interpolation=cv2.INTER_CUBIC), _ENLARGED_QUALITY)
+    photo, size = packed["photo"], _size(camera.pinhole)
+    image = decompress(photo, cv2.IMREAD_COLOR)
+    if image.shape[1::-1] != size or photo.startswith(
+        b"RIFF"
+    ):  # a scan holds JPEG, at its calibration's size
+        image = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
+        photo = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _STORED_QUALITY])[1].tobytes()
     observations = from_planes(packed["observations"], OBSERVATION)
     return Keyframe(
         Key(*packed["key"]), packed["stamp_ns"], camera, photo, observations, mask, packed["depth"]
@@ -127,8 +138,3 @@ def unpack_surface(packed: dict) -> tuple[Key, Pinhole, np.ndarray, np.ndarray]:
 def _size(lens: Pinhole, most_pixels: float = np.inf) -> tuple[int, int]:
     shrink = min(1.0, (most_pixels / (lens.width * lens.height)) ** 0.5)
     return round(lens.width * shrink), round(lens.height * shrink)
-
-
-def _jpeg(rgb: np.ndarray, quality: int) -> bytes:
-    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-    return cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
