@@ -38,7 +38,9 @@ launch:
   - set_env: {name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: $(var discovery)}
   # Each half of a split graph keeps to its machine. Only the air and ground nodes meet, in the next domain.
   - set_env: {if: $(var split), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
+  - set_env: {if: $(var split), name: ROS_STATIC_PEERS, value: ""}
   - set_env: {unless: $(var tracking), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
+  - set_env: {unless: $(var tracking), name: ROS_STATIC_PEERS, value: ""}
 
   # A node that is killed is started again, and one that meets bad input ends the graph.
   - include: {file: $(find-pkg-share cairn_bringup)/launch/restarts.launch.py}

@@ -27,7 +27,7 @@ _RANGE, _PROFILE = "ROS_AUTOMATIC_DISCOVERY_RANGE", "FASTRTPS_DEFAULT_PROFILES_F
 
 def launch(name: str, arguments: list[str]) -> int:
     """Returns the exit code, or raises a CairnError with that of the first node to fail, and its message."""
-    # Unless asked, nothing is offered to the network: ROS lets anyone there read topics and call services.
+    # For launch files that do not choose: ROS's default lets anyone on the network call the services.
     os.environ.setdefault(_RANGE, "LOCALHOST")
     programs = read_launch(name, arguments)
     if not (importlib.util.find_spec("rclpy") and importlib.util.find_spec("cairn_msgs")):

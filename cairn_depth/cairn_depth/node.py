@@ -1,7 +1,6 @@
 """The depth node: keyframes in, depth frames out."""
 
 import math
-import os
 import sys
 import threading
 import time
@@ -227,10 +226,7 @@ class Guesser:
 
 
 def main() -> int:
-    code = run(DepthNode)
-    if threading.active_count() > 1:
-        os._exit(code)  # ONNX Runtime cannot be interrupted: the interpreter would wait for it, or crash
-    return code
+    return run(DepthNode)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,6 @@ from cairn_core.ros.convert import depth_frame_to_msg, key_from_msg, model_view_
 from cairn_core.ros.inlet import Inlet
 from cairn_core.ros.running import CairnNode
 from cairn_core.settings import configure, setting
-from cairn_core.strain import give_way
 
 _ROUND_S = 0.25  # between answers, unless the laptop is catching up
 _OVERHEAD = 1.25  # headers, acknowledgements and a few repairs
@@ -67,7 +66,6 @@ class AirNode(CairnNode):
         self.create_service(GetModelView, "get_model_view", self.get_model_view)
         self.create_subscription(msg.KeyframePoses, "keyframe_poses", self.on_poses, qos.LATEST)
         self.create_timer(1.0, self.connect)
-        give_way("fusion")
 
     def overhear(self, topic: str) -> Inlet:
         def keep(message: Any) -> None:

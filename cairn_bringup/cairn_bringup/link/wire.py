@@ -26,7 +26,7 @@ class Coding(NamedTuple):
     options: tuple[int, ...]
 
 
-# As many pixels as depth matches. WebP loses less than JPEG at its size, but flattens plaster: see docs/split.md.
+# As many pixels as depth matches. At so few bytes WebP loses less than JPEG, but it flattens plaster.
 PHOTO = Coding(420_000, ".jpg", (cv2.IMWRITE_JPEG_QUALITY, 55, cv2.IMWRITE_JPEG_OPTIMIZE, 1))
 THRIFTY_PHOTO = Coding(420_000, ".webp", (cv2.IMWRITE_WEBP_QUALITY, 50))
 GLIMPSE = Coding(50_000, ".webp", (cv2.IMWRITE_WEBP_QUALITY, 25))  # the live image, which is only looked at

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import cv2
 import rclpy
@@ -114,8 +114,17 @@ class CairnNode(Node):
         self._diagnostics.publish(message)
 
 
-def run(make_node: Callable[[], CairnNode]) -> int:
-    """A node's whole life. Returns its exit code."""
+def run(make_node: Callable[[], CairnNode]) -> NoReturn:
+    """A node's whole life, and its process's."""
+    code = _live(make_node)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    # Python would take seconds of a busy board to free what numba loaded, and would wait for a job's thread.
+    os._exit(code)
+
+
+def _live(make_node: Callable[[], CairnNode]) -> int:
     cv2.setNumThreads(1)
     _on_signal(_note_signal)
     shared_memory.sweep()
