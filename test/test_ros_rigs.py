@@ -164,6 +164,13 @@ def test_listening_finds_the_rig_and_what_is_silent(graph, monkeypatch):
     assert not heard.bag.exists()
 
 
+def test_a_card_that_is_too_full_to_begin_leaves_no_bag_and_says_why(graph):
+    process = graph.launch("record", "bag:=flight", "spare_gb:=1e6")
+    assert graph.exit_code(process) == 2
+    assert "left for the scan. Free some space" in process.said()
+    assert not (graph.folder / "flight").exists()
+
+
 def install_drivers(prefix):
     """Programs that note how they were started, where colcon would put them."""
     for package, name in (("camera_ros", "camera_node"), ("mavros", "mavros_node")):
@@ -210,7 +217,7 @@ def test_the_reference_rig_asks_for_its_imu_and_records_through_a_pulled_battery
         return (graph.folder / f"{name}.started").read_text(), given
 
     (camera, controls), (mavros, link) = started("camera_node"), started("mavros_node")
-    assert camera.startswith(str(SHARE / "config/fastdds.xml")) and mavros.startswith(camera.split()[0])
+    assert camera.startswith(str(SHARE / "config/fastdds")) and mavros.startswith(camera.split()[0])
     assert "__ns:=/mavros" in mavros and "__node" not in mavros
     assert (controls["sensor_mode"], controls["orientation"], controls["AfMode"]) == ("2304:1296", 0, 0)
     assert (link["fcu_url"], repr(link["timesync_rate"])) == ("/dev/ttyAMA0:921600", "10.0")

@@ -1,6 +1,7 @@
 """The recorder node: the rig's topics to a bag, as they come and without decoding them."""
 
 import json
+import math
 import shutil
 import sys
 import time
@@ -12,7 +13,14 @@ from rclpy.serialization import serialize_message
 from std_msgs.msg import String
 
 from cairn_bringup.recorder.bag_writer import new_folder
-from cairn_bringup.recorder.choice import IMAGES, TRANSFORMS, choose_images, choose_small, is_a_rigs
+from cairn_bringup.recorder.choice import (
+    CAMERA_INFO,
+    IMAGES,
+    TRANSFORMS,
+    choose_images,
+    choose_small,
+    is_a_rigs,
+)
 from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recorder.spool import Spool
 from cairn_bringup.recordings.bag import Topic
@@ -21,6 +29,7 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core import carried
 from cairn_core.calibration import Calibration
 from cairn_core.decoding import is_empty_image
+from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.inlet import Inlet
@@ -33,6 +42,7 @@ _PATIENCE_S = 2.0  # for a topic's first message
 _OVERDUE_S = 5.0  # for the first image, from the start
 _EMPTY = 3  # images with no pixels, which a driver may send before it has noticed its subscriber
 _FRAME_QUEUE = 60
+_UNHEARD = "No sensor was heard. Start the drivers, and check ROS_DOMAIN_ID."
 
 
 class RecorderNode(CairnNode):
@@ -54,6 +64,8 @@ class RecorderNode(CairnNode):
         self.spoken: dict[Topic, float] = {}  # since when, of the sensors
         self.began_s = time.monotonic()
         self.epoch_ns, self.time_ns = time.time_ns() - time.monotonic_ns(), 0
+        self.note_graph()
+        self.carried = len(texts)
         self.spool = Spool(folder, self.limits)
         if texts:
             topic = Topic(carried.TOPIC, "std_msgs/msg/String")
@@ -99,7 +111,9 @@ class RecorderNode(CairnNode):
         """The best copy; or the next, if that has never spoken: a codec may refuse the camera's format."""
         topic, since_s = self.cameras.setdefault(camera, (copies[0], time.monotonic()))
         inlet = self.inlets.get(topic)
-        overdue = time.monotonic() > since_s + _PATIENCE_S
+        # A driver that has not begun is silent on every copy. Its CameraInfo tells when it has.
+        infos_s = [self.spoken.get(info, math.inf) for info in self.inlets if info.msgtype == CAMERA_INFO]
+        overdue = time.monotonic() > max(since_s, min(infos_s, default=since_s)) + _PATIENCE_S
         if inlet and topic not in self.spoken and len(copies) > 1 and (overdue or inlet.received > _EMPTY):
             inlet.close()
             inlet.received = 0
@@ -159,11 +173,12 @@ class RecorderNode(CairnNode):
         self.spool.close()
         self.warn_once(self.spool.stopped)
         self.note_graph()
-        if self.spoken or self.graph_file:
+        if self.graph_file or (self.spoken and self.spool.messages > self.carried):
             self.get_logger().info(f"{self.spool.folder} holds {self.spool.messages:,} messages.")
-        else:
-            shutil.rmtree(self.spool.folder, ignore_errors=True)  # it is this node's own, and empty
-            self.get_logger().warning("No sensor was heard, so there is no bag.")
+            return
+        shutil.rmtree(self.spool.folder, ignore_errors=True)  # it is this node's own, and empty
+        if self.alone:
+            raise InputError(f"There is no bag. {self.spool.stopped or _UNHEARD}")
 
 
 def _is_static(topic: Topic) -> bool:
