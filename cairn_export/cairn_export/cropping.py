@@ -8,18 +8,20 @@ from scipy.spatial import cKDTree
 from cairn_core.geometry import Pose, invert, transform_points
 
 # As shares of the viewing distance.
-_BEFORE, _BEHIND, _ON_WALL = 0.6, 0.75, 0.04
+_BEFORE, _BEHIND, _ON_WALL, _PORCH = 0.6, 0.75, 0.04, 0.35
 _BESIDE = 1.0  # beyond the last camera
 _VOXEL = 0.02
 _TURF = 0.007
-_MIN_PIECE = 0.002  # of the surfels
+_MIN_PIECE = 0.006  # of its square
+
+_HEADROOM_M = 2.1
 _MAX_SLOPE = 0.25
 
 
 def building(surfels: np.ndarray, eyes_m: np.ndarray, walls: list[Pose], distance_m: float) -> np.ndarray:
     """A mask of what hangs together with a piece of wall that was flown along."""
     points = surfels["position_m"]
-    near, flown = np.zeros((2, len(points)), bool)
+    near, flown, porch = np.zeros((3, len(points)), bool)
     for frame in walls:
         x, _, z = transform_points(invert(frame).astype(np.float32), points).T / distance_m
         eyes = transform_points(invert(frame), eyes_m) / distance_m
@@ -28,13 +30,17 @@ def building(surfels: np.ndarray, eyes_m: np.ndarray, walls: list[Pose], distanc
         near |= (z < _BEFORE) & (z > -_BEHIND) & (beyond < _BESIDE)
         facing = surfels["normal"] @ frame[:3, 2].astype(np.float32) > 0.7
         flown |= facing & (z < _ON_WALL) & (z > -_BEHIND) & (beyond < 0.25)
+        porch |= facing & (z < _PORCH) & (z > 0) & (beyond < 0.25)
     kept = np.flatnonzero(near & (_above_ground_m(surfels, near, flown, distance_m) > _TURF * distance_m))
     building = np.zeros(len(points), bool)
-    if len(kept):
-        pieces = _pieces(points[kept], _VOXEL * distance_m)
-        on_wall = np.bincount(pieces, flown[kept])
-        wanted = on_wall > _MIN_PIECE * on_wall.sum()
-        building[kept] = wanted[pieces]
+    if flown[kept].any():
+        pieces, areas = (
+            _pieces(points[kept], _VOXEL * distance_m),
+            2 * (surfels["radius_m"] / distance_m) ** 2,
+        )
+        # A portico whose ceiling was not seen hangs from nothing, but it is taller than cars and people.
+        porch &= points[:, 1] > np.quantile(points[flown, 1], 0.01) + _HEADROOM_M
+        building[kept] = (np.bincount(pieces, (areas * (flown | porch))[kept]) > _MIN_PIECE)[pieces]
     return building
 
 

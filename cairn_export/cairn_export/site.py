@@ -54,7 +54,7 @@ def find_site(source: Source) -> Site:
     # Pilots begin with the front, whose back may well be as large.
     main = min(
         (wall for wall in found if wall.share >= _AS_LARGE * max(other.share for other in found)),
-        key=lambda wall: facing_cameras(wall, source.map_from_camera).argmax(),
+        key=lambda wall: (facing_cameras(wall, source.map_from_camera).argmax(), wall.distance_m),
     )
     level_from_map, distance_m = invert(stood_upright(main, source.surfels, by_gravity)), main.distance_m
     surfels, cameras = moved(level_from_map, source.surfels), level_from_map @ source.map_from_camera
