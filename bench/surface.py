@@ -21,6 +21,7 @@ from runs import CAIRN, apart, stored_flight
 _PLANS = {"demo": DEMO, "strip": SCENES["strip"], "round": ROUND}
 _SCORES = ("f_score", "precision", "recall", "relief_recall")
 _LONG_M = 5.0
+_REACH_PX = 5
 # The openings of facade_brick's true mesh, from its top left: left, right, top and bottom.
 _WINDOWS_M = [(0.8 + x, 2.2 + x, 2.9 + z, 1.02 + z) for z in (7.2, 3.6, 0) for x in range(0, 18, 3)]
 
@@ -62,11 +63,19 @@ def length_errors(out: Path) -> np.ndarray:
         columns, rows = (
             np.flatnonzero((sums := (windows == number).sum(axis)) > sums.max() / 2) for axis in (0, 1)
         )
-        found_m.append(m_per_px * np.array([columns[0], columns[-1] + 1, rows[0], rows[-1] + 1]))
+        across, down = red[rows[10:-10]], red[:, columns[10:-10]].T
+        sides = (across, columns[0]), (across, columns[-1] + 1), (down, rows[0]), (down, rows[-1] + 1)
+        found_m.append([m_per_px * _edge_px(lines, near) for lines, near in sides])
     found_m, true_m = (
         pdist(np.array(sides)[:, [0, 2, 1, 2, 0, 3, 1, 3]].reshape(-1, 2)) for sides in (found_m, _WINDOWS_M)
     )
     return np.abs(found_m / true_m - 1)[true_m >= _LONG_M]
+
+
+def _edge_px(lines: np.ndarray, near: int) -> float:
+    """Where the lines' median passes halfway from the level on one side to that on the other."""
+    profile = np.median(lines[:, near - _REACH_PX : near + _REACH_PX], axis=0)
+    return near - _REACH_PX + np.clip((profile - profile[-1]) / (profile[0] - profile[-1]), 0, 1).sum()
 
 
 def main() -> None:

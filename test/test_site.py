@@ -53,7 +53,7 @@ def test_ground_neighbours_and_floaters_go_and_a_porch_with_its_step_stays():
     building, rest = surfels_of(wall + porch), surfels_of(others, 0.06)
     site = find_site(source_of(join([building, rest]), CAMERAS))
     assert building["position_m"][~site.kept[: len(building)], 2].max(initial=0) < 0.12
-    assert not site.kept[len(building) :].any()
+    assert rest["position_m"][site.kept[len(building) :]].tolist() == []
 
 
 def test_each_wall_of_a_crooked_block_has_a_frame_and_the_first_flown_leads():

@@ -12,7 +12,7 @@ _RELIEF = 0.06  # how far sills, piers and recesses stand off their wall, as a s
 _SAMPLE = 6000
 _MIN_SHARE = 0.04  # of the surfels that are not floor, for a wall to count
 _SAME_WALL = 0.6  # parallel planes nearer each other than this share of the viewing distance are one wall
-_BACKGROUND = 3.0  # times as far from the cameras as the main wall
+_BACKGROUND = 3.0  # times as far from the cameras as a wall that is at least half as large
 _MAX_PLANES = 16
 
 
@@ -71,7 +71,11 @@ def find_walls(surfels: np.ndarray, map_from_camera: Pose, up: np.ndarray | None
         if _is_new(wall, walls) and facing_cameras(wall, map_from_camera).any():
             walls.append(wall)
         rest = select(rest, off > 2 * _RELIEF)
-    return walls
+    return [
+        wall
+        for wall in walls
+        if not any(wall.distance_m > _BACKGROUND * w.distance_m and w.share > wall.share / 2 for w in walls)
+    ]
 
 
 def _is_new(wall: Wall, walls: list[Wall]) -> bool:
@@ -79,7 +83,7 @@ def _is_new(wall: Wall, walls: list[Wall]) -> bool:
         known_from_wall = invert(known.map_from_wall) @ wall.map_from_wall
         if known_from_wall[2, 2] > 0.97 and abs(known_from_wall[2, 3]) < _SAME_WALL * known.distance_m:
             return False
-    return not walls or wall.distance_m < _BACKGROUND * walls[0].distance_m
+    return True
 
 
 def facing_cameras(wall: Wall, map_from_camera: Pose) -> np.ndarray:

@@ -20,6 +20,7 @@ from cairn_render.raster import Lens, lens_of, turned
 _OUT, _IN = 4, 9  # how far an edge is sought, towards the lower side and the higher
 _USUAL, _SPREAD = 1.5, 3.0  # of the shift into the higher side
 _MIN_STEP = 2.0
+_DEEP = 12
 _STRETCH = 48  # a line is judged in stretches of this length, each averaged along itself to lose the texture
 _STATIONS = 8
 _MIN_COSINE = 0.7
@@ -28,8 +29,10 @@ _GRAIN = 3.0  # levels of colour that say nothing
 _CLEAR = 0.25  # how far an edge must stand out, in the log of its contrast
 
 
-def refined(height: np.ndarray, source: Source, map_from_cells: np.ndarray, distance_m: float) -> np.ndarray:
-    """`map_from_cells` is a similarity that takes column, row and height. `height` has no NaN."""
+def refined(
+    height: np.ndarray, points: np.ndarray, source: Source, map_from_cells: np.ndarray, distance_m: float
+) -> np.ndarray:
+    """`map_from_cells` is a similarity that takes column, row and height, as in the surfels' `points`."""
     height = height.copy()
     lines = [(axis, *line) for axis, found in enumerate(find_lines(height)) for line in found]
     if not lines:
@@ -47,13 +50,22 @@ def refined(height: np.ndarray, source: Source, map_from_cells: np.ndarray, dist
         _look(stretches, camera, lens_of(photo.view), rgb, photo.trust, evidence)
     totals, shifts = np.zeros((len(lines), evidence.shape[1])), np.arange(-_OUT, _IN + 1)
     np.add.at(totals, owners, evidence)
-    for (axis, column, first, last, sign), total in zip(lines, totals, strict=True):
-        if total[-1] >= 2:
-            image, scores = height.T if axis else height, total[:-1] / total[-1]
-            room = shifts <= _room(image[first : last + 1], column, sign)
-            best = np.where(room, scores - 0.25 * ((shifts - _USUAL) / _SPREAD) ** 2, -np.inf).argmax()
-            if scores[best] > np.quantile(scores, 0.3) + _CLEAR and 0 < best < room.sum() - 1:
-                _move(image[max(first - _IN, 0) : last + _IN + 1], column, sign, shifts[best])
+    by_axis = [points[np.argsort(points[:, axis])][:, [axis, 1 - axis, 2]].T.copy() for axis in (0, 1)]
+    for line, total in zip(lines, totals, strict=True):
+        axis, column, first, last, sign = line
+        image, scores = height.T if axis else height, total[:-1] / max(total[-1], 1)
+        low, high = -_OUT, _room(image[first : last + 1], column, sign)
+        if (side := _side(image, line, by_axis[axis])) is not None:
+            # Where the side looks like the face, the far end of the side would win.
+            low = max(low, min(round(side) - 3, high - 2))
+        usual = _USUAL if side is None else max(side, _USUAL)
+        likely = scores - 0.25 * ((shifts - usual) / _SPREAD) ** 2
+        best = np.where((shifts >= low) & (shifts <= high), likely, -np.inf).argmax()
+        clear = (
+            total[-1] >= 2 and scores[best] > np.quantile(scores, 0.3) + _CLEAR and low < shifts[best] < high
+        )
+        shift = shifts[best] if clear else min(round(side or 0), high)
+        _move(image[max(first - _IN, 0) : last + _IN + 1], column, sign, shift)
     return height
 
 
@@ -69,6 +81,22 @@ def _stretches(height: np.ndarray, lines: list[tuple]) -> tuple[np.ndarray, np.n
             stretches.append([(y, x, z) for x, y, z in stretch] if axis else stretch)
             owners.append(number)
     return np.array(stretches, float), np.array(owners)
+
+
+def _side(image: np.ndarray, line: tuple, points: np.ndarray) -> float | None:
+    """Where surfels lie on a deep step's side. `points` are (3, N): across (sorted), along, up."""
+    _, column, first, last, sign = line
+    back, front = sorted(image[(first + last) // 2, column - 1 : column + 1])
+    if not _DEEP < front - back < 6 * _DEEP:
+        return None
+    bounds = np.sort(column - 0.5 + sign * np.array([-_OUT, _IN + 2])).astype(points.dtype)
+    across, along, up = points[:, slice(*np.searchsorted(points[0], bounds))]
+    on_it = (along > first) & (along < last) & (np.abs(up - (back + front) / 2) < 0.3 * (front - back))
+    return (
+        float(sign * (np.median(across[on_it]) - column + 0.5))
+        if on_it.sum() > max(8, (last - first) / 3)
+        else None
+    )
 
 
 def _room(rows: np.ndarray, column: int, sign: int) -> int:

@@ -61,14 +61,21 @@ def make_relief(source: Source, site: Site, wall: SiteWall) -> Relief:
     front, back, guessed = splat(surfels, cell_m, (rows, columns), STANDS_OFF_M / cell_m)
     inside = np.pad(np.ones((rows - 2 * _MARGIN, columns - 2 * _MARGIN), bool), _MARGIN)
     front[~inside] = np.nan
-    guessed |= _fill_holes(front, surfels["position_m"] / cell_m, _PANE_M / cell_m)
+    points = surfels["position_m"] / np.float32(cell_m)
+    guessed |= _fill_holes(front, points, _PANE_M / cell_m)
     void = np.nanmin(front, initial=0) - 100
     front = _tidied(np.nan_to_num(front, nan=void), STANDS_OFF_M / cell_m)
     front[front < void + 50] = np.nan
     square_openings(front, cell_m)
     wall_from_cells = make_pose(cell_m * np.eye(3), cell_m * (0.5 - _MARGIN) * np.array([1, 1, 0]))
     map_from_cells = invert(site.facade_from_map) @ wall.facade_from_wall @ wall_from_cells
-    front = refined(np.nan_to_num(front, nan=void), source, map_from_cells, wall.distance_m)
+    front = refined(
+        np.nan_to_num(front, nan=void),
+        points - np.array([0.5, 0.5, 0], np.float32),
+        source,
+        map_from_cells,
+        wall.distance_m,
+    )
     front[(front < void + 50) | ~inside] = np.nan
     _drop_islands(front)
     own_m = transform_points(wall_from_facade, site.surfels["position_m"][beyond_m < -6 * cell_m])

@@ -26,7 +26,7 @@ def trimmed(
     areas_m2 = np.linalg.norm(normals, axis=1) / 2
     normals /= 2 * areas_m2[:, None]
     columns, rows = relief.cells(corners_m[..., :2]).T
-    airy = cv2.dilate(np.isfinite(relief.behind_m).view(np.uint8), np.ones((31, 31)))[rows, columns].all(0)
+    airy = cv2.dilate(np.isfinite(relief.behind_m).view(np.uint8), np.ones((41, 41)))[rows, columns].all(0)
     airy |= back_m <= void_m
     solid_m, cell_m = np.where(airy, STANDS_OFF_M, _SOLID_M), relief.cell_m
     deep = np.flatnonzero((front_m - back_m > solid_m) & (normals[:, 2] < _STEEP) | (back_m <= void_m))

@@ -28,16 +28,20 @@ def combed(height: np.ndarray) -> np.ndarray:
 def extruded(height: np.ndarray, gap: float) -> np.ndarray:
     """A far longer median along ledges, and along columns that stand `gap` off their wall."""
     cosine, sine = _grain(height, 31)
-    straight = (np.abs(cosine) > 0.5) & (np.abs(sine) < 0.15)
-    way = np.sign(cosine) * straight
-    along, across = (_median_along(height, turn * way, 0 * way, _LONG_STRIDE) for turn in (1, -1))
     # Stereo is unsure of the depth of a thin ledge, and of how wide a round column is.
-    ledge = (way < 0) & (cv2.morphologyEx(height, cv2.MORPH_TOPHAT, np.ones((21, 1))) > 2 * _MIN_STEP)
-    column = (way > 0) & (
-        cv2.morphologyEx(np.maximum(height, along), cv2.MORPH_TOPHAT, np.ones((1, 61))) > gap
-    )
-    crossed = (np.abs(height - across) < _MIN_STEP) & (along < height)  # a rail between its balusters
-    return np.where(ledge & (np.abs(along - height) < 2 * _MIN_STEP) | column & ~crossed, along, height)
+    ledge = cv2.morphologyEx(height, cv2.MORPH_TOPHAT, np.ones((21, 1))) > 2 * _MIN_STEP
+    way = -(ledge & (cosine < -0.5) & (np.abs(sine) < 0.15)).astype(np.float32)
+    along = _median_along(height, way, 0 * way, _LONG_STRIDE)
+    height = np.where(np.abs(along - height) < 2 * _MIN_STEP, along, height)
+    slim = cv2.morphologyEx(height, cv2.MORPH_TOPHAT, np.ones((1, 71))) > gap
+    shafts = cv2.morphologyEx(slim.view(np.uint8), cv2.MORPH_OPEN, np.ones((101, 5)), borderValue=0)
+    way = cv2.dilate(shafts, np.ones((1, 41))).astype(np.float32)
+    along = cv2.morphologyEx(height, cv2.MORPH_CLOSE, np.ones((1, 11)))  # a highlight leaves a slit
+    for stride in (2 * _LONG_STRIDE, 1):
+        along = _median_along(along, way, 0 * way, stride)
+    tops = cv2.dilate(np.where(shafts, height, np.float32(-1e9)), np.ones((1, 41)))
+    flank = slim | (along > tops - gap) & (height < along - gap)
+    return np.where(flank & (way > 0), along, height)
 
 
 def find_lines(height: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
