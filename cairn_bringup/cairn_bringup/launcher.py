@@ -78,7 +78,7 @@ class _Child:
         self._error_file.unlink(missing_ok=True)
         self.process = subprocess.Popen(
             self._command,
-            env=_confined(self._program.environment) | {"CAIRN_ERROR_FILE": str(self._error_file)},
+            env=confined(self._program.environment) | {"CAIRN_ERROR_FILE": str(self._error_file)},
             stdin=subprocess.DEVNULL,
             preexec_fn=_bind_to_launcher,
         )
@@ -126,7 +126,7 @@ class _Child:
         return f"{self._program.name} {how}."
 
 
-def _confined(environment: dict[str, str]) -> dict[str, str]:
+def confined(environment: dict[str, str]) -> dict[str, str]:
     """ROS's LOCALHOST only stops calling out: it still answers any machine that names this one as a peer."""
     if (
         environment.get(_RANGE) == "LOCALHOST"

@@ -15,6 +15,7 @@ from pathlib import Path
 import yaml
 
 from cairn_bringup.launch_file import SHARE
+from cairn_bringup.launcher import confined
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core.errors import InputError
@@ -75,7 +76,7 @@ def _record(folder: Path, parameters: list[str], tick: Callable[[float], None]) 
     command += ["--disable-external-lib-logs", *(word for given in parameters for word in ("-p", given))]
     log, graph = folder / "log", folder / "graph.json"
     with log.open("w") as file:
-        recorder = subprocess.Popen(command, cwd=folder, env=environment, stdout=file, stderr=file)
+        recorder = subprocess.Popen(command, cwd=folder, env=confined(environment), stdout=file, stderr=file)
     try:
         while recorder.poll() is None:
             time.sleep(0.1)
