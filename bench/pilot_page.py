@@ -94,7 +94,7 @@ def link_rows(flight: Path, out: Path, shots: Path | None) -> list[list[str]]:
             node = next(pid for pid in children if "page.node" in Path(f"/proc/{pid}/cmdline").read_text())
             while not (out / "scan.db").exists():
                 time.sleep(0.1)
-            rows = [["nobody looks", "", "", "", "", f"{_cpu_share(node, time.sleep, 12):.3f}"]]
+            rows = [["nobody looks", "", "", "", "", f"{_cpu_share(node, time.sleep, 8):.3f}"]]
             with visit(browser, address, PHONE, kbit_s=500) as page:
                 page.evaluate("performance.setResourceTimingBufferSize(10000)")
                 page.wait_for_selector("#gaps li")
@@ -102,9 +102,9 @@ def link_rows(flight: Path, out: Path, shots: Path | None) -> list[list[str]]:
                     ["opening, to the wall", f"{page.evaluate('performance.now()') / 1000:.1f}", *[""] * 4]
                 )
                 for tab, path, seconds in (
-                    ("camera", "/view", 8),
-                    ("model", "/sketch", 10),
-                    ("wall", "/walls", 10),
+                    ("camera", "/view", 6),
+                    ("model", "/sketch", 8),
+                    ("wall", "/walls", 6),
                 ):
                     began_ms = page.evaluate("performance.now()")
                     page.evaluate(f"document.querySelector('button[data-tab={tab}]').click()")
