@@ -24,6 +24,7 @@ from cairn_core.geometry import transform_points
 from cairn_core.scan import Scan
 from cairn_core.sketch import HEADER, POINT, pack_sketch
 from cairn_core.tapes import doubt, read_tapes, typed_length_m
+from cairn_export.projection.point_table import read_rows
 from page_scans import RECESS_M, facade, write_scan
 
 CAIRN = Path(sys.executable).with_name("cairn")
@@ -215,11 +216,11 @@ def test_points_and_tapes_are_kept_in_the_scan(tmp_path):
         listing = request("/measures")[1]
         assert listing["scale"] == pytest.approx(1.01, abs=1e-4)
         assert [tape["miss_m"] for tape in listing["tapes"]] == pytest.approx([0, 0.05], abs=0.001)
-        header, *lines = request("/points.csv")[1].decode().splitlines()
-        assert header == "name,map_x,map_y,map_z,projector_x,projector_y"
-        assert np.loadtxt(lines, delimiter=",", usecols=range(4)) == pytest.approx(
-            np.array([[2, 11, 0, 1], [3, 11, 0, 11]]), abs=0.01
-        )
+        table = tmp_path / "points.csv"
+        table.write_bytes(request("/points.csv")[1].replace(b",,", b",640,360"))  # as filled in on site
+        rows = read_rows(table)[0]
+        assert [(row.name, row.frame) for row in rows] == [("2", "map"), ("3", "map")]
+        assert [*rows[0].place, *rows[1].place] == pytest.approx([11, 0, 1, 11, 0, 11], abs=0.01)
         for _ in range(2):  # the second is a stale page's
             request("/tape/remove", {"index": 0, "taped_m": 10.1})
     with Scan(tmp_path) as scan:
