@@ -1,14 +1,17 @@
 """What each `cairn` command does, once its arguments are parsed."""
 
 from argparse import Namespace
+from contextlib import nullcontext
 
 import cv2
 
-from cairn_bringup.config import load_config
+from cairn_bringup.config import Config, load_config
+from cairn_bringup.doctor.mapping import explained, watched
 from cairn_bringup.finishing import finish, is_finished
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
-from cairn_bringup.recordings.opening import open_recording
+from cairn_bringup.recordings.opening import open_recording, open_source
+from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.resuming import check_new, open_past
 from cairn_bringup.summary import summary
 from cairn_depth import warm_up as depth_kernels
@@ -35,17 +38,27 @@ def map_recording(given: Namespace) -> None:
     check_mask(config.tracking.mask)
     if given.surface:
         check_model(config.depth.model)
-    recording = open_recording(given.input, given.calibration, given.poses, config.reading)
+    recording = _open(given, config)
     if past:
         past.check(recording.rig, given.poses is not None)
     warm_up(given.surface)
     meter.charge("startup")
     tracker = Tracker(recording.rig, config.tracking, given.poses is not None, past)
-    if not fly(recording, tracker, given.out, config, meter, given.surface):
+    with nullcontext() if given.poses else explained(given.input, given.calibration, config):
+        added = fly(recording, tracker, given.out, config, meter, given.surface)
+    if not added:
         print(f"The scan in {given.out} holds this recording already, so nothing was added.")
         if is_finished(given.out):
             return
     print(summary(finish(given.out, meter, given.surface), given.out))
+
+
+def _open(given: Namespace, config: Config) -> Recording:
+    if given.poses:
+        return open_recording(given.input, given.calibration, given.poses, config.reading)
+    return Recording(
+        watched(open_source(given.input, given.calibration, config.reading, needs_imu=True)), None
+    )
 
 
 def finish_scan(given: Namespace) -> None:
