@@ -22,7 +22,7 @@ _COUNTS = ("duration_s", "frames", "frames_dropped", "imu_samples", "loops")
 _NOTABLE_YIELD = 0.15
 _NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
-_NOTABLE_LENS_ERROR = 0.01
+_NOTABLE_LENS_ERROR, _HOPELESS_LENS_ERROR = 0.01, 0.15
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
 _UNSEEN = (
@@ -111,11 +111,16 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
         warnings.append(f"The camera is mounted {turn_deg:.1f} degrees off its calibration. {allowed}")
     if (error := lens_error(rig.camera, final.corrections)) > _NOTABLE_LENS_ERROR:
         found = corrected_lens(rig.camera, final.corrections)
+        outcome = (
+            "The finished map allows for it, but the live one is bowed"
+            if error < _HOPELESS_LENS_ERROR
+            else "That is too much to allow for, so the map's size and shape are wrong"
+        )
         warnings.append(
             f"The lens is {100 * error:.1f} % off its calibration: the flight shows a focal length of "
             f"{found.pinhole.fx:.1f} px and a first distortion term of {found.distortion[0]:.3f}, not "
-            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows "
-            "for it, but the live one is bowed. Calibrate the camera again."
+            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. {outcome}. "
+            "Calibrate the camera again."
         )
     if abs(late_s := final.offsets_s[-1] - rig.time_offset_s) > _NOTABLE_OFFSET_S:
         warnings.append(f"The camera-IMU time offset is {1e3 * late_s:.0f} ms off its calibration. {allowed}")

@@ -53,6 +53,8 @@ class Samples:
         self._table, self._count = self._table[first : self._count + 256].copy(), self._count - first
 
     def _newest_is_stray(self, next_ns: int) -> bool:
+        if self._count == self.received - self.refused == 1:  # the very first, with none before it to go by
+            return next_ns < self._newest_ns - STRAY_NS
         return (
             self._count > 1
             and self._table["stamp_ns"][self._count - 2] < next_ns < self._newest_ns - STRAY_NS

@@ -32,6 +32,7 @@ from cairn_core.records import (
 from cairn_core.rig import Rig
 from cairn_tracking.airframe import Airframe
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose, frame_table
+from cairn_tracking.flights import APART_NS
 from cairn_tracking.intake import Intake
 from cairn_tracking.logbook import Job, Logbook
 from cairn_tracking.odometer import Odometer
@@ -216,7 +217,8 @@ class Tracker:
 
     def _track(self, frame: Frame, hurry: Callable[[Odometry], None] | None) -> Step:
         odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
-        if self._began_ns is None:
+        # A driver may stamp its first frame 0.
+        if self._began_ns is None or (frame.stamp_ns > self._began_ns + APART_NS and not self._logbook.flown):
             self._began_ns = frame.stamp_ns
             self._logbook.scan = self._logbook.scan if len(self._logbook.poses) else frame.stamp_ns
         previous_from_body = odometer.predict(self._intake.stamp_ns)
