@@ -1,5 +1,6 @@
 """`cairn doctor` on a good flight, spoilt in many ways. Faults that do not hide each other share a run."""
 
+import json
 import math
 import re
 import shutil
@@ -313,3 +314,19 @@ def test_dds_needs_its_profile_and_shared_memory(tmp_path, monkeypatch):
     monkeypatch.setenv(*text.partition("export ")[2].split("=", 1))
     assert machine.check_dds(tmp_path).level is OK
     assert "--shm-size" in machine.check_dds(tmp_path / "none").text
+
+
+def test_faults_that_tracking_cannot_see_are_named_in_the_report(flight, tmp_path):
+    spoilers = s.scaled(s.ACCEL, 1.05), s.no_fix(), s.shifted(s.IMU, 0.04, (6, math.inf))
+    bag = s.spoil(flight / "bag", tmp_path / "bag", *spoilers)
+    assert main(["track", str(bag), "--out", str(tmp_path / "run")]) == 0
+    said = " ".join(json.loads((tmp_path / "run/report.json").read_text())["warnings"])
+    assert "reads gravity as 10." in said and "has no fix" in said and "steps ahead by 40 ms" in said
+
+
+def test_a_rig_that_cannot_start_is_refused_with_its_very_fault(flight, tmp_path, capsys):
+    brief = [s.silent(topic, (7, math.inf)) for topic in (IMAGE, IMU)]
+    bag = s.spoil(flight / "bag", tmp_path / "bag", s.inverted(), *brief)
+    assert main(["track", str(bag), "--out", str(tmp_path / "run")]) == 2
+    assert "The inverse fits" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()

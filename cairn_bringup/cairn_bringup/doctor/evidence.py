@@ -63,7 +63,7 @@ class Log:
 
 def possible(*readings: np.ndarray) -> np.ndarray:
     """Of (N, 3) readings, the rows that are neither NaN nor beyond any IMU's range."""
-    return (abs(np.hstack(readings)) < _MOST_READING).all(axis=1)
+    return np.asarray((abs(np.hstack(readings)) < _MOST_READING).all(axis=1))
 
 
 def valid(imu: np.ndarray) -> np.ndarray:
