@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial import Delaunay
 
 import buildings as b
-from cairn_core.errors import InputError
+from cairn_core.errors import InputError, NothingMappedError
 from cairn_core.geometry import invert, transform_points
 from cairn_export.site import find_site
 from cairn_export.surface.openings import arch, rectangle
@@ -208,3 +208,15 @@ def test_an_arch_is_not_squared(radius):
     piece &= (rows < centre[1]) | (np.hypot(columns - centre[0], rows - centre[1]) < radius)
     assert rectangle(piece) is None
     assert np.linalg.norm(arch(piece)[2:] - centre, axis=1) == pytest.approx(radius, abs=1)
+
+
+@pytest.mark.parametrize("side_m", [0.2, 1.0])
+def test_a_scrap_of_wall_in_black_photos_gives_a_mesh_or_a_message(tmp_path, side_m):
+    scrap = b.front((0, side_m), (0, side_m), 0, b.STONE)
+    surfels, cameras = b.surfels_of([scrap], side_m / 20), b.cameras_before(scrap, 2.0, [0.5])
+    source = b.source_of(surfels, cameras, np.zeros((len(cameras), 240, 320, 3)))
+    if side_m < 1:
+        with pytest.raises(NothingMappedError, match="Fly along"):
+            export(source, tmp_path)
+    else:
+        assert export(source, tmp_path).mesh.area == pytest.approx(1, abs=0.2)

@@ -9,7 +9,7 @@ from cairn_core.errors import InputError
 from cairn_core.geometry import transform_points
 from cairn_export.site import Site, SiteWall
 
-_ROUND_MM = (1, 2, 2.5, 4, 5, 8, 10, 12.5, 20, 25, 40, 50, 100, 200, 500)  # a metre is a whole number of each
+_ROUND_MM = (1, 2, 2.5, 4, 5, 6.25, 8, 10, 12.5, 20, 25, 40, 50, 100, 200, 500)  # each divides a metre
 _OF_A_PHOTO_PIXEL = 0.7  # several photos together show a little more than one
 _USUAL_SIDE_PX, _USUAL_WALL_PX = 16_384, 9e6  # what graphics cards take; and what bounds the memory
 _MAX_SIDE_PX, _MAX_WALL_PX, _MIN_SIDE_PX = 65_000, 60e6, 16

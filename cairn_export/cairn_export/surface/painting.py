@@ -14,7 +14,7 @@ from cairn_render.raster import Lens, lens_of, turned
 
 BLANK = 128  # the grey of what no photo shows
 
-_BLEED_PX = 6
+_BLEED_PX, _BORROW_PX = 6, 25
 _BEST = 4  # views are chosen at the nodes, and fade from one node to the next
 _SPARE = 9  # beside a step, where the best may all be blocked, so many views stand by
 _FAINT = 0.01  # the weight of one that stands by
@@ -52,6 +52,7 @@ def paint(
                 _add(terrain, at_nodes, camera, images, gain, vignette, sums, shown)
     sums[..., :3] /= sums[..., 3:] + np.float32(1e-30)
     rgb, blank = cv2.convertScaleAbs(sums)[..., :3].copy(), sums[..., 3] == 0
+    _borrow(rgb, heights_m, shown, 2 * pixel_m)
     for _ in range(_BLEED_PX):  # so that no fringe shows where a renderer filters the texture
         rim = blank & ~cv2.erode(blank.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         cv2.copyTo(cv2.dilate(rgb, np.ones((3, 3), np.uint8)), rim.view(np.uint8), rgb)
@@ -120,6 +121,29 @@ def _add(
                 sums[row, column, 1] += lift * gain[1] * max(green, 0.0)
                 sums[row, column, 2] += lift * gain[2] * max(blue, 0.0)
                 sums[row, column, 3] += weight
+
+
+@kernel
+def _borrow(rgb: np.ndarray, heights_m: np.ndarray, shown: np.ndarray, step_m: float) -> None:
+    """What every photo has behind a jamb or a ledge takes the nearest colour of its own face, not theirs."""
+    for row in range(len(shown)):
+        for column in range(shown.shape[1]):
+            if shown[row, column] or np.isnan(heights_m[row, column]):
+                continue
+            reach = _BORROW_PX
+            for up, across in ((0, 1), (0, -1), (1, 0), (-1, 0)):
+                run = 0
+                for count in range(1, reach):
+                    y, x = row + up * count, column + across * count
+                    inside = 0 <= y < len(shown) and 0 <= x < shown.shape[1]
+                    if not (inside and abs(heights_m[y, x] - heights_m[y - up, x - across]) < step_m):
+                        break
+                    run = run + 1 if shown[y, x] else 0
+                    if run == 3:  # the first are tinged by what hides the rest
+                        for channel in range(3):
+                            rgb[row, column, channel] = rgb[y, x, channel]
+                        reach = count
+                        break
 
 
 @kernel

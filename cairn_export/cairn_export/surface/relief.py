@@ -76,9 +76,10 @@ def make_relief(source: Source, site: Site, wall: SiteWall) -> Relief:
         map_from_cells,
         wall.distance_m,
     )
+    front = _without_slivers(front)
     front[(front < void + 50) | ~inside] = np.nan
     _drop_islands(front)
-    own_m = transform_points(wall_from_facade, site.surfels["position_m"][beyond_m < -6 * cell_m])
+    own_m = transform_points(wall_from_facade, site.surfels["position_m"][beyond_m < -2 * cell_m])
     state = np.where(guessed, np.uint8(INFERRED), np.uint8(MEASURED))
     behind = _behind(front, back, STANDS_OFF_M / cell_m)
     relief = Relief(cell_m, front * np.float32(cell_m), behind * np.float32(cell_m), state, own_m)
@@ -90,6 +91,14 @@ def make_relief(source: Source, site: Site, wall: SiteWall) -> Relief:
 def _tidied(height: np.ndarray, gap: float) -> np.ndarray:
     height = extruded(straightened(combed(cv2.medianBlur(height, 5)), 1), gap)
     return straightened(flattened(height), 2)
+
+
+def _without_slivers(height: np.ndarray) -> np.ndarray:
+    """A wire would trail a sheet back to the wall, and a slit would cut a gash."""
+    for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE):
+        plain = cv2.morphologyEx(height, operation, np.ones((3, 3), np.uint8))
+        height = np.where(np.abs(plain - height) > 4, plain, height)
+    return height
 
 
 def _drop_islands(height: np.ndarray) -> None:

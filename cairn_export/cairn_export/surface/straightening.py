@@ -41,6 +41,7 @@ def extruded(height: np.ndarray, gap: float) -> np.ndarray:
         along = _median_along(along, way, 0 * way, stride)
     tops = cv2.dilate(np.where(shafts, height, np.float32(-1e9)), np.ones((1, 41)))
     flank = slim | (along > tops - gap) & (height < along - gap)
+    flank &= height < cv2.dilate(along, np.ones((1, 41))) + 2 * _MIN_STEP  # not a pedestal
     return np.where(flank & (way > 0), along, height)
 
 

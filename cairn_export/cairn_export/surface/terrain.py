@@ -61,6 +61,7 @@ def in_shadow(terrain: Terrain, row: int, column: int, eye_m: np.ndarray) -> boo
     across, up = eye_m[0] / terrain.pixel_m - column - 0.5, eye_m[1] / terrain.pixel_m - row - 0.5
     share = _STRIDE_PX / max(abs(across), abs(up), _STRIDE_PX)
     x, y, z_m, rise_m = column + 0.5, row + 0.5, height_m + 2 * terrain.pixel_m, (eye_m[2] - height_m) * share
+    x, y = x + across * share, y + up * share  # a photo's blur carries an edge's colour beyond it
     while z_m < terrain.ceilings_m[row // NODE_PX, column // NODE_PX] and rise_m > 0:
         x, y, z_m = x + across * share, y + up * share, z_m + rise_m
         if not (0 <= x < heights_m.shape[1] and 0 <= y < len(heights_m)):
