@@ -10,11 +10,14 @@
   <exec_depend>cairn_depth</exec_depend>
   <exec_depend>cairn_export</exec_depend>
   <exec_depend>cairn_fusion</exec_depend>
+  <exec_depend>cairn_msgs</exec_depend>
   <exec_depend>cairn_render</exec_depend>
   <exec_depend>cairn_tracking</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>launch_yaml</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>

@@ -7,5 +7,6 @@
   <license>Apache-2.0</license>
   <exec_depend>cairn_core</exec_depend>
   <exec_depend>cairn_msgs</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
   <export><build_type>ament_python</build_type></export>
 </package>

@@ -1,13 +1,12 @@
 """The `cairn` command. Its modules add the subcommands, and import late, so that help is instant."""
 
 import argparse
-import importlib
 import os
-import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from cairn_bringup.cli import calibrate, doctor, export, launch, mapping, model, render, tune, view
 from cairn_core.errors import CairnError
 from cairn_core.interrupts import never_swallowed
 
@@ -36,7 +35,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"cairn {version('cairn')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    for module in pkgutil.iter_modules(__path__):
-        if module.name != "arguments":
-            importlib.import_module(f"{__name__}.{module.name}").register(commands)
+    for module in (mapping, view, export, render, launch, calibrate, doctor, tune, model):
+        module.register(commands)
     return parser
