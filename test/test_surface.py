@@ -210,7 +210,7 @@ def test_an_arch_is_not_squared(radius):
     assert np.linalg.norm(arch(piece)[2:] - centre, axis=1) == pytest.approx(radius, abs=1)
 
 
-@pytest.mark.parametrize("side_m", [0.2, 1.0])
+@pytest.mark.parametrize("side_m", [0.1, 1.0])
 def test_a_scrap_of_wall_in_black_photos_gives_a_mesh_or_a_message(tmp_path, side_m):
     scrap = b.front((0, side_m), (0, side_m), 0, b.STONE)
     surfels, cameras = b.surfels_of([scrap], side_m / 20), b.cameras_before(scrap, 2.0, [0.5])
