@@ -27,7 +27,7 @@ from cairn_core.ros.running import CairnNode
 from cairn_core.settings import configure, setting
 
 _ROUND_S = 0.25  # between answers, unless the laptop is catching up
-_OVERHEAD = 1.25  # headers, acknowledgements and a few repairs
+_OVERHEAD = 1.4  # headers, acknowledgements and repairs
 _NARROW_MBIT_S = 2.0
 _SIGHT_S = 0.5
 _COMMAND_S = 4.0

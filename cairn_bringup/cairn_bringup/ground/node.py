@@ -28,6 +28,7 @@ from cairn_core.ros.stage import StageNode
 from cairn_core.scan import check_free
 
 _COMMAND_S = 5.0
+_AGAIN_S = 10.0  # a wish with no answer by then is replaced, in case DDS itself has lost it
 _NOTABLY_BEHIND = 10  # keyframes
 
 
@@ -42,7 +43,7 @@ class GroundNode(StageNode[NoSettings]):
         check_free(self.out, "out:=", overwrite=True)  # a scan that is there is gone on with, or left alone
         self.drone = parameters.text(self, "drone", "localhost", "The drone's address.")
         self.receiver = Receiver(self.out, run=secrets.randbits(31))
-        self.wish_id = 0
+        self.wish_id, self.wished_s = 0, 0.0
         self.extras: dict[str, Any] = {}  # for the next wish
         self.sight, self.watched_s = GetSight.Response(), -SILENT_S
         self.frame: msg.DepthFrame | None = None  # the newest with any depth, until it is sent
@@ -63,12 +64,14 @@ class GroundNode(StageNode[NoSettings]):
     def spin(self, timeout_s: float) -> None:
         super().spin(min(timeout_s, POLL_S))
         self.link.spin(0.0)
+        if time.monotonic() > self.wished_s + _AGAIN_S:
+            self.wish(after=None)
 
     def wish(self, after: int | None) -> None:
         self.wish_id, watching = secrets.randbits(48), time.monotonic() < self.watched_s + SILENT_S
         wish = {"id": self.wish_id, "after": after, "held": self.receiver.held, "watching": watching}
         self.link.say(wish | self.extras)
-        self.extras = {}
+        self.extras, self.wished_s = {}, time.monotonic()
 
     def on_news(self, news: dict) -> None:
         if news["to"] != self.wish_id:

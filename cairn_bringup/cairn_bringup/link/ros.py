@@ -1,8 +1,8 @@
 """The link's own DDS domain, in which the two ends meet and nothing else is offered.
 
 The laptop publishes a wish, the drone answers it with news, and only then comes the next wish. Both topics
-are latched, so whichever end returns from an outage or a restart finds the other's last word: nothing times
-out, and nothing piles up.
+are latched, so whichever end returns from an outage or a restart finds the other's last word, and nothing
+piles up.
 """
 
 import os
