@@ -130,7 +130,7 @@ def main() -> None:
     if losses_s := [kill_all(bag, watcher, moments.uniform(0, given.within)) for _ in range(given.kills)]:
         print_row(
             [
-                "kill -9 of everything: scans that finish",
+                "kill -9 of everything: scans that open",
                 str(len(losses_s)),
                 str(np.isfinite(losses_s).sum()),
                 "",
