@@ -90,7 +90,7 @@ def lens_doubts(sigmas: Sigmas, estimate: Estimate, pixels: np.ndarray) -> list[
 def imu_doubts(sigmas: Sigmas) -> list[str]:
     return _failing(
         {
-            "the camera's angle to the IMU": sigmas.mount_deg < 0.16,
+            "the camera's angle to the IMU": sigmas.mount_deg < 0.12,
             "its distance from the IMU": sigmas.lever_m < 0.005,
             "the time offset": sigmas.offset_s < 0.001,
             "the shutter's readout": sigmas.readout_s < MOST_READOUT_SIGMA_S,

@@ -13,16 +13,16 @@ from cairn_core.geometry import Pose, make_pose
 # Shared, and seen in the pictures.
 FOCAL_PX, CENTRE_PX, TERMS, LENS = slice(0, 2), slice(2, 4), slice(4, 9), slice(0, 9)
 READOUT_S = 9
-SHAPE = slice(10, 24)  # of the sheet, in squares: see SHAPES
-OPTICAL = slice(0, 24)
+SHAPE = slice(10, 32)  # of the sheet, in squares: see SHAPES
+OPTICAL = slice(0, 32)
 # Shared, and felt by the IMU.
-MOUNT_TURN_RAD, LEVER_M = slice(24, 27), slice(27, 30)
-OFFSET_S, SQUARE_M = 30, 31
-GRAVITY_TURN_RAD = slice(32, 34)
-GYRO_ERRORS, ACCEL_ERRORS = slice(34, 40), slice(40, 49)  # of gains and axes
-ACCEL_LAG_S = 49  # behind the gyro; autopilots filter it harder
-CLOCK_DRIFT = 50  # what the offset gains in a second; it holds in the middle of the recording
-INERTIAL = slice(24, 51)
+MOUNT_TURN_RAD, LEVER_M = slice(32, 35), slice(35, 38)
+OFFSET_S, SQUARE_M = 38, 39
+GRAVITY_TURN_RAD = slice(40, 42)
+GYRO_ERRORS, ACCEL_ERRORS = slice(42, 48), slice(48, 57)  # of gains and axes
+ACCEL_LAG_S = 57  # behind the gyro; autopilots filter it harder
+CLOCK_DRIFT = 58  # what the offset gains in a second; it holds in the middle of the recording
+INERTIAL = slice(32, 59)
 # Each frame's, at the moment when its middle row was taken: the camera's pose in the board's frame,
 TURN_RAD, PLACE = slice(0, 3), slice(3, 6)
 POSE_SIZE = 6
@@ -31,16 +31,18 @@ VELOCITY_M_S, BIASES, LATE_S = slice(6, 9), slice(9, 15), 15
 STATE_SIZE = 16
 
 
-def _shapes() -> np.ndarray:
-    """(corners, 3, 14): a printer's stretch and shear, then the bends of the sheet."""
+def _shapes() -> tuple[np.ndarray, np.ndarray]:
+    """(corners, 3, 22), and a sigma for each: a printer's stretch and shear, its uneven feed, and bends."""
     x, y, zero = (board.CORNERS / board.CORNERS.max()).T
-    bends = [
-        (zero, zero, x**power * y ** (order - power)) for order in (2, 3, 4) for power in range(order + 1)
-    ]
-    return np.transpose([(x, -y, zero), (y, x, zero), *bends], (2, 1, 0))
+    powers = [x**power * y ** (order - power) for order in (2, 3, 4) for power in range(order + 1)]
+    # A tenth of a millimetre of these looks like perspective, and would move the lens's centre by pixels.
+    feeds = [(term, zero, zero) for term in (*powers[:3], x**3)]
+    feeds += [(zero, term, zero) for term in (*powers[:3], y**3)]
+    shapes = [(x, -y, zero), (y, x, zero), *feeds, *((zero, zero, term) for term in powers)]
+    return np.transpose(shapes, (2, 1, 0)), np.repeat([0.05, 0.01, 0.2, 0.1], [2, 8, 3, 9])
 
 
-SHAPES = _shapes()
+SHAPES, SHAPE_SIGMAS = _shapes()
 
 
 def rotations(turns_rad: np.ndarray) -> np.ndarray:

@@ -94,7 +94,9 @@ def _fit_all(views: Views, estimate: Estimate, optics: Optics, square_m: float |
     inertia = Inertia(views, readings, found.offset_s)
     both: list[Evidence] = [optics, inertia]
     estimate = refine(estimate, both, 3)
-    if estimate.shared[SQUARE_M] > _SMALLEST_SQUARE_M and inertia.accel_strain < _MOST_STRAIN:
+    # A poor sweep strains both sensors; a faulty accelerometer, which would give a worse one, only itself.
+    sound = inertia.accel_strain < _MOST_STRAIN + inertia.gyro_strain
+    if sound and estimate.shared[SQUARE_M] > _SMALLEST_SQUARE_M:
         optics.sweep = inertia.sweep
     estimate = refine(best_model(estimate, views.pixels, optics.sweep), both, 8)
     fit = _judged(views, estimate, optics, both)

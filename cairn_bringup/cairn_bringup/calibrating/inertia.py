@@ -104,7 +104,7 @@ class Inertia:
         felt = self._feel(estimate)
         misses, links = self._misses(estimate, felt), np.arange(len(self.linked))
         self._weigh(misses)
-        table = np.empty((len(links), 2 * STATE_SIZE + INERTIAL.stop - INERTIAL.start + 1, misses.shape[1]))
+        table = np.zeros((len(links), 2 * STATE_SIZE + INERTIAL.stop - INERTIAL.start + 1, misses.shape[1]))
         # Nudging every other frame moves one end of each link.
         for index, parity in np.ndindex(STATE_SIZE, 2):
             tried = replace(estimate, states=estimate.states.copy())

@@ -13,6 +13,7 @@ from cairn_bringup.calibrating.estimate import (
     POSE_SIZE,
     READOUT_S,
     SHAPE,
+    SHAPE_SIGMAS,
     TERMS,
     Estimate,
 )
@@ -23,7 +24,6 @@ from cairn_core.camera import Camera
 _FOCALS = np.geomspace(0.2, 4.0, 14)  # as shares of the picture's longer side
 _STRAIGHT = np.array([1 / 3, 2 / 15, 17 / 315, 62 / 2835, 0.0])  # tan's series: a fisheye with no distortion
 _TERM_SIGMAS = np.array([0.5, 0.2, 0.1, 0.05, 0.0])
-_SHAPE_SIGMAS = np.array([0.05] * 2 + [0.2] * 3 + [0.1] * 9)
 _TRIAL_FRAMES, _START_FRAMES, _CHOICE_FRAMES = 24, 60, 120
 _BETTER = 0.01  # by which share of the error a model must beat those that more programs read
 
@@ -43,7 +43,7 @@ def first_estimate(size: tuple[int, int], pixels: np.ndarray) -> Estimate:
     best = min(trials, key=lambda trial: np.log(np.fmin(optics.frame_errors_px(trial), 1e3)).mean())
     some = pixels[_spread_out(pixels, _START_FRAMES)]
     best = refine(_posed(best, some), [Optics(some, size[1])], 20)
-    return _posed(best, pixels).expecting(SHAPE, 0.0, _SHAPE_SIGMAS).expecting(READOUT_S, 0.0, 0.05)
+    return _posed(best, pixels).expecting(SHAPE, 0.0, SHAPE_SIGMAS).expecting(READOUT_S, 0.0, 0.05)
 
 
 def best_model(estimate: Estimate, pixels: np.ndarray, sweep: Sweep) -> Estimate:
