@@ -131,10 +131,11 @@ def test_sigmas_cover_the_errors_and_a_true_ruler_draws_no_warning(views):
     assert cautions(fit, 0.0188) == []
 
 
-def test_a_wrong_ruler_does_not_reach_the_lever_arm(views):
-    fit = fit_rig(views, 0.028)
+@pytest.mark.parametrize("ruler_mm", [67, 280])
+def test_a_wrong_ruler_does_not_reach_the_lever_arm(views, ruler_mm):
+    fit = fit_rig(views, ruler_mm / 1e4)
     assert_near(fit.rig, RIG)
-    assert "188 mm long, not the 280 mm" in cautions(fit, 0.028)[0]
+    assert f"188 mm long, not the {ruler_mm} mm" in cautions(fit, ruler_mm / 1e4)[0]
 
 
 def test_an_autopilots_filters_a_gap_and_a_knock_do_no_harm(views):

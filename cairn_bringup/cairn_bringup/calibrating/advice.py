@@ -54,7 +54,7 @@ def for_pictures(views: Views) -> list[str]:
     found = np.isin(views.searched_s, views.times_s)
     checks = {
         CLOSER: small,
-        SLOWER: np.percentile(views.smears, 75) > _SMEARED,
+        SLOWER: not small and np.percentile(views.smears, 75) > _SMEARED,
         IN_VIEW: found.mean() < 0.5,
         LONGER: np.ptp(views.searched_s) < _SEEN_S,
     }

@@ -71,7 +71,7 @@ def align(estimate: Estimate, times_s: np.ndarray, readings: Readings) -> Alignm
 
 
 def with_imu(estimate: Estimate, views: Views, found: Alignment, square_m: float) -> Estimate:
-    """The size of the board is left to the accelerometer."""
+    """The size of the board is held."""
     times_s = views.times_s + found.offset_s
     forces = np.transpose([np.interp(times_s, views.imu_times_s, axis) for axis in views.imu_readings.T[3:]])
     up = np.einsum("nij,nj->i", estimate.attitudes @ found.mounting.T, forces)
@@ -85,7 +85,7 @@ def with_imu(estimate: Estimate, views: Views, found: Alignment, square_m: float
         .expecting(OFFSET_S, found.offset_s, 0.1)
         .expecting(ACCEL_LAG_S, 0.0, 0.02)
         .expecting(CLOCK_DRIFT, 0.0, 1e-3)
-        .expecting(SQUARE_M, square_m, square_m)
+        .expecting(SQUARE_M, square_m, 0.0)
         .expecting(GRAVITY_TURN_RAD, 0.0, 1.0)
         .expecting(GYRO_ERRORS, 0.0, np.repeat([_GAIN_SIGMA, _AXIS_SIGMA_RAD], 3))
         .expecting(ACCEL_ERRORS, 0.0, np.where(np.eye(3), _GAIN_SIGMA, _AXIS_SIGMA_RAD).ravel())

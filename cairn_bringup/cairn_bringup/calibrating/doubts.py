@@ -91,7 +91,7 @@ def imu_doubts(sigmas: Sigmas) -> list[str]:
     return _failing(
         {
             "the camera's angle to the IMU": sigmas.mount_deg < 0.12,
-            "its distance from the IMU": sigmas.lever_m < 0.005,
+            "its distance from the IMU": sigmas.lever_m < 0.003,
             "the time offset": sigmas.offset_s < 0.001,
             "the shutter's readout": sigmas.readout_s < MOST_READOUT_SIGMA_S,
         }

@@ -14,6 +14,7 @@ from cairn_bringup.calibrating.doubts import (
     imu_doubts,
     lens_doubts,
     sigmas_of,
+    slanted,
 )
 from cairn_bringup.calibrating.estimate import CENTRE_PX, FOCAL_PX, OFFSET_S, SQUARE_M, Estimate
 from cairn_bringup.calibrating.imu_checks import check_accelerometer, check_gyro, check_samples
@@ -28,6 +29,7 @@ _LEAST_FRAMES = 30
 _WIDEST = 1.35  # focal lengths from the centre: a fisheye's rays must stay ahead of the camera
 _MOST_ERROR_PX = 1.0  # of a picture as it is searched
 _ALIKE, _LEAST_RATE_RAD_S = 0.8, 0.06
+_ROUGH_FOCAL = 0.02
 _MOST_STRAIN = 40.0
 _SMALLEST_SQUARE_M = 0.003
 _RULER_SIGMA, _RULER_DOUBT = 0.003, 0.015  # shares
@@ -51,7 +53,7 @@ def fit_rig(views: Views, square_m: float | None = None) -> Fit:
     try:
         views, estimate = _start(views)
         optics = Optics(views.pixels, views.size[1], sweep_by_neighbours(views.times_s))
-        estimate = refine(estimate, [optics], 5)
+        estimate = refine(estimate, [optics], 10)
         return _fit_all(views, estimate, optics, square_m) if has_imu else _fit_lens(views, estimate, optics)
     except np.linalg.LinAlgError as error:
         raise undetermined(["the lens"], advice.for_pictures(views)) from error
@@ -85,19 +87,24 @@ def _fit_lens(views: Views, estimate: Estimate, optics: Optics) -> Fit:
     return replace(fit, rig=Rig(fit.rig.camera, np.eye(4), has_imu=False))
 
 
-def _fit_all(views: Views, estimate: Estimate, optics: Optics, square_m: float | None) -> Fit:
+def _fit_all(views: Views, lens: Estimate, optics: Optics, square_m: float | None) -> Fit:
     readings, stated_m = Readings(views), square_m or board.SQUARE_M
-    found = align(estimate, views.times_s, readings)
-    estimate = with_imu(estimate, views, found, stated_m)
+    found = align(lens, views.times_s, readings)
+    estimate = with_imu(lens, views, found, stated_m)
     _check_turning(views, estimate, found)
+    # With a wrong focal length the camera's turns are wrong too, and the IMU would get the blame.
+    if sigmas_of(lens, covariance(lens, [optics])).focal > _ROUGH_FOCAL or not slanted(lens).any():
+        raise undetermined(
+            ["the focal length"], advice.for_pictures(views) + advice.for_lens(estimate, views)
+        )
     check_gyro(found)
     inertia = Inertia(views, readings, found.offset_s)
     both: list[Evidence] = [optics, inertia]
-    estimate = refine(estimate, both, 3)
-    # A poor sweep strains both sensors; a faulty accelerometer, which would give a worse one, only itself.
-    sound = inertia.accel_strain < _MOST_STRAIN + inertia.gyro_strain
-    if sound and estimate.shared[SQUARE_M] > _SMALLEST_SQUARE_M:
-        optics.sweep = inertia.sweep
+    estimate = refine(estimate.expecting(SQUARE_M, stated_m, 1.0), both, 3)
+    felt_m = estimate.shared[SQUARE_M]
+    if felt_m > 0 and inertia.accel_strain < _MOST_STRAIN + inertia.gyro_strain:
+        # Noisy poses can only make the board seem smaller than it is.
+        estimate = _steadied(with_imu(lens, views, found, max(felt_m, stated_m)), optics, inertia)
     estimate = refine(best_model(estimate, views.pixels, optics.sweep), both, 8)
     fit = _judged(views, estimate, optics, both)
     if inertia.gyro_strain > _MOST_STRAIN:
@@ -117,6 +124,18 @@ def _fit_all(views: Views, estimate: Estimate, optics: Optics, square_m: float |
     return fit
 
 
+def _steadied(estimate: Estimate, optics: Optics, inertia: Inertia) -> Estimate:
+    """Hands the sweep over to the IMU. Neighbouring frames, which gave it so far, feed their noise back."""
+    optics.sweep, square_m = inertia.sweep, estimate.shared[SQUARE_M]
+    # Until the gyro has calmed the poses, a shrinking board would hide their noise from the accelerometer.
+    calm = refine(estimate, [optics, inertia], 6)
+    optics.sweep = lambda _, readout_s: inertia.sweep(calm, readout_s)
+    estimate = refine(calm.expecting(SQUARE_M, square_m, square_m), [optics, inertia], 2)
+    if estimate.shared[SQUARE_M] > _SMALLEST_SQUARE_M:
+        optics.sweep = inertia.sweep
+    return estimate
+
+
 def contradicts(fit: Fit, square_m: float) -> bool:
     """Whether the accelerometer is sure that the board has another size."""
     felt_m, sigma_m = fit.estimate.shared[SQUARE_M], fit.sigmas.square_m
@@ -133,7 +152,8 @@ def _check_turning(views: Views, estimate: Estimate, found: Alignment) -> None:
     turns = advice.for_turning(estimate, views) or [advice.EACH_AXIS] * bool(alike)
     if not turns and found.likeness >= 0:
         clocks = f"Check that it is the rig's own IMU, with a clock within {REACH_S:.0f} s of the camera's."
-        raise UndeterminedError("The gyro did not feel the turns that the camera saw", [advice.STILL, clocks])
+        cause = "The gyro did not feel the turns that the camera saw"
+        raise UndeterminedError(cause, [*advice.for_pictures(views), advice.STILL, clocks])
     steps = [
         *advice.for_pictures(views),
         *turns,

@@ -40,7 +40,8 @@ def first_estimate(size: tuple[int, int], pixels: np.ndarray) -> Estimate:
         for terms in (0.0, _STRAIGHT)
     ]
     optics = Optics(few, size[1])
-    best = min(trials, key=lambda trial: np.log(np.fmin(optics.frame_errors_px(trial), 1e3)).mean())
+    errors_px = np.array([optics.frame_errors_px(trial) for trial in trials])
+    best = trials[np.log(np.where(errors_px > 0, errors_px, 1e6)).mean(axis=1).argmin()]  # 0: no pose
     some = pixels[_spread_out(pixels, _START_FRAMES)]
     best = refine(_posed(best, some), [Optics(some, size[1])], 20)
     return _posed(best, pixels).expecting(SHAPE, 0.0, SHAPE_SIGMAS).expecting(READOUT_S, 0.0, 0.05)
@@ -53,7 +54,7 @@ def best_model(estimate: Estimate, pixels: np.ndarray, sweep: Sweep) -> Estimate
     optics = Optics(pixels[frames], estimate.size[1], lambda *_: held)
     fits = []
     for start in [*_as_radtan(estimate, pixels), estimate]:
-        fit = refine(start.of_frames(frames), [optics], 6)
+        fit = refine(start.of_frames(frames), [optics], 20)
         if fit.model == "equidistant" or _unfolded(fit.camera):
             fits.append((np.log(optics.frame_errors_px(fit)).mean(), fit))
     least = min(error for error, _ in fits)
@@ -85,7 +86,9 @@ def _posed(estimate: Estimate, pixels: np.ndarray) -> Estimate:
     left, sizes, right = np.linalg.svd(homographies[:, :, :2], full_matrices=False)
     x, y = (left @ right).transpose(2, 0, 1)
     attitudes = np.stack([x, y, np.cross(x, y)], axis=1)
-    places = centres - (attitudes @ homographies[:, :, 2:])[..., 0] / sizes.mean(axis=1, keepdims=True)
+    places = centres - (attitudes @ homographies[:, :, 2:])[..., 0] / (
+        sizes.mean(axis=1, keepdims=True) + 1e-12
+    )
     return replace(estimate, states=np.pad(places, ((0, 0), (POSE_SIZE - 3, 0))), attitudes=attitudes)
 
 

@@ -33,17 +33,16 @@ class Evidence(Protocol):
 
 
 def refine(estimate: Estimate, evidence: Sequence[Evidence], steps: int) -> Estimate:
-    def cost(tried: Estimate, residuals: list[np.ndarray]) -> float:
-        free = tried.spread > 0
-        strain = (tried.shared - tried.expected)[free] / tried.spread[free]
-        return sum(float(np.square(part).sum()) for part in (strain, *residuals))
-
     for _ in range(steps):
         rows = [kind.linearise(estimate) for kind in evidence]
-        before, equations = cost(estimate, [part.table[:, -1] for part in rows]), _Equations(estimate, rows)
+        before, equations = _cost(estimate, rows), _Equations(estimate, rows)
         for damping in _DAMPINGS:
             tried = estimate.stepped(*equations.step(damping))
-            if (after := cost(tried, [kind.residuals(tried) for kind in evidence])) < before:
+            if not (after := _try(tried, evidence, rows)) < before:
+                # Focal length and distance trade along a curved valley. The same slopes lead back into it.
+                tried = tried.stepped(*_Equations(tried, rows).step(damping))
+                after = _try(tried, evidence, rows)
+            if after < before:
                 break
         else:
             break
@@ -51,6 +50,19 @@ def refine(estimate: Estimate, evidence: Sequence[Evidence], steps: int) -> Esti
         if before - after < _SETTLED * before:
             break
     return estimate
+
+
+def _try(estimate: Estimate, evidence: Sequence[Evidence], rows: Sequence[Rows]) -> float:
+    """Its cost. Its residuals take the place of those in `rows`."""
+    for kind, part in zip(evidence, rows, strict=True):
+        part.table[:, -1] = kind.residuals(estimate).reshape(len(part.table), -1)
+    return _cost(estimate, rows)
+
+
+def _cost(estimate: Estimate, rows: Sequence[Rows]) -> float:
+    free = estimate.spread > 0
+    strain = (estimate.shared - estimate.expected)[free] / estimate.spread[free]
+    return float(strain @ strain + sum(np.square(part.table[:, -1]).sum() for part in rows))
 
 
 def covariance(estimate: Estimate, evidence: Sequence[Evidence]) -> np.ndarray:
