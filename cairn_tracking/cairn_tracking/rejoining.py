@@ -1,5 +1,6 @@
 """Which scan a tracking node flies into. One that its launcher has restarted knows its own by a note."""
 
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -26,7 +27,8 @@ def choose_scan(out: Path, token: str, resume: bool) -> Destination:
     begun = takewhile(lambda folder: (folder / FILE_NAME).exists(), scan_folders(out))
     flown = [folder for folder in begun if holds_scan(folder)]
     for folder in reversed(flown) if token else ():
-        with Scan(folder) as scan:
+        note = {}
+        with suppress(InputError), Scan(folder) as scan:  # one that cannot be read is not this launch's
             note = scan.note("launch", {})
         if note.get("token") == token:
             if note["standing"] == "left":
