@@ -59,6 +59,15 @@ def test_panes_and_the_sky_over_a_low_wing_are_no_gaps():
     assert (state_at(coverage, 5.7, 3), state_at(coverage, 13, 14)) == (State.GLASS, State.OUTSIDE)
 
 
+def test_a_map_that_falls_short_of_the_view_is_not_taken_for_a_roof_line():
+    # The low row filmed up to 5.9 m, but the last of that is blank, or has yet to be measured.
+    cameras = np.concatenate([rows(20, 3), rows(6, 9)])
+    (coverage,) = cover_walls(facade(20, 12, [(10, 21, 5.2, 13)]), cameras, VIEW)
+    assert edges(coverage, coverage.gaps[0].box) == pytest.approx((10, 20, 5.2, 12), abs=0.3)
+    assert "top" in cover_walls(facade(20, 5.2), rows(20, 3), VIEW)[0].open_sides
+    assert "right" in cover_walls(facade(17.2, 6), rows(14, 2, 4), VIEW)[0].open_sides
+
+
 def test_an_edge_past_which_no_camera_looked_is_open_unless_it_is_the_ground():
     ground = moved(make_pose(np.diag([1.0, -1, -1]), np.array([7, -1.5, 0])), flat(14, 3, 0.1))
     assert cover_walls(facade(14, 6), rows(14, 3), VIEW)[0].open_sides == ["top", "bottom"]

@@ -9,7 +9,8 @@ from cairn_core.coverage.cells import Cells
 
 # Shares of the viewing distance.
 MARGIN = 0.15  # shown round the wall
-_RIM = 0.05  # by which the map falls short of what was looked at
+_RIM = 0.05  # by which the map always falls short of what was looked at
+_DOUBT = 0.15  # and by which it may: a narrower band of nothing is no proof that the wall has ended
 _SHADOW = 0.2  # how far round it a porch may hide the wall
 
 _WINDOW_M = 3.0  # a hole that was looked at is glass, unless it is larger than this both ways
@@ -34,13 +35,16 @@ def classify(
     distance_m: float,
 ) -> np.ndarray:
     """`within` and `looked` are masks. `ground` and `jutting` are the columns and rows of such surfels."""
-    window, rim, shadow = (round(m / cell_m) for m in (_WINDOW_M, _RIM * distance_m, _SHADOW * distance_m))
+    window = round(_WINDOW_M / cell_m)
+    rim, doubt, shadow = (round(share * distance_m / cell_m) for share in (_RIM, _DOUBT, _SHADOW))
     buried, porches = _buried(ground, within.shape), np.zeros(within.shape, bool)
     porches[jutting[:, 1], jutting[:, 0]] = True
     # Chinks are no holes, and nor are the tops of ledges, which a view from the front sees edge-on.
     empty = _opened(~cells.filled, 3, 3)
-    missed = _spread(empty & ~looked & ~buried, empty & ~buried, rim)
-    missed = _spread(missed, empty & ~buried & _spread(porches, within, shadow), shadow)
+    hollow = empty & ~buried
+    doubtful = _spread(hollow & ~looked, hollow, doubt)
+    missed = doubtful & ~_spread(hollow & ~doubtful, hollow & looked, doubt - rim)
+    missed = _spread(missed, hollow & _spread(porches, within, shadow), shadow)
     bare = empty & ~missed
     skyward = bare & ~np.logical_or.accumulate(~empty, axis=0)
     # Above a roof line that was seen the wall does not go on, though no camera may have looked there.
