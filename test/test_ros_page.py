@@ -1,17 +1,25 @@
 """The page and `coverage`, in a live graph."""
 
+import json
 import re
 import socket
+from dataclasses import replace
 
 import numpy as np
+import pytest
 from ros_graph import Graph, PlayedRig
+from cairn_msgs.msg import KeyframePoses
 from playwright.sync_api import expect
 from sensor_msgs.msg import Image
+from std_msgs.msg import String
 
 from browser import PHONE, chromium, colours, until, visit
 from cairn_core.coverage.picture import COLOURS
 from cairn_core.coverage.wall import State
 from cairn_core.ros import qos
+from cairn_core.ros.convert import poses_to_msg
+from cairn_core.scan import Scan
+from page_scans import write_scan
 
 RIG = ("out:=out", "model:=none", "image:=/camera/image_raw", "imu:=/imu/data_raw")
 LOOKED_AT = ("coverage/walls", "cloud/sketch", "view/compressed")
@@ -51,6 +59,22 @@ def test_the_page_follows_a_flight_and_its_buttons_reach_the_nodes(tmp_path, fli
             page.tap("#yes")
             expect(page.locator("#said")).to_contain_text("scan-2")
         graph.until(lambda: not any(graph.node.count_subscribers(f"/cairn/{topic}") for topic in LOOKED_AT))
+
+
+def test_before_a_second_battery_the_main_maps_gap_is_shown_though_the_first_ended_apart(tmp_path):
+    with Scan(write_scan(tmp_path / "out", finished=False)) as scan:
+        poses = scan.poses("landed")
+        scan.set_note("scan", poses.scan)
+    poses = replace(poses, segments=(np.arange(len(poses)) > 21).astype(np.int32), closed=True)
+    with Graph(tmp_path) as graph:
+        graph.start_node("fusion", "-p", "out:=out")
+        tables = graph.node.create_publisher(KeyframePoses, "/cairn/keyframe_poses", qos.LATEST)
+        tables.publish(poses_to_msg(poses))
+        news = graph.listen(String, "/cairn/coverage/walls", qos.LATEST)
+        graph.until(lambda: news)
+    told = json.loads(news[0].data)
+    assert told["walls"]["1"]["gaps"][0]["box"][2:] == pytest.approx([14, 2], abs=0.4)
+    assert not told["placed"]
 
 
 def test_a_page_that_cannot_listen_says_so_and_ends_nothing(tmp_path):

@@ -101,20 +101,20 @@ class Fusion:
         key = self._measured.keys.get(keyframe) or self._inferred.keys.get(keyframe)
         return self._submap(key) if key else None
 
-    def cloud(self) -> np.ndarray:
-        """The segment being flown, in `map`, thinned to the budget."""
+    def cloud(self, keyframe: int | None = None) -> np.ndarray:
+        """That keyframe's segment, or else the one being flown: in `map`, thinned to the budget."""
         if not self._keys():
             return join([])
-        newest = max([self.newest.keyframe, *self._guessed])
+        keyframe = max([self.newest.keyframe, *self._guessed]) if keyframe is None else keyframe
         parts = [
             (layer.keys[patch], layer.surfels[patch])
             for layer in (self._measured, self._inferred)
-            for patch in layer.beside(newest, self._poses)
+            for patch in layer.beside(keyframe, self._poses)
         ]
         count = sum(len(surfels) for _, surfels in parts)
         share = self._settings.cloud_points / max(count, self._settings.cloud_points)
         thinned = (Submap(key, select(surfels, _spread(len(surfels), share))) for key, surfels in parts)
-        return gather(thinned, self._poses, int(self._poses.segments[newest]))
+        return gather(thinned, self._poses, int(self._poses.segments[keyframe]))
 
     def glimpse(self, most: int) -> np.ndarray:
         """What the last depth frame was the first to measure, in `map`, and no second has yet confirmed."""

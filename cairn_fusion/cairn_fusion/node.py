@@ -73,6 +73,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.outbox.note(whole := self.fusion.take_update())
         if edition != "landed":  # it takes the place of what was flown
             self.unstored = merged(dataclasses.replace(stored, removed=[*range(len(self.poses))]), whole)
+        self.displays.stored_lens = scan.rig().camera.pinhole
 
     def follow_poses(self) -> None:
         self.fusion.set_poses(self.poses)

@@ -8,12 +8,11 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header, String, UInt8MultiArray
 
-from cairn_core.camera import Pinhole
 from cairn_core.coverage.following import Follower
 from cairn_core.coverage.picture import annotated
 from cairn_core.coverage.sheet import sheet
 from cairn_core.coverage.wall import Coverage
-from cairn_core.records import KeyframePoses
+from cairn_core.records import NO_VIEW, KeyframePoses
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.standard import bytes_to_msg, cloud_to_msg, header, image_to_msg
 from cairn_core.sketch import pack_sketch
@@ -26,13 +25,13 @@ _TOPICS = {"cloud": PointCloud2, "coverage": Image, "coverage/walls": String, "c
 _PERIODS_S = {"cloud": 0.45, "coverage": 0.9, "coverage/walls": 0.9, "cloud/sketch": 4.9}
 _GLIMPSE_POINTS = 5_000
 _SKETCH_POINTS = 40_000
-_USUAL_LENS = Pinhole(640, 480, 520.0, 520.0, 319.5, 239.5)  # for a resumed map, until its first depth frame
 _NO_WALL = np.full((48, 64, 3), 255, np.uint8)
 
 
 class Displays:
     def __init__(self, node: Node):
         self.stale = False  # the map has changed since `send` was last called
+        self.stored_lens = NO_VIEW  # for a resumed map, until its first depth frame
         self._map_frame = parameters.frame(node, "map")
         self._publishers = {
             name: node.create_publisher(kind, name, qos.LATEST) for name, kind in _TOPICS.items()
@@ -57,19 +56,24 @@ class Displays:
         self._unsent -= wanted
         self._due_s |= {name: now_s + _PERIODS_S[name] for name in wanted}
         surfels, head = fusion.cloud(), header(stamp_ns, self._map_frame)
-        newest = max(fusion.newest.keyframe, 0)
-        cameras = poses.map_from_camera[: newest + 1][poses.segments[: newest + 1] == poses.segments[newest]]
         if "cloud" in wanted:
             shown = surfels if poses.closed else join([surfels, fusion.glimpse(_GLIMPSE_POINTS)])
             if len(shown):
                 self._publishers["cloud"].publish(cloud_to_msg(head, shown))
+        segments = poses.segments[: max(fusion.newest.keyframe, 0) + 1]
+        # A landing often ends in a scrap of its own, and the next battery is planned on the main map.
+        segment = int(np.bincount(segments).argmax() if poses.closed else segments[-1])
+        members = np.flatnonzero(segments == segment)
+        cameras = poses.map_from_camera[members]
+        if segment != segments[-1]:
+            surfels = fusion.cloud(int(members[0]))
         if "cloud/sketch" in wanted:
             packed = pack_sketch(surfels, up_direction(cameras), _SKETCH_POINTS)
             self._publishers["cloud/sketch"].publish(bytes_to_msg(packed))
         if wanted & {"coverage", "coverage/walls"}:
-            if self._followed != (followed := (poses.scan, int(poses.segments[newest]))):
+            if self._followed != (followed := (poses.scan, segment)):
                 self._follower, self._followed = Follower(), followed
-            view = fusion.view if fusion.view.width else _USUAL_LENS
+            view = fusion.view if fusion.view.width else self.stored_lens
             self._follower.update(surfels, cameras, view, whole=poses.closed)
         if "coverage" in wanted:
             self._send_picture(head, poses)
