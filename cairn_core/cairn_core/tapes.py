@@ -32,6 +32,10 @@ class Tape:
         hosts, ends = zip(*(hang(end, poses) for end in ends_map_m), strict=True)
         return Tape(list(hosts), list(ends), taped_m)
 
+    def is_on_main(self, poses: KeyframePoses) -> bool:
+        """A longer flight that was never joined to its own has another frame."""
+        return all(poses.lists(keyframe, poses.main_segment()) for keyframe in self.keyframes)
+
     def ends_map_m(self, poses: KeyframePoses) -> np.ndarray:
         cameras = poses.map_from_camera[self.keyframes]
         return np.array([*map(transform_points, cameras, np.array(self.ends_camera_m))])

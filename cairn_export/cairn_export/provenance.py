@@ -27,7 +27,7 @@ def read_provenance(scan: Scan, report: dict) -> Provenance:
     poses, warnings = scan.poses("final"), list(report.get("warnings", []))
     main, tapes = poses.main_segment(), []
     for tape in read_tapes(scan):
-        if all(poses.lists(keyframe, main) for keyframe in tape.keyframes):
+        if tape.is_on_main(poses):
             tapes.append(Taped(tape.ends_map_m(poses), tape.taped_m))
         else:
             warnings.append(f"The taped distance of {tape.taped_m:g} m lies on a part that is left out.")

@@ -20,7 +20,10 @@ def is_writable(folder: Path) -> bool:
 
 
 class Measures:
-    """Both are kept in the scan, and hang from keyframes. A read-only scan's points are not kept."""
+    """Both are kept in the scan, and hang from keyframes. A read-only scan's points are not kept.
+
+    Those outside the main segment are in another frame, so they are kept but not listed.
+    """
 
     def __init__(self, folder: Path, poses: KeyframePoses):
         self._folder, self._poses, self._writable = folder, poses, is_writable(folder)
@@ -29,12 +32,12 @@ class Measures:
 
     def listing(self) -> dict:
         with Scan(self._folder) as scan:
-            tapes = read_tapes(scan)
+            tapes = self._listed(read_tapes(scan))
         scale = taped_scale(tapes, self._poses)
         return {
             "writable": self._writable,
             "scale": scale,
-            "points": [{"name": name, "map_m": self._place_m(name).tolist()} for name in self._points],
+            "points": [{"name": name, "map_m": self._place_m(name).tolist()} for name in self._names()],
             "tapes": [
                 {
                     "ends_map_m": tape.ends_map_m(self._poses).tolist(),
@@ -47,7 +50,7 @@ class Measures:
 
     def csv(self) -> str:
         """As `cairn projector` reads it."""
-        rows = ("{},{:.4f},{:.4f},{:.4f},,".format(name, *self._place_m(name)) for name in self._points)
+        rows = ("{},{:.4f},{:.4f},{:.4f},,".format(name, *self._place_m(name)) for name in self._names())
         return "\n".join([_CSV_HEADER, *rows, ""])
 
     def put_point(self, place_map_m: np.ndarray, name: str = "") -> None:
@@ -69,9 +72,9 @@ class Measures:
             raise InputError("A tape needs two points that lie apart. Choose another.")
         tape = Tape.between(ends_m, typed_length_m(typed), self._poses)
         with Scan(self._folder) as scan:
-            tapes = read_tapes(scan)
-            mapped_m = taped_scale(tapes, self._poses) * tape.mapped_m(self._poses)
-            if not sure and (question := doubt(tape.taped_m, mapped_m, sets_scale=not tapes)):
+            listed = self._listed(tapes := read_tapes(scan))
+            mapped_m = taped_scale(listed, self._poses) * tape.mapped_m(self._poses)
+            if not sure and (question := doubt(tape.taped_m, mapped_m, sets_scale=not listed)):
                 return question
             write_tapes(scan, [*tapes, tape])
         return ""
@@ -79,8 +82,16 @@ class Measures:
     def remove_tape(self, index: int, taped_m: float) -> None:
         """The length guards against a list that has changed meanwhile."""
         with Scan(self._folder) as scan:
-            tapes = read_tapes(scan)
-            write_tapes(scan, [t for i, t in enumerate(tapes) if (i, t.taped_m) != (index, taped_m)])
+            listed = self._listed(tapes := read_tapes(scan))
+            if 0 <= index < len(listed) and listed[index].taped_m == taped_m:
+                write_tapes(scan, [tape for tape in tapes if tape is not listed[index]])
+
+    def _listed(self, tapes: list[Tape]) -> list[Tape]:
+        return [tape for tape in tapes if tape.is_on_main(self._poses)]
+
+    def _names(self) -> list[str]:
+        main = self._poses.main_segment()
+        return [name for name, (keyframe, _) in self._points.items() if self._poses.lists(keyframe, main)]
 
     def _place_m(self, name: str) -> np.ndarray:
         if name not in self._points:
