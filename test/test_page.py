@@ -34,21 +34,25 @@ def browser():
         yield browser
 
 
+def show_wall(flight, wall):
+    flight.show_walls(json.dumps({"walls": {1: wall}, "faced": 1, "scan": 7, "parts": 1, "placed": True}))
+
+
 @contextmanager
 def flying(door, trouble=""):
-    """Yields the flight, and the nodes that go on reporting."""
-    flight, ended, nodes = Flight(), threading.Event(), ["tracking", "depth", "fusion", "render"]
+    """Yields the flight, and the figures that each node goes on reporting."""
+    flight, ended = Flight(), threading.Event()
+    nodes = {"tracking": {"state": "tracking", "scan": "7"}, "depth": {}, "fusion": {}, "render": {}}
     surfels, cameras = facade(14, 14, [STRIP]), rows(14, 3, 11)
     surfels["rgb"] = MAGENTA
-    walls = {1: sheet(cover_walls(surfels, cameras, VIEW)[0], cameras)}
-    flight.show_walls(json.dumps({"walls": walls, "faced": 1, "scan": 7, "parts": 1, "placed": True}))
+    show_wall(flight, sheet(cover_walls(surfels, cameras, VIEW)[0], cameras))
     flight.show_sketch(pack_sketch(surfels, np.array([0, 0, 1]), 8000))
 
     def report():
         while not ended.wait(0.1):
             flight.move([3.0, -6.0, 11.0])
-            for node in nodes:
-                flight.hear(node, trouble, {"state": "tracking"})
+            for node, figures in nodes.copy().items():
+                flight.hear(node, trouble, figures)
 
     threading.Thread(target=report).start()
     try:
@@ -107,13 +111,17 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
 
         with flying(open_door("127.0.0.1", port), HOSTILE) as (flight, nodes):
             expect(page.locator("#notices")).to_have_text(HOSTILE)
-            nodes.remove("fusion")
+            page.route("**/walls/1", lambda route: route.abort())
+            show_wall(flight, {})
+            expect(page.locator("#note")).to_contain_text("This wall is")
+            del nodes["fusion"]
             for button in ("#no", "#yes"):
                 page.tap("#new")
                 page.tap(button)
             until(page, lambda: not flight.presses.empty())
             action, answer = flight.presses.get()
             answer.set_result((True, HOSTILE))
+            nodes["tracking"] = {"state": "starting", "scan": ""}
             expect(page.locator("#said")).to_have_text(HOSTILE)
             assert (action, flight.presses.empty(), page.title()) == ("new_scan", True, "Cairn")
             expect(page.locator("#note")).to_contain_text("No wall yet")  # the old scan's is not shown

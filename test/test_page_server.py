@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from cairn_bringup.page.access import TOKEN_VARIABLE, choose_token
 from cairn_bringup.page.finished import Finished
 from cairn_bringup.page.flight import Flight
 from cairn_bringup.page.listening import open_door, qr_code
+from cairn_bringup.page.measures import Measures
 from cairn_bringup.page.server import Server
 from cairn_bringup.page.status import Report, in_words
 from cairn_core.errors import InputError
@@ -76,6 +78,17 @@ def test_other_sites_can_neither_read_nor_press():
         assert request("/new_scan")[0] == 405
         assert b"held up" in request("/new_scan", {"clock_s": state["clock_s"] - 60})[1]
     assert flight.presses.empty()
+
+
+def test_only_the_scan_that_is_being_flown_is_shown():
+    flight, shown = Flight(), []
+    with serving(flight) as request:
+        # A new scan is begun before fusion has loaded the old one, which it then sends.
+        for flown, fused in (("", 7), ("8", 7), ("8", 8)):
+            flight.hear("tracking", "", {"scan": flown})
+            flight.show_walls(json.dumps({"walls": {1: {}}, "scan": fused}))
+            shown.append(len(request("/state")[1]["walls"]))
+    assert shown == [0, 0, 1]
 
 
 def test_with_a_token_nothing_is_served_without_it(monkeypatch):
@@ -225,6 +238,21 @@ def test_points_and_tapes_are_kept_in_the_scan(tmp_path):
             request("/tape/remove", {"index": 0, "taped_m": 10.1})
     with Scan(tmp_path) as scan:
         assert [tape.taped_m for tape in read_tapes(scan)] == [10.05]
+
+
+def test_marks_on_a_part_that_a_longer_flight_never_joined_are_kept_but_not_used(tmp_path):
+    with Scan(write_scan(tmp_path)) as scan:
+        poses = scan.poses("final")
+    first = Measures(tmp_path, poses)
+    second_poses = replace(poses, segments=(np.arange(len(poses)) > 10).astype(np.int32))
+    for x_m in (1, 9):
+        first.put_point(np.array([x_m, 0, 1]))
+    first.add_tape(["1", "2"], "8.2", sure=True)
+    second = Measures(tmp_path, second_poses)
+    assert second.listing() == {"writable": True, "scale": 1.0, "points": [], "tapes": []}
+    assert len(second.csv().splitlines()) == 1
+    second.remove_tape(0, 8.2)
+    assert len(first.listing()["tapes"]) == 1
 
 
 @pytest.mark.parametrize("finished", [True, False])

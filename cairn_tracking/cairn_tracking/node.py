@@ -276,6 +276,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         state = self.tracker.state if self.tracker and sensors.rig else "waiting"
         figures |= {"state": "paused" if sensors.paused else state, "paused": sensors.paused}
         figures |= {"joined": self.tracker.joined if self.tracker else not self.past}
+        figures |= {"scan": self.scan if self.writer else ""}
         figures |= {"flight": 1 + (len(self.past.flights) if self.past else 0)}
         if not (self.tracker and sensors.rig):
             motion = "IMU samples" if sensors.motion is sensors.imu else "odometry"

@@ -36,7 +36,7 @@ class Flight:
         self._shelf = Shelf()
         self._reports: dict[str, Report] = {}
         self._map: dict = {}  # what came with the walls
-        self._left_scan = None  # fusion goes on showing it until the new scan has a map
+        self._scan: str | None = None  # tracking's. Fusion goes on showing the last until a new one has a map
         self._place: tuple[float, list[float]] | None = None
         self._view: _View | None = None
         self._wanted_s: dict[str, float] = {}
@@ -47,6 +47,10 @@ class Flight:
 
     def hear(self, node: str, trouble: str, figures: dict[str, str]) -> None:
         self._reports = self._reports | {node: Report(time.monotonic(), trouble, figures)}
+        if node == "tracking" and "scan" in figures:
+            if self._scan and self._scan != figures["scan"]:
+                self._shelf.put_sketch(b"")
+            self._scan = figures["scan"]
 
     def show_walls(self, text: str) -> None:
         self._map = news = json.loads(text)
@@ -83,7 +87,7 @@ class Flight:
             "paused": figures.get("paused") == "True",
             "mapping": {"tracking", "depth", "fusion"} <= {*alive},
         }
-        if news and news["scan"] == self._left_scan:
+        if news and self._scan not in (None, str(news["scan"])):
             return web.json_response(state | Shelf().contents())
         # A drone that is not joined to the main map has a place only on walls of its own part.
         placed = news.get("placed", True) and (figures.get("joined") != "False" or news.get("parts", 1) > 1)
@@ -103,20 +107,16 @@ class Flight:
         return web.Response(status=204)
 
     async def _press(self, request: web.Request) -> web.Response:
-        action, scan = request.match_info["action"], self._map.get("scan")
         if not abs(time.monotonic() - given(await body_of(request), "clock_s", float)) < _LATE_S:
             raise CairnError("That press was held up on the way, so nothing was done. Press again.")
         answer: Future[tuple[bool, str]] = Future()
-        self.presses.put((action, answer))
+        self.presses.put((request.match_info["action"], answer))
         try:
             done, sentence = await asyncio.wait_for(asyncio.wrap_future(answer), _ANSWER_S)
         except TimeoutError:
             done, sentence = False, "No answer came. Watch the status before you press again."
         if not done:
             raise CairnError(sentence)
-        if action == "new_scan":
-            self._left_scan = scan
-            self._shelf.put_sketch(b"")
         return web.json_response({"said": sentence})
 
 

@@ -7,7 +7,7 @@ let bytesPerS = 30_000;
 export class Refusal extends Error {}
 
 export const sleep = (seconds) => new Promise((wake) => setTimeout(wake, 1000 * seconds));
-export const now = () => performance.now() / 1000;
+export const now = () => Date.now() / 1000; // unlike performance.now, this goes on while a phone sleeps
 export const isFast = () => bytesPerS > FAST_BYTES_S;
 export const pieceBytes = () => Math.min(Math.max(PIECE_S * bytesPerS, 8_000), 4_000_000);
 

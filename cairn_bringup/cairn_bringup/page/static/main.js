@@ -9,10 +9,10 @@ import { measureTab } from "./picking.js";
 import { redraw, stage } from "./stage.js";
 import { loadWall, updateWalls, wallTab } from "./walls.js";
 
-const STALE_MS = 3_000;
+const STALE_S = 3;
 const TABS = { wall: wallTab, camera: cameraTab, model: modelTab, measure: measureTab };
 const body = document.body;
-let [state, heardMs, heardS, refusal, pressing] = [null, Date.now(), 0, "", false];
+let [state, heardS, refusal, pressing] = [null, now(), "", false];
 
 function open(name) {
   [body.dataset.tab, stage.tab] = [name, TABS[name]];
@@ -22,8 +22,7 @@ function open(name) {
 }
 
 function showStatus() {
-  const silentMs = Date.now() - heardMs; // unlike `now`, this goes on while a phone sleeps
-  const [cut, seconds] = [silentMs > STALE_MS, Math.round(silentMs / 1000)];
+  const [cut, seconds] = [now() - heardS > STALE_S, Math.round(now() - heardS)];
   let status = state ?? { level: "idle", headline: "Connecting", notices: [] };
   if (cut) {
     const advice = state?.live ? "Mapping does not depend on this page. Trying again…" : "Is Cairn still running? Trying again…";
@@ -48,7 +47,7 @@ async function watch() {
         const [news, afresh] = [await getJson(`state?tab=${body.dataset.tab}`, 3), !state || body.classList.contains("stale")];
         // Another kind of server has taken the port.
         if (state && (news.live !== state.live || (!news.live && news.headline !== state.headline))) location.reload();
-        [state, heardMs, heardS, refusal] = [news, Date.now(), now(), ""];
+        [state, heardS, refusal] = [news, now(), ""];
         body.classList.add(state.live ? "live" : "finished");
         updateModel(state);
         updateWalls(state);

@@ -2,9 +2,10 @@
 
 import { fill, make, write } from "./dom.js";
 import { Elevation, onWall } from "./elevation.js";
-import { getJson } from "./link.js";
+import { getJson, now } from "./link.js";
 import { BLUE, INK, drawDrone, label, line, redraw, stroke } from "./stage.js";
 
+const OLD_S = 5;
 const loaded = new Map();
 let state = { walls: [] };
 let chosen = null; // by the user; with none, the page follows the drone
@@ -17,6 +18,7 @@ const size = ({ box }) => `${box[2].toFixed(1)} × ${box[3].toFixed(1)} m`;
 export function updateWalls(news) {
   state = news;
   for (const number of loaded.keys()) if (!state.walls.some((wall) => wall.number === number)) loaded.delete(number);
+  for (const { number, tag } of state.walls) if (loaded.get(number)?.tag === tag) loaded.get(number).currentS = now();
   if (listed()?.number !== chosen) chosen = null;
   const choices = state.walls.map(({ number }, index) => [number, `Wall ${index + 1}`]);
   if (state.live) choices.unshift([null, "Follow"]);
@@ -33,7 +35,7 @@ export function updateWalls(news) {
 export async function loadWall() {
   const wanted = listed();
   if (!wanted || loaded.get(wanted.number)?.tag === wanted.tag) return false;
-  const wall = { ...wanted, ...(await getJson(`walls/${wanted.number}`)), image: new Image() };
+  const wall = { ...wanted, currentS: now(), ...(await getJson(`walls/${wanted.number}`)), image: new Image() };
   wall.image.src = `data:image/png;base64,${wall.png}`;
   await wall.image.decode();
   loaded.set(wall.number, wall);
@@ -44,7 +46,7 @@ export async function loadWall() {
 function describe(wall) {
   for (const name of ["good", "weak", "unseen"]) write(name, wall ? `${Math.round(100 * wall.shares[name])}%` : "");
   const rows = wall?.gaps.map((gap) => [size(gap), gap.state, whereabouts(gap.box, wall)]) ?? [];
-  if (wall && !rows.length) rows.push(["No gaps", "in what is mapped"]);
+  if (wall && !rows.length) rows.push(["No gaps", `in the ${size({ box: wall.outline })} that are mapped`]);
   fill("gaps", rows, ([title, kind, where], index) => {
     const words = make("span", {}, make("b", {}, title), ` ${kind}`, make("small", {}, where ?? ""));
     return make("li", {}, make("b", { className: "badge" }, where ? letter(index) : "✓"), words);
@@ -68,7 +70,8 @@ function whereabouts([left, top, width, height], wall) {
 
 class WallTab extends Elevation {
   note() {
-    if (state.walls.length) return "";
+    const ageS = now() - shownWall()?.currentS; // a link may pass the state, and fail on anything larger
+    if (state.walls.length) return ageS > OLD_S ? `This wall is ${Math.round(ageS)} s old.` : shownWall() ? "" : "Loading the wall…";
     return state.live ? "No wall yet. Face one, and fly sideways along it." : "This scan shows no upright wall.";
   }
 
