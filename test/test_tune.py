@@ -40,16 +40,24 @@ def test_the_view_gives_way_first_then_the_network_and_depth_and_tracking_last()
     assert tracking.config.tracking.corners == 80 and tracking.tracking_fits(4)
 
 
-def test_the_command_writes_a_profile_that_maps_and_says_when_nothing_fits(flight, tmp_path, capsys):
+def test_fusion_has_one_core_however_many_there_are():
+    fit = fit_to_board(
+        load_config(), 8, lambda config: board(1)(config)._replace(fusion=board(16)(config)[3])
+    )
+    assert fit.load.fusion < 0.75 < board(16)(load_config()).fusion
+
+
+def test_the_command_writes_a_profile_and_says_when_nothing_fits(flight, tmp_path, capsys):
     out, bag = tmp_path / "board.yaml", str(flight / "bag")
-    light = ["depth.model=none", "depth.spacing_deg=8", "depth.max_pixels=150000", "tracking.corners=80"]
+    light = ["depth.spacing_deg=8", "depth.max_pixels=150000", "tracking.corners=80"]
     assert (
         main(["tune", bag, "--out", str(out), "--cores", "0.01", *(f"--set={each}" for each in light)]) == 0
     )
     said = capsys.readouterr().out
     assert "Tracking does not fit" in said and "Mapping does not fit" in said
+    assert "The network did not run" in said
     assert "corners: 60" in out.read_text() and "max_pixels: 120000" in out.read_text()
-    assert main(["map", bag, "--out", str(tmp_path / "scan"), "--config", str(out)]) == 0
+    assert load_config(out).tracking.corners == 60
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ THERMAL_ZONES = Path("/sys/class/thermal")
 # Mild, and not for fusion: tracking's writes wait while a starved node holds the scan's lock.
 _NICENESS = {"depth": 6, "render": 10}
 _HOT_C, _COOL_C = 78, 73  # a Pi 5 slows every core down from 80, and tracking's with them
-_PROCESSORS = ("cpu-thermal", "soc-thermal")  # a Pi's and a Rockchip's. A laptop is built to run hotter
+# A Pi's, and an RK3588's under Rockchip's kernel and under the mainline one. A laptop is built to run hotter.
+_PROCESSORS = ("cpu-thermal", "soc-thermal", "package-thermal")
 
 
 def give_way(stage: str) -> None:

@@ -96,6 +96,9 @@ def _warnings(fit: Fit, cores: float) -> list[str]:
         "Mapping does not fit, so the live map will lag. Map on a laptop instead: see docs/split.md.": (
             not fit.mapping_fits(cores)
         ),
+        "The network did not run, so its load is not counted. Run `cairn model`, and tune on a flight.": (
+            fit.config.depth.model != "none" and not fit.load.network
+        ),
         "The board is hot, and will slow down in flight. Give it a fan.": Thermometer().is_hot(),
     }
     return [sentence for sentence, holds in said.items() if holds]

@@ -32,7 +32,7 @@ class Fit(NamedTuple):
         return self.load.tracking <= USABLE * min(cores, 1.0)
 
     def mapping_fits(self, cores: float) -> bool:
-        return self.load.depth <= USABLE and self.total <= USABLE * cores + 1e-9
+        return max(self.load.depth, self.load.fusion) <= USABLE and self.total <= USABLE * cores + 1e-9
 
 
 def fit_to_board(config: Config, cores: float, measure: Callable[[Config], Load]) -> Fit:
