@@ -19,7 +19,7 @@ from cairn_bringup.doctor import machine
 from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, listed, subjects
 from cairn_bringup.doctor.inputs import open_input
 from cairn_bringup.doctor.sensors import check_sensors
-from cairn_bringup.doctor.streams import Stream, check_stream
+from cairn_bringup.doctor.streams import Stream, check_lasted, check_stream
 from cairn_bringup.recordings.bag import Topic
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.measurements import Frame
@@ -217,6 +217,12 @@ def test_a_live_rigs_absent_topics_get_their_likely_causes(flight, tmp_path):
     findings = examine(bag, "reading.imu=/imu0", advertised=[other])
     assert said(findings, "IMU") == "Nothing publishes /imu0. Try --set reading.imu=/mavros/imu/data_raw."
     assert "ROS_DOMAIN_ID" in said(examine(bag, "reading.image=/cam", advertised=[]), "Camera")
+
+
+def test_a_live_camera_is_checked_with_no_imu_to_hold_it_against(flight, tmp_path):
+    bag = s.spoil(flight / "bag", tmp_path / "bag", s.silent(IMAGE, (1, 3)), s.silent(IMAGE, (4, math.inf)))
+    assert "a gap of 2." in said(examine(bag, "reading.imu=none", advertised=[]), "Camera")
+    assert [[found.level for found in check_lasted(t, 10)] for t in (0, 2, 9)] == [[], [PROBLEM], []]
 
 
 def test_a_folders_pictures_are_checked_though_its_imu_and_calibration_are_unreadable(tmp_path, capsys):

@@ -11,6 +11,7 @@ from cairn_bringup.doctor import machine
 from cairn_bringup.doctor.findings import NOTE, PROBLEM, UNCHECKED, Finding, listed, subjects, table
 from cairn_bringup.doctor.inputs import Input, open_input
 from cairn_bringup.doctor.sensors import Examined, check_sensors
+from cairn_bringup.doctor.streams import check_lasted
 from cairn_bringup.recorder.listening import listen
 from cairn_core.errors import InputError
 
@@ -56,6 +57,8 @@ def _live(seconds: float, files: list[Path], config: Config) -> Examined:
             opened = open_input(heard.bag, files, config.reading, heard.advertised)
             if opened.frame_count:  # or the recorder would only repeat that there is no camera
                 opened.findings += [Finding(NOTE, "Input", warning) for warning in heard.warnings]
-            return check_sensors(opened, config.tracking, live=True)
+            examined = check_sensors(opened, config.tracking, live=True)
+            examined.findings.extend(check_lasted(examined.duration_s, seconds))
+            return examined
     except InputError as error:
         return check_sensors(Input([Finding(PROBLEM, "Input", str(error))]), config.tracking, live=True)

@@ -63,8 +63,8 @@ def _check(
 ) -> Iterator[Finding]:
     rig, imu, (camera, inertial) = given.rig, usable(evidence.imu), streams_of(evidence, given.names)
     has_depth = bool(rig and rig.has_depth)
-    # Without either, the frames may be single photographs.
-    streams = [inertial] * bool(len(evidence.imu)) + [camera] * bool(len(evidence.imu) or has_depth)
+    # Without either, a recording's frames may be single photographs.
+    streams = [inertial] * bool(len(evidence.imu)) + [camera] * bool(len(evidence.imu) or has_depth or live)
     timing = [f for stream in streams if len(stream.stamps_ns) for f in check_stream(stream, live, coast_s)]
     yield from timing
     if len(evidence.imu):

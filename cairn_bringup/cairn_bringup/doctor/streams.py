@@ -141,6 +141,13 @@ def _check_end(stream: Stream) -> Iterator[Finding]:
         yield Finding(PROBLEM if share > _LOST_SHARE else NOTE, other, text)
 
 
+def check_lasted(filmed_s: float, listened_s: float) -> Iterator[Finding]:
+    """Stamps do not show it when all sensors stop together, as on one cable."""
+    if 0 < filmed_s < listened_s / 2:
+        text = f"It filmed for only {duration(filmed_s)} of the {listened_s:g} s."
+        yield Finding(PROBLEM, "Camera", f"{text} {_LOSSY}")
+
+
 def worst_step(stream: Stream) -> Finding | None:
     kept = ~_strays(stream.stamps_ns)
     steps_s = np.diff(stream.stamps_ns[kept]) * 1e-9
