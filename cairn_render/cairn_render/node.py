@@ -55,7 +55,7 @@ _OUTPUTS: dict[str, tuple[Any, Callable[[Any, Picture, np.ndarray | None], Any]]
 
 class RenderNode(FollowerNode[RenderSettings]):
     def __init__(self) -> None:
-        super().__init__("render", RenderSettings, self.choose)
+        super().__init__("render", RenderSettings, lambda: None)
         self.map_frame, self.camera_frame = (parameters.frame(self, role) for role in ("map", "camera"))
         self.backend: Backend = CpuBackend()
         self.map_from_eye: Pose | None = None  # with none, the drone's camera is the eye
@@ -63,9 +63,13 @@ class RenderNode(FollowerNode[RenderSettings]):
         self.views, self.drawn_s, self.drawn_ns = 0, 0.0, 0
         self.thermometer, self.rested_s = Thermometer(), 0.0
 
-    def choose(self) -> None:
+    def work(self) -> None:
+        with self.interruptible():
+            choose_backend("cpu")  # compiles the kernels
+        # No signal cuts this short: that could lose a Vulkan object between its making and its noting.
         self.backend, sentence = choose_backend(self.settings.backend)
         self.get_logger().info(sentence)
+        super().work()
 
     def start(self) -> None:
         give_way(self.stage)
