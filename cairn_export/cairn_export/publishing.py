@@ -1,6 +1,5 @@
 """Putting new files in place of older ones, without losing any that a user made or changed."""
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -10,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from cairn_core.errors import InputError
-from cairn_core.files import make_folder, replacing
+from cairn_core.files import alone_in, make_folder, replacing
 from cairn_core.interrupts import undisturbed
 
 _STAGE = ".partial-export"
@@ -22,7 +21,7 @@ def staging(out: Path) -> Iterator[Path]:
     stage, new = out / _STAGE, not os.path.lexists(out)
     try:
         make_folder(out)
-        with _alone_in(out):
+        with alone_in(out, f"Another cairn is writing to {out}. Wait for it to end."):
             shutil.rmtree(stage, ignore_errors=True)
             stage.mkdir()
             try:
@@ -84,18 +83,3 @@ def _is(path: Path, *known: str | None) -> bool:
 def _set_aside(path: Path) -> Path:
     names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
     return path.rename(next(name for name in names if not os.path.lexists(name)))
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise InputError(f"Another cairn is writing to {folder}. Wait for it to end.") from error
-        except OSError:
-            pass  # network shares cannot lock a folder
-        yield
-    finally:
-        os.close(descriptor)

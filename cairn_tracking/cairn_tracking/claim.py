@@ -1,23 +1,10 @@
-"""One process at a time adds keyframes to a scan. The lock ends with its process, however that ends."""
+"""One process at a time adds keyframes to a scan."""
 
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from cairn_core.errors import InputError
+from cairn_core.files import alone_in
 
 
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # some network file systems cannot lock a folder
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"The scan in {folder} is being flown. Stop that flight first.") from None
-        yield
-    finally:
-        os.close(descriptor)
+def claimed(folder: Path) -> AbstractContextManager[None]:
+    return alone_in(folder, f"The scan in {folder} is being flown. Stop that flight first.")
