@@ -24,7 +24,7 @@ from cairn_core.tapes import Tape, write_tapes
 from cairn_export import exporting
 from cairn_export.projection.projector import Projector
 from cairn_export.projection.raster import Beams
-from cairn_export.projection.saving import outdated, read_saved, restore
+from cairn_export.projection.saving import read_saved, restore
 from cairn_export.publishing import digests, staging
 from cairn_export.scale import Taped, find_scale
 from cairn_export.source import Source
@@ -103,6 +103,24 @@ def taped(run, aligned):
     return out
 
 
+@pytest.fixture(scope="module")
+def moved(run, aligned, tmp_path_factory):
+    """Exported again after the map has moved, as with a second battery, and with two keyframes apart."""
+    folder = tmp_path_factory.mktemp("moved")
+    out, points = (
+        shutil.copytree(aligned, folder / "export"),
+        read_saved(aligned / "projectors/left")["points"],
+    )
+    hosts = {int(point["host"]["keyframe"].split()[0]) for point in points + manifest_of(out)["walls"]}
+    with Scan(shutil.copytree(run, folder / NAME)) as scan:
+        poses = scan.poses("final")
+        poses.segments[sorted(set(range(len(poses))) - hosts)[:2]] = 3
+        poses.map_from_camera[:, :3, 3] += 0.3, 0.1, -0.2
+        scan.set_final(poses, list(scan.submaps("final")), scan.note("final"))
+    assert cairn("export", folder / NAME, "--out", out, "--mm-per-px", 80) == 0
+    return out
+
+
 def test_every_3d_file_lies_where_file_from_map_says(run, taped):
     surfels, manifest = map_of(run), manifest_of(taped)
     project = pycolmap.Reconstruction(taped / "colmap/sparse/0")
@@ -168,15 +186,11 @@ def test_an_interrupted_or_refused_export_changes_nothing(run, exported, tmp_pat
     assert digests(out) == digests(exported)
 
 
-def test_the_report_is_one_page_that_keeps_text_as_text(run, exported, taped, tmp_path):
-    apart = shutil.copytree(run, tmp_path / NAME)
-    with sqlite3.connect(apart / "scan.db") as scan:
-        scan.execute("UPDATE poses SET segment = 3 WHERE keyframe < 2")
-    assert cairn("export", apart, "--out", tmp_path / "export", "--mm-per-px", 80) == 0
+def test_the_report_is_one_page_that_keeps_text_as_text(moved, taped):
     with sync_playwright() as driver:
         page, asked = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
         page.on("request", lambda request: asked.append(request.url))
-        page.goto(address := (tmp_path / "export/report.html").as_uri())
+        page.goto(address := (moved / "report.html").as_uri())
         assert page.inner_text("h1") == NAME
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
         assert asked == [address]
@@ -252,10 +266,11 @@ def test_artwork_is_drawn_where_the_objs_uvs_put_it(aligned):
         cv2.resize(np.float32(lit), LAMP.size_px, interpolation=cv2.INTER_AREA), np.ones((3, 3))
     )
     assert (near == 0).mean() > 0.1 and shown[near == 0].mean() < 0.01
-    assert (cv2.imread(str(aligned / "projectors/left/pattern.png")).min(2) > 200).mean() > 0.005
+    lines = cv2.imread(str(aligned / "projectors/left/pattern.png")).min(2) > 200
+    assert lines.mean() > 0.002 and near[lines].all()
 
 
-def test_a_projector_its_table_and_its_artwork_outlive_a_new_scale(aligned, taped, table, tmp_path, capsys):
+def test_a_projector_its_table_and_its_artwork_outlive_a_new_scale(aligned, taped, table, tmp_path):
     out = shutil.copytree(taped, tmp_path / "export")
     assert "position is stated for the earlier scale" in " ".join(manifest_of(out)["warnings"])
     before = cv2.imread(str(aligned / "projectors/left/artwork/elevation.png")).astype(float)
@@ -270,12 +285,43 @@ def test_a_projector_its_table_and_its_artwork_outlive_a_new_scale(aligned, tape
             1.03 * np.array(first["obj"]["position_m"]), abs=0.05
         )
 
-    moved = manifest_of(out)
-    moved["scan"]["poses"] = "as after a second battery"
-    (out / "export.json").write_text(json.dumps(moved))
+
+def test_a_table_and_its_artwork_follow_a_map_that_has_moved(aligned, moved, table, tmp_path, capsys):
+    out = shutil.copytree(moved, tmp_path / "export")
+    assert "left is stale" in " ".join(manifest_of(out)["warnings"])
     assert cairn("projector", out, "left") == 2
     assert "stale" in capsys.readouterr().err
-    assert "left is stale" in outdated(out, moved)[0]
+    artwork = "--artwork", out / "elevation.kept-1.png", "--out", tmp_path / "shown.png"
+    assert cairn("projector", out, "left", "--points", table, *artwork) == 0
+    was_m, now_m = (
+        np.array(read_saved(folder / "projectors/left")["map_from_projector"])[:3, 3]
+        for folder in (aligned, out)
+    )
+    assert now_m - was_m == pytest.approx([0.3, 0.1, -0.2], abs=0.01)
+    before = cv2.imread(str(aligned / "projectors/left/artwork/elevation.png")).astype(float)
+    after = cv2.imread(str(tmp_path / "shown.png")).astype(float)
+    assert np.abs(after - before).mean() < 0.5 * np.abs(np.roll(after, 1, 1) - before).mean()
+
+    saved = out / "projectors/left/projector.json"
+    saved.write_text(saved.read_text().replace(" at ", " at 1"))  # as if other frames had been keyframes
+    assert cairn("projector", out, "left", "--points", table) == 2
+    assert "another map" in capsys.readouterr().err
+
+
+def test_a_scan_with_no_wall_still_gives_its_points_and_photos(run, tmp_path, capsys):
+    with Scan(shutil.copytree(run, tmp_path / "scan")) as scan:
+        few = [replace(submap, surfels=submap.surfels[:4]) for submap in scan.submaps("final")]
+        scan.set_final(scan.poses("final"), few, scan.note("final"))
+    out = tmp_path / "export"
+    assert cairn("export", tmp_path / "scan", "--out", out) == 3
+    assert "no upright wall" in capsys.readouterr().err and "no mesh" in (out / "report.html").read_text()
+    frames = manifest_of(out)["file_from_map"]
+    assert frames.keys() == {"points.ply", "points.las", "splats.ply", "colmap/sparse/0/points3D.txt"}
+    assert np.array(frames["points.ply"]) == pytest.approx(np.eye(4))
+    points_m = np.asarray(open3d.io.read_point_cloud(str(out / "points.ply")).points)
+    assert points_m == pytest.approx(map_of(tmp_path / "scan")["position_m"], abs=1e-5)
+    assert cairn("projector", out, "left") == 2
+    assert "no wall" in capsys.readouterr().err
 
 
 def test_artwork_on_the_canvas_of_two_walls_is_cut_between_them(aligned, tmp_path):

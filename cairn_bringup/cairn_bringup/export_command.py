@@ -8,7 +8,7 @@ import numpy as np
 
 from cairn_bringup.finishing import finished_camera, open_finished
 from cairn_bringup.run_folder import stored_report
-from cairn_core.errors import InputError
+from cairn_core.errors import InputError, NothingMappedError
 from cairn_core.tables import number
 from cairn_core.tapes import typed_length_m
 from cairn_export import statements as say
@@ -31,6 +31,8 @@ def export_scan(given: Namespace) -> None:
         facts = replace(facts, tapes=tapes + facts.tapes)
         manifest, kept = export(read_source(scan, finished_camera(scan)), facts, given.out, wishes)
     print("\n".join([*_summary(manifest, given.out), *kept_lines(given.out, kept)]))
+    if not manifest["walls"]:
+        raise NothingMappedError(f"{say.NO_WALL} For a facade, fly along it with the camera towards it.")
 
 
 def _taped(words: list[str]) -> Taped:
@@ -44,12 +46,13 @@ def _taped(words: list[str]) -> Taped:
 
 
 def _summary(manifest: dict, out: Path) -> list[str]:
+    mesh = manifest["mesh"]
     return [
         *(
             f"Wall {wall['wall']:<4} {out / wall['files']['photo']} ({say.wall_size(wall)})"
             for wall in manifest["walls"]
         ),
-        f"Mesh      {out / 'mesh.obj'} and .glb ({manifest['mesh']['vertices']:,} vertices)",
+        *([f"Mesh      {out / 'mesh.obj'} and .glb ({mesh['vertices']:,} vertices)"] if mesh else []),
         f"Points    {out / 'points.ply'} and .las ({manifest['points']['count']:,}), "
         "with splats.ply and colmap/",
         f"Scale     {say.scale_source(manifest)}",

@@ -3,11 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from cairn_bringup.run_folder import write_png
 from cairn_core.errors import InputError
-from cairn_core.files import replacing
 from cairn_core.geometry import transform_points
 from cairn_export.manifest import write_json
 from cairn_export.projection import saving
@@ -42,8 +41,8 @@ def run_projector(given: Namespace) -> None:
         if saved and not given.points:  # an earlier solution is kept
             ours[saving.FILE] = digest(folder / saving.FILE)
         with staging(folder) as stage:
-            _write_png(stage / _MODEL, draw(model, projector, lay(photos, model)))
-            _write_png(stage / _PATTERN, pattern(model, projector, record["points"], points_m))
+            write_png(stage / _MODEL, draw(model, projector, lay(photos, model))[..., ::-1])
+            write_png(stage / _PATTERN, pattern(model, projector, record["points"], points_m)[..., ::-1])
             write_json(stage / saving.FILE, record | {"files": digests(stage)})
             kept = publish(stage, folder, ours, saving.FILE)
         lines += [
@@ -51,7 +50,7 @@ def run_projector(given: Namespace) -> None:
             *kept_lines(folder, kept),
         ]
     if out:
-        _write_png(out, draw(model, projector, sheets))
+        write_png(out, draw(model, projector, sheets)[..., ::-1])
         lines.append(f"Picture   {out}")
     print("\n".join(lines))
 
@@ -78,10 +77,7 @@ def _solved(given: Namespace, model: Model, saved: dict | None) -> dict:
     if waiting:
         print(f"Skipped   {', '.join(waiting)}: no projector pixel yet")
     shift = (given.shift[0] / 100, given.shift[1] / 100) if given.shift else None
-    same_scan = saved and saved["scan"]["id"] == model.manifest["scan"]["id"]
-    return align(
-        rows, Optics(size_px, given.throw, shift), model, saved["points"] if saved and same_scan else []
-    )
+    return align(rows, Optics(size_px, given.throw, shift), model, saved["points"] if saved else [])
 
 
 def _restated(given: Namespace, model: Model, saved: dict | None) -> dict:
@@ -124,8 +120,3 @@ def _summary(name: str, record: dict) -> list[str]:
         ),
         *([f"Warning   {record['advice']}"] if record["advice"] else []),
     ]
-
-
-def _write_png(path: Path, bgr: np.ndarray) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cairn_core.errors import InputError
-from cairn_core.geometry import make_pose
+from cairn_core.errors import InputError, NothingMappedError
+from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.ply import write_surfels
 from cairn_core.surfels import moved
 from cairn_export import manifest as names
 from cairn_export.colmap import write_colmap
+from cairn_export.hosts import Hosts
 from cairn_export.las import write_las
 from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_manifest, write_json
 from cairn_export.placing import place
@@ -36,7 +37,7 @@ class Wishes:
 
 def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tuple[dict, dict[str, str]]:
     """Returns the manifest, and the new names of the user's files that were in the way."""
-    scale = find_scale(source, facts.sensors, facts.scale_sigma, facts.tapes)
+    scale, hosts = find_scale(source, facts.sensors, facts.scale_sigma, facts.tapes), Hosts.of(source)
     with staging(out) as stage:
         earlier = read_manifest(out)
         ours = {**earlier["files"], MANIFEST: digest(out / MANIFEST)} if earlier else {}
@@ -50,11 +51,11 @@ def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tupl
             "format": FORMAT,
             "scan": facts.scan,
             "scale": {name: value for name, value in asdict(scale).items() if name != "warnings"},
-            **_write_files(stage, source, facts, scale.factor, wishes),
+            **_write_files(stage, source, hosts, facts, scale.factor, wishes),
             "segments_left_out": facts.segments_left_out,
             "warnings": scale.warnings + facts.warnings,
         }
-        manifest["earlier_walls"] = _earlier_walls(earlier, manifest["walls"])
+        manifest["earlier_walls"] = _earlier_walls(earlier, manifest["walls"], hosts)
         if earlier and earlier["scale"]["tapes"] and not scale.tapes:
             manifest["warnings"].insert(
                 0, "The export before this one had a taped scale, and this one has none."
@@ -65,13 +66,29 @@ def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tupl
         return manifest, publish(stage, out, ours, MANIFEST)
 
 
-def _write_files(stage: Path, source: Source, facts: Provenance, factor: float, wishes: Wishes) -> dict:
+def _write_files(
+    stage: Path, source: Source, hosts: Hosts, facts: Provenance, factor: float, wishes: Wishes
+) -> dict:
     scaled_from_map = make_pose(factor * np.eye(3), np.zeros(3))
     placing = place(facts.earth, source.map_from_camera[:, :3, 3].mean(0), factor)
     source = scaled(source, factor) if factor != 1 else source
-    site = find_site(source)
-    surface = write_surface(source, site, stage, wishes.max_vertices, wishes.mm_per_px)
-    write_model(stage / names.MODEL, surface.mesh, surface.elevations)
+    try:
+        site = find_site(source)
+    except NothingMappedError:  # the points and photos need no wall, and keep the scan's axes
+        site = Site(invert(Z_UP_FROM_FACADE), source.surfels, np.ones(len(source.surfels), bool), [])
+    frames, walls, mesh = {}, [], None
+    facade_from_map = site.facade_from_map @ scaled_from_map
+    if site.walls:
+        surface = write_surface(source, site, stage, wishes.max_vertices, wishes.mm_per_px)
+        write_model(stage / names.MODEL, surface.mesh, surface.elevations, hosts)
+        frames = dict(surface.file_from_map)
+        walls = [_wall(*numbered, facade_from_map, hosts) for numbered in enumerate(surface.elevations, 1)]
+        mesh = {
+            "vertices": len(surface.mesh.vertices_m),
+            "triangles": len(surface.mesh.triangles),
+            "texture": surface.texture,
+            "canvas_px": surface.canvas_px,
+        }
 
     z_up = Z_UP_FROM_FACADE @ site.facade_from_map
     splats = SPLATS_FROM_FACADE @ site.facade_from_map
@@ -81,19 +98,13 @@ def _write_files(stage: Path, source: Source, facts: Provenance, factor: float, 
     write_las(stage / names.LAS, source.surfels, las, placing.epsg if placing else None)
     colmap = write_colmap(stage / names.COLMAP, source, z_up)
 
-    frames = surface.file_from_map | {names.POINTS: z_up, names.LAS: las, names.SPLATS: splats}
+    frames |= {names.POINTS: z_up, names.LAS: las, names.SPLATS: splats}
     frames[f"{names.COLMAP}/sparse/0/points3D.txt"] = z_up
-    facade_from_map = site.facade_from_map @ scaled_from_map
     return {
         "file_from_map": {name: frame @ scaled_from_map for name, frame in frames.items()},
         "facade_from_map": facade_from_map,
-        "walls": [_wall(number, wall, facade_from_map) for number, wall in enumerate(surface.elevations, 1)],
-        "mesh": {
-            "vertices": len(surface.mesh.vertices_m),
-            "triangles": len(surface.mesh.triangles),
-            "texture": surface.texture,
-            "canvas_px": surface.canvas_px,
-        },
+        "walls": walls,
+        "mesh": mesh,
         "points": _points(source, site),
         "earth": placing
         and {name: value for name, value in asdict(placing).items() if name != "grid_from_map"},
@@ -101,15 +112,17 @@ def _write_files(stage: Path, source: Source, facts: Provenance, factor: float, 
     }
 
 
-def _wall(number: int, wall: Elevation, facade_from_map: np.ndarray) -> dict:
+def _wall(number: int, wall: Elevation, facade_from_map: np.ndarray, hosts: Hosts) -> dict:
     width_m, height_m = (round(side * wall.mm_per_px / 1e3, 6) for side in wall.size_px)
     wall_from_map = np.linalg.inv(wall.facade_from_wall) @ facade_from_map
+    middle_m = transform_points(np.linalg.inv(wall_from_map), np.array([width_m, height_m, 0]) / 2)
     return {
         "wall": number,
         "width_m": width_m,
         "height_m": height_m,
         **asdict(wall),
         "wall_from_map": wall_from_map,
+        "host": hosts.nearest(middle_m),
     }
 
 
@@ -121,10 +134,13 @@ def _points(source: Source, site: Site) -> dict:
     return {"count": len(source.surfels), "median_sigma_m": sigmas_m[0], "p95_sigma_m": sigmas_m[1]}
 
 
-def _earlier_walls(earlier: dict | None, walls: list[dict]) -> list[dict]:
+def _earlier_walls(earlier: dict | None, walls: list[dict], hosts: Hosts) -> list[dict]:
     """Elevations of other sizes, the newest first. Artwork that was painted on one still finds its place."""
     found: dict[tuple, dict] = {(wall["wall"], *wall["size_px"]): {} for wall in walls}
     for wall in earlier["walls"] + earlier["earlier_walls"] if earlier else []:
-        layout = {name: wall[name] for name in ("wall", "size_px", "mm_per_px", "wall_from_map")}
-        found.setdefault((wall["wall"], *wall["size_px"]), layout)
+        if (map_from_earlier := hosts.map_from_earlier(wall["host"])) is not None:
+            layout = {name: wall[name] for name in ("wall", "size_px", "mm_per_px")}
+            layout["wall_from_map"] = wall["wall_from_map"] @ invert(map_from_earlier)
+            layout["host"] = hosts.nearest((map_from_earlier @ wall["host"]["map_from_camera"])[:3, 3])
+            found.setdefault((wall["wall"], *wall["size_px"]), layout)
     return list(filter(None, found.values()))

@@ -38,6 +38,7 @@ i { display: inline-block; width: .8em; height: .8em; margin: 0 .3em 0 .7em }
 def report_page(manifest: dict, folder: Path) -> str:
     """`folder` holds the walls' pictures."""
     scan, walls, mesh = manifest["scan"], manifest["walls"], manifest["mesh"]
+    meshed = f", and a mesh of {mesh['vertices']:,} vertices" if mesh else ""
     tapes = [
         (
             f"Check {number}",
@@ -74,8 +75,8 @@ def report_page(manifest: dict, folder: Path) -> str:
 <title>{escape(scan["name"])}: Cairn export</title><style>{_STYLE}</style>
 <h1>{escape(scan["name"])}</h1>
 <p>Exported by Cairn from {scan["keyframes"]:,} keyframes{", refined" * scan["refined"]}:
-{manifest["points"]["count"]:,} points, and a mesh of {mesh["vertices"]:,} vertices.</p>
-{_pictures(walls, folder)}
+{manifest["points"]["count"]:,} points{meshed}.</p>
+{_pictures(walls, folder) if walls else f"<p>{escape(say.NO_WALL)}</p>"}
 {body}</html>
 """
 
@@ -136,13 +137,17 @@ def _read(path: Path) -> np.ndarray:
 
 
 def _files(manifest: dict) -> list[tuple[str, str]]:
-    width_px, height_px = manifest["mesh"]["canvas_px"]
     colmap = manifest["colmap"]
     photos = f"{colmap['images']} photos and {colmap['points']:,} tie points, in the frame of points.ply"
     if colmap["points"]:
         photos += f"; reprojection error {colmap['reprojection_error_px']:.2f} px"
     if abs(colmap["readout_s"]) > 0.002:
         photos += f", with a rolling shutter of {1e3 * colmap['readout_s']:.0f} ms that COLMAP does not model"
+    points = "Metres, z up, with normals and sigma. splats.ply holds them as Gaussian splats."
+    rows = [("points.ply, .las", points), ("colmap/", f"{photos}.")]
+    if not manifest["mesh"]:
+        return rows
+    width_px, height_px = manifest["mesh"]["canvas_px"]
     others = " The other walls' are in their own folders." * (len(manifest["walls"]) > 1)
     return [
         (
@@ -153,16 +158,13 @@ def _files(manifest: dict) -> list[tuple[str, str]]:
             "elevation.png",
             f"Paint on a copy. Its depth, normals, mask and outlines have the same pixels.{others}",
         ),
-        (
-            "points.ply, .las",
-            "Metres, z up, with normals and sigma. splats.ply holds them as Gaussian splats.",
-        ),
-        ("colmap/", f"{photos}."),
+        *rows,
     ]
 
 
 def _table(rows: Iterable[tuple[str, str]]) -> str:
-    return f"<table>{''.join(f'<tr><th>{escape(name)}<td>{escape(text)}' for name, text in rows)}</table>"
+    cells = "".join(f"<tr><th>{escape(name)}<td>{escape(text)}" for name, text in rows)
+    return cells and f"<table>{cells}</table>"
 
 
 def _list(sentences: list[str]) -> str:

@@ -6,6 +6,10 @@ _SENSORS = {
     "depth camera": "the depth camera",
     "outside poses": "the outside poses",
 }
+NO_WALL = (
+    "The scan shows no upright wall that the camera faced, so there is no mesh and no elevation. "
+    "The points and photos are exported, in the scan's own axes."
+)
 
 
 def wall_size(wall: dict) -> str:
@@ -33,10 +37,11 @@ def scale_source(manifest: dict) -> str:
 
 
 def scale_error(manifest: dict) -> str:
-    scale, width_m = manifest["scale"], manifest["walls"][0]["width_m"]
+    scale, walls = manifest["scale"], manifest["walls"]
+    width_m, across = (walls[0]["width_m"], "the main wall") if walls else (10.0, "10 m")
     if scale["sigma"] is None:
         return f"Unknown: it is that of {_SENSORS[scale['sensors'][0]]}."
-    amount = f"{100 * scale['sigma']:.2f} %, or {100 * scale['sigma'] * width_m:.1f} cm across the main wall"
+    amount = f"{100 * scale['sigma']:.2f} %, or {100 * scale['sigma'] * width_m:.1f} cm across {across}"
     if scale["tapes"]:
         return f"{amount}, from picking the tape's ends. The tape's own error comes on top."
     return (

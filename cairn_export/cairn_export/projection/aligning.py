@@ -42,7 +42,8 @@ def align(rows: list[Row], optics: Optics, model: Model, saved_points: list[dict
         "predicted_miss": {"typical_m": round(miss.typical_m, 4), "worst_m": round(miss.worst_m, 4)},
         "advice": _advice(solution, miss, optics, picks.points_m[solution.used], lit_m),
         "points": [
-            row._asdict() | {"map_m": map_m, "used": used, "misfit_px": misfit_px}
+            row._asdict()
+            | {"used": used, "misfit_px": misfit_px, "map_m": map_m, "host": model.hosts.nearest(map_m)}
             for row, map_m, used, misfit_px in points
         ],
     }

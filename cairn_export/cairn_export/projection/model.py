@@ -10,6 +10,7 @@ import numpy as np
 from cairn_core.errors import InputError
 from cairn_core.geometry import transform_points
 from cairn_core.images import decompress
+from cairn_export.hosts import Hosts
 from cairn_export.manifest import MODEL, read_manifest
 from cairn_export.publishing import digest
 from cairn_export.surface.records import Elevation, Mesh
@@ -19,13 +20,12 @@ _FRONT = 0.85  # a corner that sticks out fills a quarter of what is round it
 _MARGIN_M = 0.5
 
 
-def write_model(path: Path, mesh: Mesh, elevations: list[Elevation]) -> None:
+def write_model(path: Path, mesh: Mesh, elevations: list[Elevation], hosts: Hosts) -> None:
     """A copy of the mesh that no other program will have saved over."""
     middles = mesh.uv[mesh.triangles].mean(1)
     outside = [np.maximum(wall.uv[:2] - middles, middles - wall.uv[2:]).max(1) for wall in elevations]
-    np.savez(
-        path, vertices_m=mesh.vertices_m, triangles=mesh.triangles, walls=np.argmin(outside, 0).astype("i1")
-    )
+    walls = np.argmin(outside, 0).astype("i1")
+    np.savez(path, vertices_m=mesh.vertices_m, triangles=mesh.triangles, walls=walls, **hosts._asdict())
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ class Model:
             raise InputError(
                 f"There is no export in {folder}. Name the folder that `cairn export --out` wrote."
             )
+        if not manifest["walls"]:
+            raise InputError(f"The export in {folder} has no wall to project on. Export a scan of a facade.")
         self.folder, self.manifest = folder, manifest
         self.facade_from_map = np.array(manifest["facade_from_map"])
         self.layouts = [Layout.of(wall, self.facade_from_map) for wall in manifest["walls"]]
@@ -67,6 +69,7 @@ class Model:
         with np.load(self._unchanged(MODEL)) as arrays:
             self.vertices_m = arrays["vertices_m"].astype(float)
             self.triangles, self.walls = arrays["triangles"], arrays["walls"]  # the wall's index, for each
+            self.hosts = Hosts(*(arrays[name] for name in Hosts._fields))
 
     @cached_property
     def reliefs_m(self) -> list[np.ndarray]:

@@ -12,18 +12,24 @@ from cairn_export.projection.solving import Picks
 
 def locate(rows: list[Row], model: Model, saved_points: list[dict]) -> Picks:
     """A row that was solved with before stays on its spot, whatever a new export calls that spot."""
-    spots_m = {
-        (point["frame"], point["wall"], *point["place"]): transform_points(
-            model.facade_from_map, point["map_m"]
-        )
-        for point in saved_points
-    }
+    saved = {(point["frame"], point["wall"], *point["place"]): point for point in saved_points}
     points_m = [
-        spots_m[key] if (key := (row.frame, row.wall, *row.place)) in spots_m else _point_m(row, model)
+        _spot_m(row, point, model)
+        if (point := saved.get((row.frame, row.wall, *row.place)))
+        else _point_m(row, model)
         for row in rows
     ]
     pixels = np.array([row.pixel for row in rows]).reshape(-1, 2)
     return Picks([row.name for row in rows], np.array(points_m).reshape(-1, 3), pixels)
+
+
+def _spot_m(row: Row, point: dict, model: Model) -> np.ndarray:
+    if (map_from_earlier := model.hosts.map_from_earlier(point["host"])) is None:
+        raise InputError(
+            f"Point {row.name} was picked on the export of another map. Find each point again in this one; "
+            "the projector's pixels hold if it has not moved. If you have, give the projector a new name."
+        )
+    return transform_points(model.facade_from_map @ map_from_earlier, np.array(point["map_m"]))
 
 
 def _point_m(row: Row, model: Model) -> np.ndarray:
@@ -47,7 +53,6 @@ def _point_m(row: Row, model: Model) -> np.ndarray:
         ]
         raise InputError(
             f"Point {row.name} is not on the model.{''.join(others[:1])} Check that it is in metres, "
-            "and that "
-            "the header names its frame."
+            "and that the header names its frame."
         )
     return places_m[row.frame]
