@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import nullcontext
+from pathlib import Path
 
 import cv2
 
@@ -12,6 +13,7 @@ from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording, open_source
 from cairn_bringup.recordings.recording import Recording
+from cairn_bringup.report import check_lens
 from cairn_bringup.resuming import check_new, open_past
 from cairn_bringup.summary import summary
 from cairn_depth import warm_up as depth_kernels
@@ -50,7 +52,7 @@ def map_recording(given: Namespace) -> None:
         print(f"The scan in {given.out} holds this recording already, so nothing was added.")
         if is_finished(given.out):
             return
-    print(summary(finish(given.out, meter, given.surface), given.out))
+    _conclude(finish(given.out, meter, given.surface), given.out)
 
 
 def _open(given: Namespace, config: Config) -> Recording:
@@ -62,4 +64,9 @@ def _open(given: Namespace, config: Config) -> Recording:
 
 
 def finish_scan(given: Namespace) -> None:
-    print(summary(finish(given.folder), given.folder))
+    _conclude(finish(given.folder), given.folder)
+
+
+def _conclude(report: dict, folder: Path) -> None:
+    print(summary(report, folder))
+    check_lens(report)

@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from cairn_bringup.meter import PARTS, Meter
+from cairn_core.errors import InputError
 from cairn_core.scan import Scan
 from cairn_tracking.corrections import (
     DISTORTION,
@@ -22,7 +23,8 @@ _COUNTS = ("duration_s", "frames", "frames_dropped", "imu_samples", "loops")
 _NOTABLE_YIELD = 0.15
 _NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
-_NOTABLE_LENS_ERROR, _HOPELESS_LENS_ERROR = 0.01, 0.15
+_NOTABLE_LENS_ERROR = 0.01
+_HOPELESS_FOCAL_ERROR = 0.15
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
 _UNSEEN = (
@@ -77,6 +79,15 @@ def make_report(
     }
 
 
+def check_lens(report: dict) -> None:
+    if abs(report["focal_error"]) > _HOPELESS_FOCAL_ERROR:
+        raise InputError(
+            f"The calibration is not this camera's: the focal length is {abs(report['focal_error']):.0%} off "
+            "or more, as with another crop or lens. The run's files are kept, but do not trust their size "
+            "or shape. Calibrate in the mode that you fly in, and map again with --calibration."
+        )
+
+
 def _flight(flight: Flight, shift_ns: int, final: AdjustedFlight) -> dict:
     return {
         **{name: flight.progress[name] for name in _COUNTS},
@@ -113,8 +124,8 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
         found = corrected_lens(rig.camera, final.corrections)
         outcome = (
             "The finished map allows for it, but the live one is bowed"
-            if error < _HOPELESS_LENS_ERROR
-            else "That is too much to allow for, so the map's size and shape are wrong"
+            if abs(final.corrections[FOCAL]) <= _HOPELESS_FOCAL_ERROR
+            else "That is too much to allow for, so the map's size and shape cannot be trusted"
         )
         warnings.append(
             f"The lens is {100 * error:.1f} % off its calibration: the flight shows a focal length of "
