@@ -40,7 +40,8 @@ def first_estimate(size: tuple[int, int], pixels: np.ndarray) -> Estimate:
         for terms in (0.0, _STRAIGHT)
     ]
     optics = Optics(few, size[1])
-    errors_px = np.array([optics.frame_errors_px(trial) for trial in trials])
+    with np.errstate(all="ignore"):  # a trial that is far off has no rays
+        errors_px = np.array([optics.frame_errors_px(trial) for trial in trials])
     best = trials[np.log(np.where(errors_px > 0, errors_px, 1e6)).mean(axis=1).argmin()]  # 0: no pose
     some = pixels[_spread_out(pixels, _START_FRAMES)]
     best = refine(_posed(best, some), [Optics(some, size[1])], 20)
