@@ -27,7 +27,7 @@ def export_scan(given: Namespace) -> None:
     tapes = list(map(_taped, given.tape))
     with open_finished(given.folder) as scan:
         scan.snapshot()
-        facts = read_provenance(scan, scan.note("report") or stored_report(given.folder) or {})
+        facts = read_provenance(scan, scan.note("final").get("report") or stored_report(given.folder) or {})
         facts = replace(facts, tapes=tapes + facts.tapes)
         manifest, kept = export(read_source(scan, finished_camera(scan)), facts, given.out, wishes)
     print("\n".join([*_summary(manifest, given.out), *kept_lines(given.out, kept)]))

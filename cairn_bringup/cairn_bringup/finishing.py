@@ -21,6 +21,7 @@ from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight
 
 MIN_SURFELS = 100
+_NO_SURFACE = {"surfels": 0, "samples": 0, "pixels": 0}
 _STALE = f"{files.SURFELS} lacks this flight. `cairn finish` maps it too."
 UNREFINED = "Finishing fused the map afresh, in place of the refined one. Run `cairn refine` again."
 
@@ -37,12 +38,15 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
             raise NothingMappedError(f"The scan in {folder} has no keyframe. {advice}")
         final, was_refined = adjust_flight(scan), scan.is_refined()
         posed, shifts_ns = write_trajectories(scan, final)
-        counts = _build_surface(scan, final) if surface else {"surfels": 0, "samples": 0, "pixels": 0}
+        submaps, counts = _build_surface(scan, final) if surface else ([], _NO_SURFACE)
         files.clear_joined(folder, final.poses, scan.poses("landed"))
         meter.charge("finishing")
         report = make_report(scan, final, posed, shifts_ns, counts, meter)
-        if surface:
-            scan.set_note("report", {name: value for name, value in report.items() if name != "cpu_s"})
+        if surface:  # at one stroke: an export takes its place on Earth and its warnings from the report
+            kept = {name: value for name, value in report.items() if name != "cpu_s"}
+            scan.set_final(
+                final.poses, submaps, counts | {"corrections": final.corrections.tolist(), "report": kept}
+            )
         elif (folder / files.SURFELS).exists():
             report["warnings"].append(_STALE)
         remedy = (
@@ -92,12 +96,11 @@ def write_map(
     return counts[poses.main_segment()]
 
 
-def _build_surface(scan: Scan, final: AdjustedFlight) -> dict:
+def _build_surface(scan: Scan, final: AdjustedFlight) -> tuple[list[Submap], dict]:
     poses = final.poses
     submaps, counts = rebuild(scan, poses, corrected_lens(scan.rig().camera, final.corrections))
     landed = list(scan.submaps("landed")), scan.poses("landed")
     for segment, folder in files.segment_folders(scan.folder, landed[1]).items():
         write_surfels(folder / files.LANDED / files.SURFELS, gather(*landed, segment))
     counts["surfels"] = write_map(scan, poses, submaps)
-    scan.set_final(poses, submaps, counts | {"corrections": final.corrections.tolist()})
-    return counts
+    return submaps, counts
