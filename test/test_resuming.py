@@ -85,7 +85,10 @@ def out(first, tmp_path):
 
 
 def test_a_second_battery_on_the_same_clock_joins_the_map_in_its_frame(bags, first, out):
+    (out / "segments/1").mkdir(parents=True)
+    (out / "segments/1/surfels.ply").write_text("as it was before the join")
     cairn("map", bags[1], "--out", out, "--resume")
+    assert not (out / "segments").exists()
     before, after = report_of(first), report_of(out)
     assert after["segments"] == 1 and after["ties"] > 0
     assert [flight["clock_shift_s"] for flight in after["flights"]] == [0, 1000]
@@ -172,23 +175,23 @@ def test_identical_bays_stay_apart_and_say_so_unless_rtk_tells_them_apart(tmp_pa
     assert error_m(guided / "trajectory.tum", BAYS, (0, 1000)) < 0.1
 
 
+@pytest.fixture(scope="module")
+def posed(bags, tmp_path_factory):
+    out = tmp_path_factory.mktemp("posed")
+    cairn("track", bags[0], "--out", out, "--poses", bags[0].parent / "truth.tum")
+    return out
+
+
 @pytest.mark.parametrize(("origin_m", "within_m"), [(0.0, 1e-3), (3.0, 0.1)])
 def test_outside_poses_keep_a_frame_that_they_share_and_are_moved_if_they_do_not(
-    bags, tmp_path, origin_m, within_m
+    bags, posed, tmp_path, origin_m, within_m
 ):
     stamps_ns, poses = read_poses(bags[1].parent / "truth.tum")
     poses[:, 0, 3] += origin_m
     write_poses(tmp_path / "poses.tum", stamps_ns + round(-HIGH.time_offset_s * 1e9), poses)
-    cairn("track", bags[0], "--out", tmp_path, "--poses", bags[0].parent / "truth.tum")
+    shutil.copy(posed / "scan.db", tmp_path)
     cairn("track", bags[1], "--out", tmp_path, "--poses", tmp_path / "poses.tum", "--resume")
     assert error_m(tmp_path / "trajectory.tum", (LOW, HIGH), (0, 1000 - HIGH.time_offset_s)) < within_m
-
-
-def test_the_files_of_a_segment_go_once_it_is_joined(bags, out):
-    (out / "segments/1").mkdir(parents=True)
-    (out / "segments/1/surfels.ply").write_text("as it was before the join")
-    cairn("track", bags[1], "--out", out, "--resume")
-    assert not (out / "segments").exists()
 
 
 def test_a_node_takes_its_own_scan_or_the_newest_on_request(out):
