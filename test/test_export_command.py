@@ -16,6 +16,7 @@ import trimesh
 from playwright.sync_api import sync_playwright
 from scipy.spatial import KDTree
 
+from cairn_bringup import finishing
 from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose, transform_points
@@ -167,10 +168,21 @@ def test_exporting_again_keeps_what_is_the_users_and_the_scans(run, aligned, tap
     assert (taped / "notes.txt").read_text() == "mine"
 
 
-def test_an_interrupted_or_refused_export_changes_nothing(run, exported, tmp_path, monkeypatch, capsys):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def interrupt(*_):
+    raise KeyboardInterrupt
 
+
+def test_a_scan_is_not_finished_until_it_holds_its_report(run, tmp_path, monkeypatch):
+    shutil.copy(run / "scan.db", tmp_path)
+    with Scan(tmp_path) as scan:
+        assert scan.note("final")["report"]["earth"]
+        scan.set_note("final", None)
+    monkeypatch.setattr(finishing, "make_report", interrupt)
+    assert cairn("export", tmp_path, "--out", tmp_path / "export") == 130
+    assert not finishing.is_finished(tmp_path)
+
+
+def test_an_interrupted_or_refused_export_changes_nothing(run, exported, tmp_path, monkeypatch, capsys):
     out, ends_m = shutil.copytree(exported, tmp_path / "export"), far_apart_m(run)
     monkeypatch.setattr(exporting, "write_colmap", interrupt)
     assert cairn("export", run, "--out", out, "--mm-per-px", 80) == 130
@@ -366,6 +378,12 @@ def test_points_on_one_plane_of_the_elevation_ask_for_more_and_a_stray_is_named(
     assert re.search(
         "9 points, to 0.[0-3] px.*Point on line 6 is mis-picked.*one plane.*--throw", said, re.DOTALL
     )
+
+    assert "loosely" not in said
+    twice = [np.delete(np.column_stack([columns, rows, pixels + off_px]), 4, 0) for off_px in (-3, 3)]
+    np.savetxt(tmp_path / "points.csv", np.vstack(twice), "%.1f", ",", header=header)
+    assert cairn("projector", out, "one", "--points", tmp_path / "points.csv") == 0
+    assert "fit loosely" in capsys.readouterr().out
 
     # Counted from the bottom, they fit as well: a projector behind the wall.
     table = np.column_stack([columns, rows, pixels * (1, -1) + (0, 269)])

@@ -79,7 +79,7 @@ def doubt(taped_m: float, mapped_m: float, sets_scale: bool) -> str:
         sentence = f"The tape says {taped_m:g} m, but the map has {mapped_m:.2f} m between those points."
         for unit, name in _UNIT_NAMES.items():
             if abs(taped_m * _UNITS_M[unit] / mapped_m - 1) <= _PLAUSIBLE:
-                return f"{sentence} If you meant {name}, type {taped_m:g} {unit}."
+                return f"{sentence} If you meant {name}, type {taped_m:g}{unit}."
         return f"{sentence} Check the number and both points."
     if sets_scale and taped_m < _SHORT_M:
         return f"Over {taped_m:g} m, a slip of 1 cm puts the map {1 / taped_m:.1f} % out. Tape a longer one."

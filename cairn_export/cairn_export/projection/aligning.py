@@ -18,6 +18,11 @@ _GOOD_M, _GOOD_PX = 0.05, 7.0  # for the worst part: a miss below either needs n
 _FLAT = 0.35  # points that span less of the lit model's depth hardly tell the lens
 _GRAZING = 0.15  # the cosine below which a wall is too edge-on to project on
 _LEAST_LIT = 20
+_LOOSE = 2.5
+_LOOSE_FIT = (
+    "The points fit loosely. Check that they were read off elevation.png at its own size, that no columns "
+    "are swapped, and that keystone is off."
+)
 
 
 def align(rows: list[Row], optics: Optics, model: Model, saved_points: list[dict]) -> dict:
@@ -31,6 +36,7 @@ def align(rows: list[Row], optics: Optics, model: Model, saved_points: list[dict
     if len(lit_m) < _LEAST_LIT:  # points on one plane fit a mirrored picture too, from behind the wall
         raise InputError(MIRRORED)
     miss = predict(projector, solution.alternatives, lit_m, model.facings[walls])
+    advice = _advice(solution, miss, optics, picks.points_m[solution.used], lit_m)
     points_map_m = transform_points(np.linalg.inv(model.facade_from_map), picks.points_m)
     points = zip(rows, points_map_m, solution.used.tolist(), solution.misfits_px.round(2), strict=True)
     return {
@@ -40,7 +46,7 @@ def align(rows: list[Row], optics: Optics, model: Model, saved_points: list[dict
         "given": asdict(optics),
         "fit_px": round(float(np.sqrt(np.mean(solution.misfits_px[solution.used] ** 2))), 2),
         "predicted_miss": {"typical_m": round(miss.typical_m, 4), "worst_m": round(miss.worst_m, 4)},
-        "advice": _advice(solution, miss, optics, picks.points_m[solution.used], lit_m),
+        "advice": " ".join(filter(None, [_LOOSE_FIT * (solution.looseness > _LOOSE), advice])),
         "points": [
             row._asdict()
             | {"used": used, "misfit_px": misfit_px, "map_m": map_m, "host": model.hosts.nearest(map_m)}
@@ -56,9 +62,6 @@ def _advice(solution: Solution, miss: Miss, optics: Optics, points_m: np.ndarray
         return ""
     x, y = projector.pixels(miss.worst_at_m[None])[0]
     where = f"near the projector's pixel {x:.0f}, {y:.0f}, where the miss is worst"
-    across = np.linalg.svd(points_m - points_m.mean(0))[2][2]
-    if np.ptp(points_m @ across) > _FLAT * np.ptp(np.quantile(lit_m @ across, [0.005, 0.995])):
-        return f"Add points towards the picture's edges, and {where}."
     unknown = [
         text
         for text, value in (
@@ -68,6 +71,9 @@ def _advice(solution: Solution, miss: Miss, optics: Optics, points_m: np.ndarray
         if value is None
     ]
     otherwise = f" Or give {' and '.join(unknown)}." * bool(unknown)
+    across = np.linalg.svd(points_m - points_m.mean(0))[2][2]
+    if np.ptp(points_m @ across) > _FLAT * np.ptp(np.quantile(lit_m @ across, [0.005, 0.995])):
+        return f"Add points towards the picture's edges, on what stands out most, and {where}.{otherwise}"
     return (
         "The points lie nearly on one plane, so whatever stands off it may be missed. "
         f"Add two or more points off that plane, one of them {where}.{otherwise}"

@@ -52,6 +52,7 @@ class Solution:
     used: np.ndarray  # (N,) False for a point that was mis-picked
     misfits_px: np.ndarray  # (N,)
     alternatives: list[Projector]  # drawn as often as they are likely
+    looseness: float  # the points' scatter over that of careful picks, and at least 1
 
 
 def solve(picks: Picks, optics: Optics) -> Solution:
@@ -80,7 +81,7 @@ def solve(picks: Picks, optics: Optics) -> Solution:
     shaken = problem.fitter.fit(Trials.of(pixels, used / sigmas_px, lenses, lens_sigmas), starts)
     alternatives = [problem.fitter.projector(shaken, i) for i in range(_DRAWS) if shaken.costs[i] < np.inf]
     misfits_px = np.linalg.norm(projector.pixels(picks.points_m) - picks.pixels, axis=1)
-    return Solution(projector, used, misfits_px, alternatives)
+    return Solution(projector, used, misfits_px, alternatives, math.sqrt(variance))
 
 
 def _check_spread(picks: Picks, size_px: tuple[int, int]) -> None:
