@@ -35,7 +35,8 @@ def browser():
 
 
 def show_wall(flight, wall):
-    flight.show_walls(json.dumps({"walls": {1: wall}, "faced": 1, "scan": 7, "parts": 1, "placed": True}))
+    walls = {1: wall, 2: {"gaps": [{}, {}]}}
+    flight.show_walls(json.dumps({"walls": walls, "faced": 1, "scan": 7, "parts": 1, "placed": True}))
 
 
 @contextmanager
@@ -85,6 +86,7 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
                 re.compile(r"A1[34]\.\d . [12]\.\d m unseen.*4 m right, 4 m down")
             )
             until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.04)
+            expect(page.locator("#walls button")).to_have_text(["Follow", "Wall 1: 1 gap", "Wall 2: 2 gaps"])
             pinch(page, 195, 330)
             until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.2)
             page.tap("text=Show all")
@@ -102,7 +104,7 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
             page.mouse.move(267, 300)  # until the wall is edge-on
             page.mouse.up()
             until(page, lambda: share_of(page, MAGENTA) < 0.05)
-            page.tap("text=Wall")
+            page.tap("#tabs >> text=Wall")
 
         expect(page.locator("#headline")).to_contain_text("No link")
         expect(page.locator("#note")).to_contain_text("s old")
@@ -112,7 +114,7 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
         with flying(open_door("127.0.0.1", port), HOSTILE) as (flight, nodes):
             expect(page.locator("#notices")).to_have_text(HOSTILE)
             page.route("**/walls/1", lambda route: route.abort())
-            show_wall(flight, {})
+            show_wall(flight, {"gaps": []})
             expect(page.locator("#note")).to_contain_text("This wall is")
             del nodes["fusion"]
             for button in ("#no", "#yes"):

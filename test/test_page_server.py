@@ -86,7 +86,7 @@ def test_only_the_scan_that_is_being_flown_is_shown():
         # A new scan is begun before fusion has loaded the old one, which it then sends.
         for flown, fused in (("", 7), ("8", 7), ("8", 8)):
             flight.hear("tracking", "", {"scan": flown})
-            flight.show_walls(json.dumps({"walls": {1: {}}, "scan": fused}))
+            flight.show_walls(json.dumps({"walls": {1: {"gaps": []}}, "scan": fused}))
             shown.append(len(request("/state")[1]["walls"]))
     assert shown == [0, 0, 1]
 

@@ -27,12 +27,15 @@ class Shelf:
     """The large things, each with a tag that changes when it does. Any one thread may put them."""
 
     def __init__(self) -> None:
-        self._walls: dict[str, tuple[int, str]] = {}
+        self._walls: dict[str, tuple[dict, bytes]] = {}  # each one's entry in the contents, and its text
         self._sketches: dict[int, bytes] = {}
 
     def put_walls(self, sheets: dict[str, dict]) -> None:
-        texts = {number: json.dumps(sheet, separators=(",", ":")) for number, sheet in sheets.items()}
-        self._walls = {number: (zlib.crc32(text.encode()), text) for number, text in texts.items()}
+        walls = {}
+        for number, sheet in sheets.items():
+            text = json.dumps(sheet, separators=(",", ":")).encode()
+            walls[number] = {"number": int(number), "tag": zlib.crc32(text), "gaps": len(sheet["gaps"])}, text
+        self._walls = walls
 
     def put_sketch(self, packed: bytes) -> None:
         tag = zlib.crc32(packed)
@@ -41,7 +44,7 @@ class Shelf:
 
     def contents(self) -> dict:
         sketches = [{"tag": tag, "bytes": len(packed)} for tag, packed in self._sketches.items()]
-        walls = [{"number": int(number), "tag": tag} for number, (tag, _) in self._walls.items()]
+        walls = [entry for entry, _ in self._walls.values()]
         return {"walls": walls, "sketch": sketches[-1] if sketches else None}
 
     def routes(self) -> list[web.RouteDef]:
@@ -49,7 +52,7 @@ class Shelf:
 
     async def _wall(self, request: web.Request) -> web.Response:
         _, text = found(self._walls.get(request.match_info["number"]))
-        return _compressed(text.encode(), "application/json")
+        return _compressed(text, "application/json")
 
     async def _sketch(self, request: web.Request) -> web.Response:
         packed = found(self._sketches.get(int(request.match_info["tag"])))

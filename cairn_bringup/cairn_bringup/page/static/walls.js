@@ -20,7 +20,7 @@ export function updateWalls(news) {
   for (const number of loaded.keys()) if (!state.walls.some((wall) => wall.number === number)) loaded.delete(number);
   for (const { number, tag } of state.walls) if (loaded.get(number)?.tag === tag) loaded.get(number).currentS = now();
   if (listed()?.number !== chosen) chosen = null;
-  const choices = state.walls.map(({ number }, index) => [number, `Wall ${index + 1}`]);
+  const choices = state.walls.map(({ number, gaps }, index) => [number, `Wall ${index + 1}${gaps ? `: ${gaps} gap${gaps > 1 ? "s" : ""}` : ""}`]);
   if (state.live) choices.unshift([null, "Follow"]);
   const pressed = state.live ? chosen : listed()?.number;
   fill("walls", state.walls.length > 1 ? choices.map((c) => [...c, c[0] === pressed]) : [], ([number, text, on]) => {
@@ -46,7 +46,7 @@ export async function loadWall() {
 function describe(wall) {
   for (const name of ["good", "weak", "unseen"]) write(name, wall ? `${Math.round(100 * wall.shares[name])}%` : "");
   const rows = wall?.gaps.map((gap) => [size(gap), gap.state, whereabouts(gap.box, wall)]) ?? [];
-  if (wall && !rows.length) rows.push(["No gaps", `in the ${size({ box: wall.outline })} that are mapped`]);
+  if (wall && !rows.length) rows.push(["No gaps", `in the ${size({ box: wall.outline })} mapped`]);
   fill("gaps", rows, ([title, kind, where], index) => {
     const words = make("span", {}, make("b", {}, title), ` ${kind}`, make("small", {}, where ?? ""));
     return make("li", {}, make("b", { className: "badge" }, where ? letter(index) : "✓"), words);
