@@ -20,6 +20,7 @@ from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose
 from cairn_core.scan import Scan
+from cairn_core.scan_writer import find_scan
 from cairn_core.tum import read_poses, write_poses
 from cairn_tracking.claim import claimed
 from cairn_tracking.flights import flights_of
@@ -127,6 +128,10 @@ def test_what_is_refused_or_held_already_or_comes_to_nothing_changes_no_byte(bag
     with pytest.raises(SystemExit):
         cairn("map", bags[1], "--out", out, "--resume", "--overwrite")
     assert contents(out) == before
+
+
+def test_the_nodes_of_a_second_battery_find_a_scan_that_was_mapped_from_a_recording(first):
+    assert find_scan(first, Past.load(first).poses.scan) == first
 
 
 def test_another_calibration_is_refused_and_another_time_offset_is_not(first):

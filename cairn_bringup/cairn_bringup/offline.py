@@ -52,6 +52,8 @@ def fly(
         if not (first := next((batch for batch in batches if batch[1]), None)):
             continue
         with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
+            assert first[1][0].poses
+            scan.set_note("scan", first[1][0].poses.scan)  # by which a second battery's nodes find the map
             for stage, settings in dataclasses.asdict(config).items():
                 scan.set_note(f"settings.{stage}", settings)
             scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})
