@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from cairn_core.coverage.following import Follower
 from cairn_core.coverage.picture import COLOURS, annotated
+from cairn_core.coverage.sheet import sheet
 from cairn_core.coverage.sight import count_looks
 from cairn_core.coverage.wall import State, cover_walls
 from cairn_core.geometry import invert, make_pose, transform_points
@@ -124,6 +125,12 @@ def test_in_flight_a_wall_keeps_its_frame_and_the_faced_one_is_followed():
     assert follower.coverages[2].wall.map_from_wall[:3, 2] == pytest.approx([-1, 0, 0], abs=0.02)
     follower.update(both, np.concatenate([cameras, turn @ rows(1, 1), cameras[::-1]]), VIEW)
     assert follower.faced == 1
+
+
+def test_the_way_between_two_batteries_is_not_drawn_as_flown():
+    cameras = rows(14, 2, 6)
+    tracks = sheet(cover_walls(facade(14, 8), cameras, VIEW)[0], cameras)["tracks"]
+    assert [np.ptp(track, axis=0).round().tolist() for track in tracks] == [[14, 0], [14, 0]]
 
 
 def test_with_no_wall_there_is_no_coverage():

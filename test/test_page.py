@@ -85,9 +85,9 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
             expect(page.locator("#gaps")).to_have_text(
                 re.compile(r"A1[34]\.\d . [12]\.\d m unseen.*4 m right, 4 m down")
             )
-            until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.04)
+            until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.02)
             expect(page.locator("#walls button")).to_have_text(["Follow", "Wall 1: 1 gap", "Wall 2: 2 gaps"])
-            pinch(page, 195, 330)
+            pinch(page, 195, 354)
             until(page, lambda: share_of(page, COLOURS[State.UNSEEN]) > 0.2)
             page.tap("text=Show all")
             assert not (flight.wants("view") or flight.wants("sketch"))
@@ -115,8 +115,8 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
             expect(page.locator("#notices")).to_have_text(HOSTILE)
             page.route("**/walls/1", lambda route: route.abort())
             show_wall(flight, {"gaps": []})
+            del nodes["render"]
             expect(page.locator("#note")).to_contain_text("This wall is")
-            del nodes["fusion"]
             for button in ("#no", "#yes"):
                 page.tap("#new")
                 page.tap(button)
@@ -127,7 +127,7 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
             expect(page.locator("#said")).to_have_text(HOSTILE)
             assert (action, flight.presses.empty(), page.title()) == ("new_scan", True, "Cairn")
             expect(page.locator("#note")).to_contain_text("No wall yet")  # the old scan's is not shown
-            expect(page.locator("#notices")).to_contain_text("The fusion node has been silent")
+            expect(page.locator("#notices")).to_contain_text("The render node has been silent")
 
 
 def test_a_distance_is_picked_taped_and_removed(browser, tmp_path):

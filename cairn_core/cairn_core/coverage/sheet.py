@@ -10,6 +10,7 @@ from cairn_core.coverage.wall import Coverage, State
 from cairn_core.geometry import Pose, invert, transform_points
 
 _TRACK_SLACK_M = 0.15
+_LEAP = 0.5  # viewing distances between two keyframes: that was not flown, as between two batteries
 
 
 def sheet(coverage: Coverage, map_from_camera: Pose) -> dict:
@@ -26,16 +27,17 @@ def sheet(coverage: Coverage, map_from_camera: Pose) -> dict:
         "shares": {
             s.name.lower(): round(coverage.share(s), 3) for s in (State.GOOD, State.WEAK, State.UNSEEN)
         },
-        "tracks": _tracks(wall_from_map, map_from_camera),
+        "tracks": _tracks(wall_from_map, map_from_camera, _LEAP * coverage.wall.distance_m),
         "png": base64.b64encode(png.data).decode(),
     }
 
 
-def _tracks(wall_from_map: Pose, map_from_camera: Pose) -> list:
+def _tracks(wall_from_map: Pose, map_from_camera: Pose, leap_m: float) -> list:
     """Where the drone has flown while it faced the wall, as lines."""
     places_m = transform_points(wall_from_map, map_from_camera[:, :3, 3])
     facing = np.flatnonzero((places_m[:, 2] < 0) & (map_from_camera[:, :3, 2] @ wall_from_map[2, :3] > 0.5))
-    runs = np.split(facing, np.flatnonzero(np.diff(facing) > 1) + 1)
+    leaps = np.linalg.norm(np.diff(places_m[facing], axis=0), axis=1) > leap_m
+    runs = np.split(facing, np.flatnonzero((np.diff(facing) > 1) | leaps) + 1)
     lines = (places_m[run, :2].astype(np.float32) for run in runs if len(run) > 1)
     return [_rounded(cv2.approxPolyDP(line, _TRACK_SLACK_M, False)[:, 0]) for line in lines]
 

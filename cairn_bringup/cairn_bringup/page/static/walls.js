@@ -46,7 +46,7 @@ export async function loadWall() {
 function describe(wall) {
   for (const name of ["good", "weak", "unseen"]) write(name, wall ? `${Math.round(100 * wall.shares[name])}%` : "");
   const rows = wall?.gaps.map((gap) => [size(gap), gap.state, whereabouts(gap.box, wall)]) ?? [];
-  if (wall && !rows.length) rows.push(["No gaps", `in the ${size({ box: wall.outline })} mapped`]);
+  if (wall && !rows.length) rows.push(["No gaps", `in ${size({ box: wall.outline })}`]);
   fill("gaps", rows, ([title, kind, where], index) => {
     const words = make("span", {}, make("b", {}, title), ` ${kind}`, make("small", {}, where ?? ""));
     return make("li", {}, make("b", { className: "badge" }, where ? letter(index) : "✓"), words);
