@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 from typing import Self
 
@@ -30,8 +31,8 @@ class Machine:
         self.pid = self._holder.pid
         self.inside = ["nsenter", f"--target={self.pid}", "--net", "--mount", f"--wd={disk}"]
 
-    def run(self, command: str) -> None:
-        subprocess.run([*self.inside, *command.split()], env=_TOOLS, check=True)
+    def run(self, command: str) -> str:
+        return subprocess.check_output([*self.inside, *command.split()], env=_TOOLS, text=True)
 
     def sent_bytes(self) -> int:
         """With all headers, and with what was lost on the way."""
@@ -61,6 +62,9 @@ class TwoMachines:
             machine.run(
                 f"nft add chain netdev air heard {{ type filter hook ingress device {_PORT} priority 0 ; }}"
             )
+        # Linux takes up to a second to call the port running, and Fast DDS looks only once.
+        while not all("state UP" in machine.run(f"ip link show {_PORT}") for machine in self._both):
+            time.sleep(0.05)
 
     def __enter__(self) -> Self:
         return self

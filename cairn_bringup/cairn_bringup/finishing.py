@@ -8,7 +8,7 @@ import numpy as np
 from cairn_bringup import run_folder as files
 from cairn_bringup.meter import Meter
 from cairn_bringup.rebuilding import rebuild
-from cairn_bringup.report import make_report
+from cairn_bringup.report import cpu_s, make_report
 from cairn_bringup.trajectories import write_trajectories
 from cairn_core.camera import Camera
 from cairn_core.errors import NothingMappedError
@@ -40,15 +40,14 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         posed, shifts_ns = write_trajectories(scan, final)
         submaps, counts = _build_surface(scan, final) if surface else ([], _NO_SURFACE)
         files.clear_joined(folder, final.poses, scan.poses("landed"))
-        meter.charge("finishing")
-        report = make_report(scan, final, posed, shifts_ns, counts, meter)
+        report = make_report(scan, final, posed, shifts_ns, counts)
         if surface:  # at one stroke: an export takes its place on Earth and its warnings from the report
-            kept = {name: value for name, value in report.items() if name != "cpu_s"}
-            scan.set_final(
-                final.poses, submaps, counts | {"corrections": final.corrections.tolist(), "report": kept}
-            )
+            note = counts | {"corrections": final.corrections.tolist(), "report": report}
+            scan.set_final(final.poses, submaps, note)
         elif (folder / files.SURFELS).exists():
             report["warnings"].append(_STALE)
+        meter.charge("finishing")
+        report["cpu_s"] = cpu_s(scan, meter)
         remedy = (
             "Come within the depth camera's range"
             if scan.rig().has_depth

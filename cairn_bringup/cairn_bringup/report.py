@@ -37,14 +37,10 @@ _REPEATS = (
 )
 
 
-def make_report(
-    scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[int], counts: dict, meter: Meter
-) -> dict:
+def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[int], counts: dict) -> dict:
     """`posed` frames have a pose; `shifts_ns` are the flights' clocks'; `counts` are those of the surface."""
     tracking, main = scan.note("tracking"), final.poses.segments == final.poses.main_segment()
     network = scan.note("network", {})
-    # After a live flight the nodes' own time is in the scan.
-    cpu_s = {part: meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0) for part in PARTS}
     flights = flights_of(scan)
     legs = [(keyframe.stamp_ns, leg.gnss) for keyframe, leg in timeline(scan, final.poses)]
     stamps_ns, fixes = zip(*compress(legs, main), strict=True)
@@ -75,8 +71,12 @@ def make_report(
             *_map_warnings(scan, final, totals["frames"] - totals["frames_dropped"] - posed, counts),
             *network.get("warnings", []),
         ],
-        "cpu_s": {part: round(seconds, 3) for part, seconds in cpu_s.items()},
     }
+
+
+def cpu_s(scan: Scan, meter: Meter) -> dict[str, float]:
+    """After a live flight the nodes' own time is in the scan."""
+    return {part: round(meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0), 3) for part in PARTS}
 
 
 def check_lens(report: dict) -> None:

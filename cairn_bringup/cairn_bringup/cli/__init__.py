@@ -1,6 +1,8 @@
 """The `cairn` command. Its modules add the subcommands, and import late, so that help is instant."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     given = _parser().parse_args(arguments)
     # The matrices are small: BLAS's threads would only spin, and make results depend on the core count.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    atexit.register(gc.freeze)  # or Python's last collections would go through all that numba has loaded
     try:
         with never_swallowed():
             return given.run(given) or 0
