@@ -8,6 +8,7 @@ import pytest
 from ros_graph import PATIENCE_S
 
 from cairn_bringup.launch_file import SHARE
+from cairn_bringup.restarts import Restarts
 from two_machines import TwoMachines, may_split
 
 VIEWER = """
@@ -39,6 +40,18 @@ os._exit(0)
 TRICKLE = """
 while True:
     view.publish(Image())
+    rclpy.spin_once(node, timeout_sec=0.05)
+"""
+LINK_END = """
+import rclpy
+from cairn_bringup.link.ros import Link
+rclpy.init()
+node = rclpy.create_node("end")
+link = Link(node, *{topics}, lambda _: print("Heard.", flush=True), "{peer}")
+print("Open.", flush=True)
+while True:
+    link.say({{}})
+    link.spin(0.05)
     rclpy.spin_once(node, timeout_sec=0.05)
 """
 
@@ -81,3 +94,21 @@ def test_a_graph_that_is_closed_to_the_network_still_hears_a_driver_with_default
     viewer = start(link.drone, VIEWER, "SYSTEM_DEFAULT", "fastdds_loopback.xml")
     start(link.drone, PUBLISHER + TRICKLE, "SUBNET")
     assert viewer.stdout.readline() == "Seen.\n"
+
+
+def test_a_split_graph_meets_over_a_network_that_comes_up_later(link, start):
+    ends = {link.drone: (("news", "wish"), ""), link.laptop: (("wish", "news"), link.drone.address)}
+    for machine in ends:
+        machine.run("ip address flush dev radio")
+
+    def start_ends():
+        scripts = [LINK_END.format(topics=topics, peer=peer) for topics, peer in ends.values()]
+        running = [start(*pair, "LOCALHOST", "fastdds_link.xml") for pair in zip(ends, scripts, strict=True)]
+        assert [end.stdout.readline() for end in running] == ["Open.\n"] * 2
+        return running
+
+    early = start_ends()
+    for machine in ends:
+        machine.run(f"ip address add {machine.address}/24 dev radio")
+    assert [Restarts().judge("air_node", end.wait(), []) for end in early] == ["restart"] * 2
+    assert [end.stdout.readline() for end in start_ends()] == ["Heard.\n"] * 2

@@ -6,10 +6,12 @@ piles up.
 """
 
 import os
+import socket
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import psutil
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Odometry, Path
@@ -58,6 +60,15 @@ RELAYED = {
 }
 
 
+def _addresses() -> set[str]:
+    running = {name for name, port in psutil.net_if_stats().items() if port.isup}
+    ports = (addresses for name, addresses in psutil.net_if_addrs().items() if name in running)
+    return {each.address for addresses in ports for each in addresses if each.family == socket.AF_INET}
+
+
+_FIRST_ADDRESSES = _addresses()  # before ROS starts
+
+
 class Link:
     def __init__(self, node: Node, says: str, hears: str, on_parcel: Callable[[dict], None], peer: str = ""):
         self.heard_s = -SILENT_S
@@ -77,6 +88,12 @@ class Link:
         self._executor.add_node(self.node)
         self._mouth = self.node.create_publisher(UInt8MultiArray, says, qos.LATEST)
         self.node.create_subscription(UInt8MultiArray, hears, self._hear, qos.LATEST)
+        node.create_timer(1.0, self._follow_network)
+
+    def _follow_network(self) -> None:
+        """Fast DDS uses only the addresses that its process began with, and Wi-Fi often comes up later."""
+        if self.silent and (new := _addresses() - _FIRST_ADDRESSES):
+            raise CairnError(f"The link has a new address, {min(new)}.")  # the launcher restarts it
 
     @property
     def silent(self) -> bool:
