@@ -65,7 +65,12 @@ def tune_board(given: Namespace) -> None:
 
 def _recording(given: Namespace, config: Config) -> Recording:
     if given.input:
-        return open_recording(given.input, given.calibration, None, config.reading)
+        recording = open_recording(given.input, given.calibration, None, config.reading, needs_imu=False)
+        if not (recording.rig.has_imu or recording.rig.has_depth):
+            raise InputError(
+                f"{given.input} has no IMU to track with. Name a flight with one, or none at all."
+            )
+        return recording
     film = Film(Simulation(SHORT))
     frames = trange(len(film), desc="Simulating", unit=" frames", disable=None)
     return open_flight(SHORT, [film[frame] for frame in frames])
