@@ -165,3 +165,17 @@ def test_the_backdrop_is_undistorted_into_the_view(model, terms):
     )
     blue = backdrop(cv2.imencode(".jpg", photo)[1].tobytes(), camera, VIEW)[..., 2]
     np.testing.assert_allclose(np.argwhere(blue > 60).mean(axis=0), [35.5 - 28, 47.5 + 40], atol=0.5)
+
+
+def test_the_drones_camera_sees_no_walls_back():
+    viewer, surfels = Viewer(CpuBackend()), wall(2, 2, 0.02)
+    viewer.replace([Submap(Key(7, 0, 0), surfels)])
+    for yaw_deg, fronts_only, shown in (
+        (0, True, True),
+        (70, True, True),
+        (180, True, False),
+        (180, False, True),
+    ):
+        poses = KeyframePoses(7, 1, np.zeros(1, np.int32), ahead(6, yaw_deg))
+        covered = viewer.draw(poses, 0, np.eye(4), VIEW, fronts_only).covered
+        assert covered[36, 48] == covered.any() == shown

@@ -18,6 +18,7 @@ from cairn_fusion.settings import FusionSettings
 from cairn_render.raster import Canvas, lens_of
 
 _MAX_WAITING = 16  # inferred frames; losing one is harmless
+_OTHER_SIDE = 0.5  # the cosine between two cameras, under which they look at different walls of a building
 _NO_SAMPLES = np.empty((0, 0), SURFEL)
 
 
@@ -156,6 +157,8 @@ class Fusion:
         brighten(samples, exposure_gain(polls))
         claims, explained = np.zeros((*samples.shape, 3), np.float32), np.zeros(samples.shape, bool)
         for (patch, pose), result in zip(patches, polls, strict=True):
+            if result.hidden and pose[2, 2] < _OTHER_SIDE:
+                continue
             surfels, displaced = layer.surfels[patch], result.displaced(samples.size)
             kept, judged = associate(surfels, pose, lens, samples, self._gate, displaced, claims, explained)
             if judged or kept < len(surfels):

@@ -28,6 +28,11 @@ class Poll(NamedTuple):
     def agrees(self) -> bool:
         return self.agree > self.before + self.just_behind
 
+    @property
+    def hidden(self) -> bool:
+        """Whether the frame shows none of those that were asked."""
+        return not (self.agree or self.before or self.just_behind)
+
     def displaced(self, pixels: int) -> bool:
         """Whether the patch is the same wall as the frame's, but further off."""
         return self.just_behind > max(2 * self.agree, _MIN_SHARE * pixels / _STRIDE)

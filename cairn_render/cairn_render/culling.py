@@ -12,6 +12,7 @@ _CELL_PX = 8
 _OVERLAP = 2.0  # of a surface's disks: their area against its own
 _BEHIND = 1.1  # so many times as deep as another block
 _MOSTLY = 0.6
+_AVERTED = 0.3  # the mean cosine; a block on a corner, half of which shows, stays under it
 
 
 def pieces_in_view(
@@ -32,6 +33,14 @@ def pieces_in_view(
     pieces["camera_from_surfels"], pieces["first"] = camera_from_block[seen], BLOCK * blocks[seen]
     pieces["count"] = np.where(info["vivid"] & ~_seem_hidden(centres_m, info, view), vivid, plain)
     return pieces.take(np.flatnonzero(pieces["count"])), blocks[seen][plain < info["needed"][:, 0]]
+
+
+def averted(info: np.ndarray, camera_from_block: np.ndarray) -> np.ndarray:
+    """A mask of the blocks that turn their backs on the camera."""
+    rotations, shifts_m = camera_from_block[:, :, :3], camera_from_block[:, :, 3]
+    sights_m = info["centre_m"] + np.einsum("nji,nj->ni", rotations, shifts_m)  # in each block's own frame
+    lengths_m = np.linalg.norm(sights_m, axis=1)
+    return np.einsum("ni,ni->n", sights_m, info["facing"]) > _AVERTED * lengths_m + info["reach_m"]
 
 
 def _needed(info: np.ndarray, cube_m: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ BLOCK_INFO = np.dtype(
         ("centre_m", "<f4", 3),
         ("reach_m", "<f4"),  # of a sphere that holds its disks
         ("area_m2", "<f4"),  # of its disks together
+        ("facing", "<f4", 3),  # the mean of its normals
         ("vivid", "?"),
         ("needed", "<i2", SIZES),  # how many of its surfels to draw, by the size of cube that looks small
     ]
@@ -107,6 +108,7 @@ def _describe(surfels: np.ndarray, sizes: np.ndarray, members: np.ndarray, info:
         for i in members[block, :count]:
             for axis in range(3):
                 own.centre_m[axis] += surfels[i].position_m[axis] / count
+                own.facing[axis] += surfels[i].normal[axis] / count
             own.area_m2 += np.pi * surfels[i].radius_m ** 2
             own.needed[sizes[i] - 1] += 1
         for size in range(SIZES - 2, -1, -1):

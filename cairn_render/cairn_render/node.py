@@ -158,13 +158,13 @@ class RenderNode(FollowerNode[RenderSettings]):
 
     def draw(self, segment: int, map_from_eye: Pose, view: Pinhole) -> Picture:
         try:
-            return self.viewer.draw(self.poses, segment, map_from_eye, view)
+            return self.viewer.draw(self.poses, segment, map_from_eye, view, self.map_from_eye is None)
         except BackendError as error:
             self.backend.close()
             self.backend = CpuBackend()
             self.viewer.scene.move_to(self.backend)
             self.warn_once(f"{error} Drawing with {self.backend.name} from now on.")
-            return self.viewer.draw(self.poses, segment, map_from_eye, view)
+            return self.viewer.draw(self.poses, segment, map_from_eye, view, self.map_from_eye is None)
 
     def commit(self) -> None:
         super().commit()

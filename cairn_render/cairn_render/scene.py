@@ -6,7 +6,7 @@ from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose
 from cairn_core.records import SURFEL
 from cairn_render.backends import Backend
-from cairn_render.culling import pieces_in_view
+from cairn_render.culling import averted, pieces_in_view
 from cairn_render.detail import BLOCK, BLOCK_INFO, arrange
 from cairn_render.picture import Picture
 from cairn_render.pinholes import close_pinholes
@@ -45,6 +45,7 @@ class Scene:
         shown: np.ndarray | None = None,
         thinned: bool = True,
         patched: bool = False,
+        fronts_only: bool = False,
     ) -> Picture:
         """An array is left out if it has no pose, or if the mask `shown` does not mark it.
 
@@ -54,6 +55,9 @@ class Scene:
         blocks = np.flatnonzero((self._owners != _FREE) & (self._owners < len(camera_from_arrays)))
         blocks = blocks if shown is None else blocks[shown[self._owners[blocks]]]
         info, poses = self._info.take(blocks), camera_from_arrays[self._owners[blocks], :3]
+        if fronts_only:
+            facing = ~averted(info, poses)
+            blocks, info, poses = blocks[facing], info[facing], poses[facing]
         pieces, far = pieces_in_view(blocks, info, poses, view, thinned)
         drawn = pieces["first"] // BLOCK
         if len(unsent := drawn[self._unsent[drawn]]):

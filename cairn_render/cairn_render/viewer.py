@@ -30,10 +30,22 @@ class Viewer:
         self.scene = Scene(self.scene.backend)
         self._changed = {submap.key.keyframe: submap.surfels for submap in submaps}
 
-    def draw(self, poses: KeyframePoses, segment: int, map_from_camera: Pose, view: Pinhole) -> Picture:
-        """A segment, as the table numbers it. A submap with no pose yet is left out."""
+    def draw(
+        self,
+        poses: KeyframePoses,
+        segment: int,
+        map_from_camera: Pose,
+        view: Pinhole,
+        fronts_only: bool = True,
+    ) -> Picture:
+        """A segment, as the table numbers it. A submap with no pose yet is left out.
+
+        A real camera sees no wall's back. Drawn, the far side of a building would fill the near side's gaps.
+        """
         while self._changed:
             keyframe, surfels = self._changed.popitem()
             self.scene.put(keyframe, select(surfels, fit_to_show(surfels)))
         camera_from_submaps = invert(map_from_camera) @ poses.map_from_camera
-        return self.scene.draw(camera_from_submaps, view, poses.segments == segment, patched=True)
+        return self.scene.draw(
+            camera_from_submaps, view, poses.segments == segment, patched=True, fronts_only=fronts_only
+        )
