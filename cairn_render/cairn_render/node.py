@@ -30,7 +30,8 @@ from cairn_render.settings import RenderSettings
 from cairn_render.viewer import Viewer
 
 _REPEAT_S = 1.0  # an unchanged view is sent again, for whoever has just begun to watch
-_HOT_REST_S = 1.0
+_HOT_PERIOD_S = 1.0
+_SURFELS_A_TICK = 350_000
 _SURFELS_AT_ONCE = 120_000  # a building in one answer would take several times its 100 MB at each end
 _NO_SEGMENT = -1
 _VIEWPOINT_FROM_CAMERA = make_pose(
@@ -130,12 +131,10 @@ class RenderNode(FollowerNode[RenderSettings]):
         if (sight := sight_from_msg(answer)) and (watched := self.watched()):
             moved_on = self.map_from_eye is None and sight.frame.stamp_ns != self.drawn_ns
             if moved_on or self.changed or time.monotonic() > self.drawn_s + _REPEAT_S:
-                began_s = time.monotonic()
                 self.show(sight, watched)
-                # Resting as long as a view took leaves half a core, and more to whatever slowed it down.
-                self.rested_s = 2 * self.drawn_s - began_s + _HOT_REST_S * self.thermometer.is_hot()
 
     def show(self, sight: Sight, outputs: list) -> None:
+        began_s = time.monotonic()
         frame, width, own_camera = sight.frame, self.settings.width_px, self.map_from_eye is None
         lens = frame.camera.pinhole
         view = lens.resized(width, round(lens.height * width / lens.width))
@@ -146,6 +145,12 @@ class RenderNode(FollowerNode[RenderSettings]):
             publisher.publish(to_msg(head, picture, under))
         self.views, self.changed = self.views + 1, False
         self.drawn_s, self.drawn_ns = time.monotonic(), frame.stamp_ns
+        self.rested_s = began_s + self.period_s(self.drawn_s - began_s, picture.surfels_drawn)
+
+    def period_s(self, took_s: float, surfels: int) -> float:
+        """Resting as long as a view took leaves half a core, and more to whatever slowed it down."""
+        ticks = round(surfels / _SURFELS_A_TICK) - 0.5  # so that a whole building costs what a wall does
+        return max(2 * took_s, ticks / self.settings.rate_hz, _HOT_PERIOD_S * self.thermometer.is_hot())
 
     def place(self, sight: Sight) -> tuple[int, Pose]:
         """The segment to show, and the eye's pose in it. Both go by the table, which loops change."""
