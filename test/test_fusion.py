@@ -212,6 +212,17 @@ def test_a_wall_that_was_seen_past_the_edge_of_a_screen_stays_behind_it():
     assert behind_the_screen(flight) == seen > 150
 
 
+def test_the_far_side_of_a_building_is_left_alone():
+    flight = Flight()
+    near = flight.look()
+    flight.fusion.take_update()
+    behind = make_pose(np.diag([-1.0, 1, -1]), np.array([0, 0, 2 * WALL_M + 8]))
+    table = np.stack([np.eye(4), behind])
+    flight.fusion.set_poses(KeyframePoses(1, 2, np.zeros(2, np.int32), table))
+    flight.fusion.integrate(dataclasses.replace(near, key=Key(1, 0, 1)))
+    assert [submap.key.keyframe for submap in flight.fusion.take_update().changed] == [1]
+
+
 def test_fine_replaces_coarse_at_once_and_coarse_leaves_fine_alone():
     def middle():
         surfels = flight.shown()

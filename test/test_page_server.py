@@ -221,7 +221,7 @@ def test_points_and_tapes_are_kept_in_the_scan(tmp_path):
         pick(request, 11, 1, name="2")
         assert request("/tape", {"names": ["1", "1"], "length": "10", "sure": True})[0] == 422
         asked = request("/tape", {"names": ["1", "2"], "length": "1010", "sure": False})[1]
-        assert ("1010 cm" in asked["question"], asked["tapes"]) == (True, [])
+        assert ("1010cm" in asked["question"], asked["tapes"]) == (True, [])
         request("/tape", {"names": ["1", "2"], "length": "10,1", "sure": False})
         request("/tape", {"names": ["2", "3"], "length": "10.05", "sure": False})
         request("/point/remove", {"name": "1"})

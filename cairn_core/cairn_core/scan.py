@@ -10,7 +10,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
@@ -99,18 +99,21 @@ class Scan:
             raise InputError(f"There is no {FILE_NAME} in {folder}. Name the folder that a flight wrote to.")
         try:
             make_folder(folder)
-            self._db = _connect(path)
-            if not self._value("SELECT count(*) FROM sqlite_master"):
-                if not create:
-                    raise InputError(
-                        f"{path} is empty: its flight ended before anything was stored. Fly again."
-                    )
-                self._db.executescript(_SCHEMA)
-            self._check_format(path)
-            if create:  # readers and the other writer then carry on during a commit
-                self._db.execute("PRAGMA journal_mode = WAL")
+            with ExitStack() as refused:
+                self._db = refused.enter_context(closing(_connect(path)))
+                self._prepare(path, create)
+                refused.pop_all()
         except (OSError, sqlite3.DatabaseError) as error:
             raise InputError(f"Cannot open {path}: {error}. Check the file and its permissions.") from error
+
+    def _prepare(self, path: Path, create: bool) -> None:
+        if not self._value("SELECT count(*) FROM sqlite_master"):
+            if not create:
+                raise InputError(f"{path} is empty: its flight ended before anything was stored. Fly again.")
+            self._db.executescript(_SCHEMA)
+        self._check_format(path)
+        if create:  # readers and the other writer then carry on during a commit
+            self._db.execute("PRAGMA journal_mode = WAL")
 
     def _check_format(self, path: Path) -> None:
         if self._value("PRAGMA application_id") != _APPLICATION_ID:
