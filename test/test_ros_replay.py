@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import shutil
 import signal
 from types import SimpleNamespace
 
@@ -82,6 +83,14 @@ def test_a_replay_loses_no_sample_and_leaves_a_finished_scan(replay, flight):
     assert replay.process.said().count("Drawing with") == 1
     assert not session_members(replay.process)
     assert truth[0, 0] < stamp_ns(replay.clock[0].clock) * 1e-9 < stamp_ns(replay.clock[-1].clock) * 1e-9
+
+
+def test_a_resumed_replay_does_not_add_the_same_bag_again(replay, graph, flight):
+    out = shutil.copytree(replay.out, graph.folder / "out")
+    process = graph.launch("replay", f"bag:={flight / 'bag'}", "out:=out", "resume:=true", "model:=none")
+    assert graph.exit_code(process) == 0 and "holds this recording already" in process.said()
+    with Scan(replay.out) as before, Scan(out) as after:
+        assert after.keyframe_count() == before.keyframe_count() and after.note("final")
 
 
 def test_each_of_rvizs_displays_gets_its_data(replay):

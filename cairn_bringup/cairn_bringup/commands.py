@@ -13,6 +13,7 @@ from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording, open_source
 from cairn_bringup.recordings.recording import Recording
+from cairn_bringup.repeats import NOTHING_NEW
 from cairn_bringup.report import check_lens
 from cairn_bringup.resuming import check_new, open_past
 from cairn_bringup.summary import summary
@@ -49,7 +50,7 @@ def map_recording(given: Namespace) -> None:
     with nullcontext() if given.poses else explained(given.input, given.calibration, config):
         added = fly(recording, tracker, given.out, config, meter, given.surface)
     if not added:
-        print(f"The scan in {given.out} holds this recording already, so nothing was added.")
+        print(NOTHING_NEW.format(given.out))
         if is_finished(given.out):
             return
     _conclude(finish(given.out, meter, given.surface), given.out)

@@ -13,6 +13,7 @@ from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan import Scan
 from cairn_tracking.flights import flights_of
 
+NOTHING_NEW = "The scan in {} holds this recording already, so nothing was added."
 _SAME_NS = 1_000_000
 _TRIES = 3  # photos for each flight
 
@@ -45,10 +46,14 @@ def _held(recording: Recording, scan: Scan) -> list[tuple[int, int]]:
     return held
 
 
+def within(spans: list[tuple[int, int]], stamp_ns: int) -> bool:
+    return any(began_ns < stamp_ns < ended_ns for began_ns, ended_ns in spans)
+
+
 def without(measurements: Iterable[Measurement], spans: list[tuple[int, int]]) -> Iterator[Measurement]:
     """Only frames are left out: the first one after a span needs the samples from before it."""
     for measurement in measurements:
-        if not (isinstance(measurement, Frame) and any(a < measurement.stamp_ns < b for a, b in spans)):
+        if not (isinstance(measurement, Frame) and within(spans, measurement.stamp_ns)):
             yield measurement
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -17,7 +17,7 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
 
-from cairn_bringup.finishing import finish
+from cairn_bringup.finishing import finish, is_finished
 from cairn_bringup.meter import Meter
 from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.bag_source import plain_messages, read_calibration, sensor_frames
@@ -25,6 +25,7 @@ from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.storage import is_bag
 from cairn_bringup.recordings.topics import choose_odometry, choose_topics
+from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
 from cairn_bringup.summary import summary
 from cairn_core import carried
 from cairn_core.errors import CairnError, InputError, NothingMappedError
@@ -34,7 +35,7 @@ from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import time_to_msg
 from cairn_core.ros.inlet import message_class
 from cairn_core.ros.running import CairnNode, run
-from cairn_core.scan import Scan
+from cairn_core.scan import Scan, holds_scan
 from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 
@@ -92,7 +93,7 @@ class ReplayNode(CairnNode):
         path = parameters.path(self, "bag", "", "The bag to play.")
         reading = parameters.settings(self, ReadingSettings, "reading")
         files = parameters.calibration_files(self)
-        open_recording(path, files, None, reading, needs_imu=False)  # for its checks
+        self.recording = open_recording(path, files, None, reading, needs_imu=False)
         if not is_bag(path):
             raise InputError(f"{path} is no bag, and only a bag can be replayed. Map it with `cairn map`.")
         self.bag = Bag(path)
@@ -115,9 +116,16 @@ class ReplayNode(CairnNode):
         try:
             with self.interruptible():
                 self.await_nodes()
+                held = self.held_frames()
                 meter.charge("startup")
-                self.play()
-                self.land()
+                if held and all(held):
+                    self.call(Trigger, "pause")
+                    print(NOTHING_NEW.format(self.folder), flush=True)
+                    if is_finished(self.folder):
+                        return
+                else:
+                    self.play(iter(held))
+                    self.land()
                 meter.charge("reading")
                 print(summary(finish(self.folder, meter), self.folder), flush=True)
         except KeyboardInterrupt:
@@ -145,7 +153,14 @@ class ReplayNode(CairnNode):
         ]
         self.call(SetParameters, "tracking/set_parameters", parameters=names)
 
-    def play(self) -> None:
+    def held_frames(self) -> list[bool]:
+        """For each of the bag's frames, whether the scan that is resumed has it. Empty for a new scan."""
+        if not ((folder := newest_scan(self.out)) and holds_scan(folder)):
+            return []
+        self.folder, spans = folder, held_spans(self.recording, folder)
+        return [within(spans, shot.stamp_ns) for shot in self.recording.shots()] if spans else []
+
+    def play(self, held: Iterator[bool]) -> None:
         for _, _, cdr in self.bag.messages(self.topics.transforms):
             self.transforms.publish(bytes(cdr))
         began_s, first_ns, clock_ns = time.monotonic(), None, -_CLOCK_STEP_NS
@@ -158,8 +173,9 @@ class ReplayNode(CairnNode):
                 if time_ns >= clock_ns + _CLOCK_STEP_NS:
                     clock_ns = time_ns
                     self.clock.publish(Clock(clock=time_to_msg(time_ns)))
-                self.outlets[topic].publish(bytes(cdr))
-                self.sent[topic] += 1
+                if not (topic is self.topics.image and next(held, False)):
+                    self.outlets[topic].publish(bytes(cdr))
+                    self.sent[topic] += 1
                 if topic is self.topics.image:
                     bar.update()
                     self.spin(0.0)
