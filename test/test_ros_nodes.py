@@ -209,7 +209,7 @@ def test_a_new_scan_keeps_the_old_one(graph, flight):
     graph.until(lambda: stored_submaps(graph.folder / "out/scan-2"))
     process.send_signal(signal.SIGINT)
     assert graph.exit_code(process) == 0
-    assert "cairn finish out/scan-2" in process.said()
+    assert "`cairn finish out`" in process.said() and "`cairn finish out/scan-2`" in process.said()
     old, new = ({key.scan for key in stored_submaps(graph.folder / name)} for name in ("out", "out/scan-2"))
     assert len(old) == len(new) == 1 and old != new
     with Scan(graph.folder / "out") as first, Scan(graph.folder / "out/scan-2") as second:

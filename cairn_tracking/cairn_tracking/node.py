@@ -5,6 +5,7 @@ import shlex
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         check_mask(self.settings.mask)
         self.tracker: Tracker | None = None  # until the calibration is whole
         self.held: list[Step] = []  # of frames that were still waiting for their samples at a pause
+        self.left: list[Path] = []  # the scans that `new_scan` has closed
         self.scan = 0
         self.started = False
 
@@ -215,6 +217,7 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.writer.write(lambda _, claim: claim.close(), self.claim)
             self.claim = ExitStack()
             self.leave_scan()
+            self.left.append(self.folder)
             self.folder, self.past = next_folder(self.out, self.folder), None
         if self.tracker:
             self.on_rig(self.rig)
@@ -227,11 +230,10 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.close_flight()
         mapped = self.writer is not None
         super().commit()
-        if mapped:
-            self.tell_pilot(
-                f"The scan is stored. `cairn finish {shlex.quote(str(self.folder))}` writes its map."
-            )
-        elif self.started:
+        stored = self.left + [self.folder] * mapped
+        for folder in stored:
+            self.tell_pilot(f"The scan is stored. `cairn finish {shlex.quote(str(folder))}` writes its map.")
+        if self.started and not stored:
             self.tell_pilot(f"Nothing was mapped. {self.status()[0]}")
 
     def tell_pilot(self, sentence: str) -> None:
