@@ -200,6 +200,12 @@ def test_a_good_flight_passes_every_check_in_a_short_list(flight, tmp_path, caps
     assert not list(tmp_path.iterdir())
 
 
+def test_an_absent_calibration_file_is_named_before_listening(tmp_path, capsys):
+    assert main(["doctor", "--calibration", str(tmp_path / "rig.yaml")]) == 2
+    said = capsys.readouterr().err
+    assert "rig.yaml" in said and "Listening" not in said
+
+
 def test_a_rig_at_rest_is_unchecked_and_neither_passed_nor_failed(flight, tmp_path):
     resting = [s.silent(topic, (1.4, math.inf)) for topic in (IMAGE, IMU)]
     findings = examine(s.spoil(flight / "bag", tmp_path / "bag", s.inverted(), *resting), advertised=[])
