@@ -23,10 +23,10 @@ def test_a_killed_node_rejoins_its_own_scan_and_no_other_launch_does_unasked(tmp
         first = graph.start_node("tracking", *RIG, "-p", "launch:=one")
         tables = graph.listen(msg.KeyframePoses, "/cairn/keyframe_poses", qos.LATEST)
         rig = PlayedRig(graph, flight / "bag")
-        whole = list(rig.messages)
         rig.connect()
         rig.play(frames=100)
         graph.until(lambda: (told("state"), told("keyframes_unstored")) == ("tracking", "0"))
+        reconnect = rig.rewind()  # on a clock that starts anew
         kill(first.pid)
         graph.exit_code(first)
         published = tables[-1]
@@ -41,9 +41,7 @@ def test_a_killed_node_rejoins_its_own_scan_and_no_other_launch_does_unasked(tmp
             published.newest.scan,
             len(published.segments),
         )
-        rig.messages = whole  # on a clock that starts anew
-        rig.sent.clear()
-        rig.connect()
+        reconnect()
         rig.play(frames=125)
         assert graph.call(Trigger, "pause").success
         graph.until(lambda: (told("state"), told("joined")) == ("paused", "True"))
