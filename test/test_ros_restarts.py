@@ -65,6 +65,9 @@ def test_killed_nodes_rejoin(tmp_path, flight):
 
         segments = restart(graph, process, "fusion", "depth")
         assert segments and not any(segment.exists() for segment in segments)
+        # A node reports before it has heard of the scan, and so before it has loaded anything.
+        graph.until(lambda: graph.figure("fusion", "samples") == before.samples)
+        graph.until(lambda: graph.figure("depth", "depth_frames") == before.newest.keyframe + 1)
         restored = land(graph)
         assert restored.revision > before.revision and restored.samples == before.samples > 0
         assert graph.figure("depth", "depth_frames") == before.newest.keyframe + 1
