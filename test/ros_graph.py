@@ -165,7 +165,7 @@ class PlayedRig:
     def connect(self):
         wanted = [self._publishers[name] for name in (*self._cameras, *self._counted)]
         self._graph.until(lambda: all(publisher.get_subscription_count() for publisher in wanted))
-        self._graph.idle(1.0)  # best effort loses what is sent before both ends have matched
+        self._graph.idle(2.0)  # best effort loses what is sent before both ends have matched
 
     def rewind(self):
         """For a tracking node that is about to be replaced. Returns a wait for its successor."""
