@@ -1,4 +1,4 @@
-"""Frees the shared memory that Fast DDS leaves behind when a process is killed: 70 MB of RAM each time."""
+"""Frees the shared memory that Fast DDS leaves behind when a process is killed: 35 MB of RAM each time."""
 
 import fcntl
 import time
