@@ -1,5 +1,6 @@
 """A card that is full or stalls."""
 
+import os
 import resource
 import subprocess
 import time
@@ -113,7 +114,7 @@ def test_the_last_of_a_card_goes_to_keyframes(card):
     fusion.write(Scan.put_depth, "survey", 0, b"survey")
     assert not tracking.flush(60) and not fusion.flush(60)
 
-    ballast.write_bytes(bytes(6 << 20))
+    os.truncate(ballast, 6 << 20)  # written anew, it would leave the card empty for a moment
     assert tracking.flush(60) and "nearly full" in tracking.trouble and tracking.refused
     until(lambda: "nearly full" in fusion.trouble)
     assert whole_keyframes(card / "out") == 5 and not fusion.flush(60)
