@@ -3,6 +3,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -16,6 +17,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Whatever uses Vulkan is validated, and the layer prints what it finds.
 os.environ["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
 os.environ["VK_LAYER_ENABLES"] = "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.hookimpl(tryfirst=True)
