@@ -21,6 +21,12 @@ from cairn_tracking.window import Window
 
 __all__ = ["Job", "Logbook"]
 
+_APART = "This part is not joined to the map yet. Fly past wall that you have mapped, at the same range."
+_REPEATS = (
+    "This part is not joined to the map yet, because the wall repeats. Fly past a corner, a door or "
+    "anything else that you have mapped and that is there only once."
+)
+
 
 class Logbook:
     def __init__(self, rig: Rig, outside_poses: bool, past: Past | None):
@@ -33,6 +39,8 @@ class Logbook:
         self._bridge: Bridge | None = None  # to this stretch, until it has a keyframe
         self._lost: Bridge | None = None  # to the stretch before
         self._past, self._shift_ns = past, 0
+        self._may_join = bool(past) or not outside_poses  # nothing joins what their reset has parted
+        self.sent_ns = 0  # the stamp of this flight's last keyframe
         if past:
             self.scan, self.segment, self.poses = past.poses.scan, past.last.key.segment + 1, past.poses
             self._atlas.resume(past)
@@ -54,6 +62,9 @@ class Logbook:
     def ambiguous(self) -> bool:
         """Whether a join was put off because the wall repeats."""
         return self._atlas.joins.ambiguous
+
+    def advice(self) -> str:
+        return "" if not self._may_join or self.joined else _REPEATS if self.ambiguous else _APART
 
     def progress(self) -> dict:
         loops = self._atlas.loops
@@ -113,7 +124,7 @@ class Logbook:
         camera = replace(self._camera, readout_s=float(window.corrections[READOUT_S]))
         self._revise(window)
         for index, draft in enumerate(new, len(self.poses)):
-            draft.index = index
+            draft.index, self.sent_ns = index, draft.stamp_ns
             sent.append(self._records(draft, index, camera, mask))
             poses = self.map_from_odom, exposed_bodies([draft])[0] @ window.body_from_camera
             optics = Optics(window.corrections.copy(), window.sigma, depth_noise, window.rig.has_imu)
