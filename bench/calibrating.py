@@ -1,9 +1,7 @@
 """How near `cairn calibrate` comes to simulated rigs, and what it costs. See docs/calibrating.md."""
 
 import argparse
-import hashlib
 import pickle
-import tempfile
 import time
 from dataclasses import replace
 from functools import partial
@@ -27,6 +25,8 @@ from cairn_core.geometry import invert
 from cairn_core.images import compressed_frame
 from cairn_core.measurements import IMU
 from cairn_core.rig import Rig
+from common.store import add_keep, place_of, workplace
+from common.tables import print_heading, print_row
 
 
 def _flight(readout_s: float = 0.017, exposure_s: float = 0.004, fisheye: bool = False, **more) -> FlightPlan:
@@ -100,7 +100,7 @@ def errors(found: Rig, truth: Rig) -> dict[str, float]:
 
 def stored_views(store: Path, waving: Waving) -> tuple[Views, float]:
     """And the CPU time of decoding and searching the pictures."""
-    path = store / hashlib.sha256(repr(waving).encode()).hexdigest()[:16]
+    path = place_of(store, waving)
     if not path.exists():
         shots = [
             Shot(stamp, partial(compressed_frame, stamp, jpeg)) for stamp, jpeg in waved_pictures(waving)
@@ -168,14 +168,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*RIGS, "random"], default=list(RIGS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--keep", type=Path, help="stores the corners; delete it after changing the detector")
+    add_keep(parser)
     given = parser.parse_args()
     cv2.setNumThreads(1)
     columns = ["rig", "written", "model", "error_px", *_ERRORS, "worst_sigmas", "finding_s", "fitting_s"]
-    print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+    print_heading(columns)
     refusals = []
-    with tempfile.TemporaryDirectory() as scratch:
-        (store := given.keep or Path(scratch)).mkdir(parents=True, exist_ok=True)
+    with workplace(given.keep) as store:
         for name in given.only:
             rows, models = [], set()
             for seed in given.seeds:
@@ -190,7 +189,7 @@ def main() -> None:
                 models.add(fit.rig.camera.model)
             worst = [f"{value:.2g}".replace("nan", "") for value in np.max(rows, axis=0)] if rows else []
             cells = [name, f"{len(rows)} of {len(given.seeds)}", ", ".join(sorted(models)), *worst]
-            print("| " + " | ".join(cells) + " |", flush=True)
+            print_row(cells)
     print(*refusals, sep="\n")
 
 

@@ -1,18 +1,12 @@
-"""What an export is worth on site, and what it costs. Run it with `PYTHONPATH=test`."""
+"""What an export is worth on site, and what it costs."""
 
-import os
 import shutil
-import subprocess
-import tempfile
-import time
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-import projector_trials as trials
 from cairn_bringup.simulator.facade import design_facade, window_corners_m
 from cairn_bringup.simulator.materials import Material
 from cairn_bringup.simulator.plan import DEMO, FlightPlan
@@ -21,10 +15,14 @@ from cairn_core.errors import InputError
 from cairn_core.geometry import transform_points
 from cairn_export.projection.projector import Projector
 from cairn_export.projection.saving import read_saved
-from landmarks import Elevation, TrueWall
-from reference import case_parser, print_heading, print_row, yardstick_ms
-from runs import CAIRN, stored_flight
-from scoring import fit
+from common import projector_trials as trials
+from common.cases import case_parser
+from common.landmarks import Elevation, TrueWall
+from common.reference import yardstick_ms
+from common.runs import cairn, mapped
+from common.scoring import fit
+from common.store import stored_flight, workplace
+from common.tables import print_heading, print_row
 
 _SEEDS, _PLACES = range(3), range(3)
 _DOT_SPACING_M, _DOT_M = 0.7, 0.04
@@ -32,38 +30,27 @@ _HIDDEN_M = 0.5
 _TRIALS = 200
 
 
-def cairn(*arguments: object) -> None:
-    subprocess.run([CAIRN, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-
-
-def mapped(run: Path, bags: Sequence[Path]) -> Path:
-    """Each further bag is another battery."""
-    if not run.exists():
-        shutil.rmtree(partial := run.with_suffix(".partial"), ignore_errors=True)
-        for battery, bag in enumerate(bags):
-            cairn("map", bag, "--out", partial, "--set", "depth.model=none", *["--resume"] * (battery > 0))
-        partial.rename(run)
-    return run
-
-
 def cost(reference: Path, store: Path) -> None:
-    run = mapped(store / "facade_brick", [reference / "data/facade_brick/bag"])
+    run = mapped(store / "facade_brick", [reference / "data/facade_brick"])
     cairn("export", run, "--out", store / "facade_brick-export")  # compiles the kernels
-    started_s = time.monotonic()
-    with subprocess.Popen(
-        [CAIRN, "export", run, "--out", store / "facade_brick-export"], stdout=subprocess.DEVNULL
-    ) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, child.args)
-    figures = time.monotonic() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    costs = cairn("export", run, "--out", store / "facade_brick-export")
     print_heading(["Wall time, s", "CPU time, s", "Peak memory, MB", "Yardstick, ms"])
-    print_row([f"{figure:.1f}" for figure in (*figures, yardstick_ms(reference / "tools"))])
+    print_row(
+        [
+            f"{figure:.1f}"
+            for figure in (
+                costs["wall_s"],
+                costs["cpu_s"],
+                costs["peak_mb"],
+                yardstick_ms(reference / "tools"),
+            )
+        ]
+    )
 
 
 def hall(_reference: Path, store: Path) -> None:
     flights = [stored_flight(store, plan) for plan in HALL]
-    run, out = mapped(store / "hall", [flight / "bag" for flight in flights]), store / "hall-export"
+    run, out = mapped(store / "hall", flights), store / "hall-export"
     true, tape = TrueWall(HALL[0]), []
     corners_m, jambs_m = _corners(HALL[0])
     print_heading(["Scale", "Corners", "Found", "Median, cm", "95 %, cm", "Worst found, cm"])
@@ -102,7 +89,7 @@ def projector(_reference: Path, store: Path) -> None:
     )
     for seed in _SEEDS:
         flight = stored_flight(store, plan := replace(DEMO, seed=seed))
-        run, out = mapped(store / f"wall{seed}", [flight / "bag"]), store / f"wall{seed}-export"
+        run, out = mapped(store / f"wall{seed}", [flight]), store / f"wall{seed}-export"
         cairn("export", run, "--out", out)
         true, elevation = TrueWall(plan), Elevation(out, run, flight)
         targets_m = _paint_dots(out / "dots.png", true, elevation)
@@ -238,10 +225,10 @@ def _quantiles(errors_m: np.ndarray, shares: list[float]) -> np.ndarray:
 def main() -> None:
     cases = {case.__name__: case for case in (cost, projector, hall, honesty)}
     given = case_parser(__doc__, list(cases), list(cases)).parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with workplace(given.keep) as store:
         for name in given.only:
             print(f"\n{name}\n")
-            cases[name](given.reference, given.keep or Path(scratch))
+            cases[name](given.reference, store)
 
 
 if __name__ == "__main__":

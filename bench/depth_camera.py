@@ -1,12 +1,10 @@
 """The depth-camera mode beside Open3D's dense SLAM: on icl_kt2, and on simulated Kinect recordings."""
 
 import argparse
-import hashlib
 import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,9 +23,11 @@ from cairn_core.surfels import gather
 from cairn_core.tum import read_poses
 from cairn_render.raster import Canvas
 from cairn_tracking.changes import misfit
-from reference import HELP, print_heading, print_row, trajectory_scorer
-from rooms import WALKS
-from runs import CAIRN, apart, stored_flight
+from common.reference import add_reference, trajectory_scorer
+from common.rooms import WALKS
+from common.runs import cairn, report_of
+from common.store import add_keep, stored, stored_flight, workplace
+from common.tables import print_heading, print_row
 
 PAIRS = ((10, 50), (10, 100), (10, 160), (10, 200))  # frames, counted from 1
 COLOURS = {"truth": (0, 0, 0), "Open3D": (40, 130, 240), "Cairn": (200, 90, 20)}  # BGR
@@ -67,7 +67,7 @@ class Bench:
         print_heading(["Poses", "Surfels", "Share of all samples", "Pixels covered", "Median error, mm"])
         for name, options in (("true", ["--poses", str(self.icl / "truth.tum")]), ("tracked", [])):
             run = self._cairn("map", self.icl, f"fusion_{name}", options)
-            poses, count = read_poses(run / run_folder.TRAJECTORY)[1], _report(run)["surfels"]
+            poses, count = read_poses(run / run_folder.TRAJECTORY)[1], report_of(run)["surfels"]
             drawn_m = np.array([canvas.depth_m() for canvas in _drawn(run, poses)])
             both = (drawn_m > 0) & (depths_m > 0)
             covered, median_m = (
@@ -89,7 +89,7 @@ class Bench:
         self._beside_open3d({"icl_kt2": self.icl})
 
     def rooms(self) -> None:
-        self._beside_open3d({name: self._stored_walk(name) for name in WALKS})
+        self._beside_open3d({name: stored(self.store, walk, walk.write) for name, walk in WALKS.items()})
 
     def flights(self) -> None:
         """Open3D's peer takes neither an IMU nor a lens with distortion."""
@@ -134,8 +134,7 @@ class Bench:
 
     def _cairn(self, command: str, recording: Path, name: str, options: Sequence[str] = ()) -> Path:
         run = self.out / name
-        arguments = [command, recording, "--out", run, "--overwrite", "--set", "depth.model=none", *options]
-        subprocess.run([CAIRN, *arguments], check=True, stdout=subprocess.DEVNULL)
+        cairn(command, recording, "--out", run, "--overwrite", "--set", "depth.model=none", *options)
         return run
 
     def _errors(self, truth: np.ndarray, run: Path) -> list[str]:
@@ -149,15 +148,6 @@ class Bench:
     def _ate(self, truth: np.ndarray, path: np.ndarray) -> str:
         error_mm = 1e3 * trajectory_scorer(self.tools)(truth, path)[1]["ate_m"]
         return f"{error_mm:.{2 if error_mm < 1 else 1 if error_mm < 100 else 0}f}"
-
-    def _stored_walk(self, name: str) -> Path:
-        folder = self.store / hashlib.sha256(repr(WALKS[name]).encode()).hexdigest()[:16]
-        if not folder.exists():
-            partial = folder.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            apart(WALKS[name].write, partial)
-            partial.rename(folder)
-        return folder
 
     def _draw_map(self, run: Path, poses: Pose, name: str) -> None:
         """Colour above normals."""
@@ -214,13 +204,9 @@ def _sizes(change: np.ndarray) -> tuple[float, float]:
     return float(np.degrees(np.linalg.norm(change[:3]))), float(np.linalg.norm(change[3:]))
 
 
-def _report(run: Path) -> dict:
-    return json.loads((run / run_folder.REPORT).read_text())
-
-
 def _cpu_ms(run: Path, *more: str) -> float:
     """Tracking, depth and fusion's for each frame. Like the peer's, it leaves reading out."""
-    report = _report(run)
+    report = report_of(run)
     return (
         1e3 * sum(report["cpu_s"][part] for part in ("tracking", "depth", "fusion", *more)) / report["frames"]
     )
@@ -229,16 +215,16 @@ def _cpu_ms(run: Path, *more: str) -> float:
 def main() -> None:
     parts = ["pairs", "fusion", "system", "rooms", "flights"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help=HELP)
+    add_reference(parser)
     parser.add_argument("out", type=Path, help="gets the runs and their pictures")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--store", type=Path, default=Path(tempfile.gettempdir()) / "cairn-bench")
+    add_keep(parser)
     given = parser.parse_args()
-    for folder in (given.out, given.store):
-        folder.mkdir(parents=True, exist_ok=True)
-    for part in given.only:
-        getattr(Bench(given.reference, given.out, given.store), part)()
-        print()
+    given.out.mkdir(parents=True, exist_ok=True)
+    with workplace(given.keep) as store:
+        for part in given.only:
+            getattr(Bench(given.reference, given.out, store), part)()
+            print()
 
 
 if __name__ == "__main__":

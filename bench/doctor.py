@@ -1,8 +1,6 @@
 """`cairn doctor` on flights that Cairn handles: the scenes, and the tracking benchmark's faults."""
 
 import argparse
-import hashlib
-import tempfile
 from pathlib import Path
 
 import cv2
@@ -16,8 +14,9 @@ from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.scenes import SCENES
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_tracking.settings import TrackingSettings
-from reference import print_heading, print_row
-from scenarios import scenarios
+from common.scenarios import scenarios
+from common.store import add_keep, place_of, workplace
+from common.tables import print_heading, print_row
 
 
 class Pictures:
@@ -25,7 +24,7 @@ class Pictures:
 
     def __init__(self, plan: FlightPlan, keep: Path):
         self._film = Film(Simulation(plan))
-        self._folder = keep / hashlib.sha256(repr(plan.filmed()).encode()).hexdigest()[:16]
+        self._folder = place_of(keep, plan.filmed())
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def __getitem__(self, frame: int) -> bytes:
@@ -38,13 +37,13 @@ def main() -> None:
     plans = SCENES | scenarios(seed=0)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=plans, default=list(plans), metavar="CASE")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the pictures for the next time")
+    add_keep(parser)
     given = parser.parse_args()
     cv2.setNumThreads(1)
     print_heading(["case", "problems", "unchecked", "notes"])
-    with tempfile.TemporaryDirectory() as scratch:
+    with workplace(given.keep) as store:
         for name in given.only:
-            source = open_flight(plans[name], Pictures(plans[name], given.keep or Path(scratch)))._source
+            source = open_flight(plans[name], Pictures(plans[name], store))._source
             flight = Input(samples=source.samples, frame_count=source.frame_count, rig=source.rig)
             findings = listed(check_sensors(flight, TrackingSettings(), live=False).findings)
             problems, notes = (" ".join(f.text for f in findings if f.level is lv) for lv in (PROBLEM, NOTE))

@@ -7,7 +7,7 @@
 """
 
 import argparse
-import json
+import os
 import re
 import sys
 import tempfile
@@ -15,10 +15,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
-
 import numpy as np
-from ros_graph import Graph, session_members
+import rclpy
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CompressedImage, PointCloud2
@@ -28,8 +26,10 @@ from cairn_core.geometry import invert, transform_points
 from cairn_core.ros import qos
 from cairn_core.scan import Scan
 from cairn_core.surfels import gather
-from reference import print_heading, print_row
-from runs import stored_flight
+from common.launches import launched, session_members
+from common.runs import report_of
+from common.store import add_keep, stored_flight, workplace
+from common.tables import print_heading, print_row
 
 NODES = ("tracking", "depth", "fusion", "render")
 CELL_M = 0.5
@@ -40,13 +40,13 @@ INSIDE = 0.95  # of the picture's width and height
 class Probe:
     """Takes messages undecoded, so that it is itself in nobody's way."""
 
-    def __init__(self, graph, watched):
+    def __init__(self, node, watched):
         self.arrivals = defaultdict(list)  # of each topic: (monotonic time, stamp)
         self.clouds = []
         self.readings = []  # each second: the time, and each node's CPU time and memory
         topics = {"image": CompressedImage, "odometry": Odometry, "cloud": PointCloud2}
         for topic, kind in (topics | {"view/compressed": CompressedImage} if watched else topics).items():
-            graph.node.create_subscription(kind, f"/cairn/{topic}", self._noting(topic), qos.STREAM, raw=True)
+            node.create_subscription(kind, f"/cairn/{topic}", self._noting(topic), qos.STREAM, raw=True)
 
     def _noting(self, topic):
         def note(cdr):
@@ -116,21 +116,22 @@ def cells_of(points_m):
 
 
 def fly(bag, folder, watched, arguments):
-    with Graph(folder) as graph:
-        probe = Probe(graph, watched)
-        launch = graph.launch("replay", f"bag:={bag.absolute()}", "out:=scan", "model:=none", *arguments)
+    node, log = rclpy.create_node("probe"), folder / "log"
+    probe = Probe(node, watched)
+    arguments = ["replay", f"bag:={bag}", f"out:={folder / 'scan'}", "model:=none", *arguments]
+    with launched(arguments, log) as launch:
         while launch.poll() is None:
-            graph.idle(1.0)
+            rclpy.spin_until_future_complete(node, rclpy.Future(), timeout_sec=1.0)
             if not probe.arrivals["image"] or time.monotonic() < probe.arrivals["image"][-1][0] + 1.2:
                 probe.read_meters(launch)
     if launch.returncode:
-        sys.exit(launch.said())
+        sys.exit(log.read_text())
     return probe
 
 
 def print_figures(probe, out):
     everyone = list(probe.readings[-1][1])
-    report = json.loads((out / "report.json").read_text())
+    report = report_of(out)
     flight_s = report["duration_s"]
     print_heading(["Node", "CPU s / s", "Second minute", "Last minute", "Most memory (PSS), MB"])
     for name, nodes in ({node: [node] for node in everyone} | {"the four": NODES, "all": everyone}).items():
@@ -155,12 +156,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("bag", help="with compressed images")
     parser.add_argument("arguments", nargs="*", metavar="arg:=value")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the simulated flight, and the run")
+    add_keep(parser)
     parser.add_argument("--watched", action="store_true")
     given = parser.parse_intermixed_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        store = given.keep or Path(scratch)
-        store.mkdir(parents=True, exist_ok=True)
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    rclpy.init()
+    with workplace(given.keep) as store:
         bag = stored_flight(store, ROUND) / "bag" if given.bag == "round" else Path(given.bag)
         folder = Path(tempfile.mkdtemp(prefix="live-", dir=store))
         print_figures(fly(bag, folder, given.watched, given.arguments), folder / "scan")

@@ -3,7 +3,6 @@
 import argparse
 import resource
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,8 +20,8 @@ from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.scenes import ROUND
 from cairn_core.measurements import Frame, Measurement
 from cairn_tracking.tracker import Tracker
-from reference import print_heading, print_row
-from runs import stored_flight
+from common.store import add_keep, stored_flight, workplace
+from common.tables import print_heading, print_row
 
 PART_S = 300  # the scan is copied then, and finished apart
 
@@ -55,13 +54,10 @@ def track(bag: Path, whole: Path, part: Path) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the flight for the next time")
-    keep = parser.parse_args().keep
-    with tempfile.TemporaryDirectory() as scratch:
-        whole, part = Path(scratch, "whole"), Path(scratch, "part")
-        times_s, *clocks_s, memory_mb = track(
-            stored_flight(keep or Path(scratch), ROUND) / "bag", whole, part
-        )
+    add_keep(parser)
+    with workplace(None) as scratch, workplace(parser.parse_args().keep) as store:
+        whole, part = scratch / "whole", scratch / "part"
+        times_s, *clocks_s, memory_mb = track(stored_flight(store, ROUND) / "bag", whole, part)
         # Reading does the same work in every minute, so it shows how the machine's speed has changed.
         print_heading(["Minute", "Tracking, CPU s", "Reading, CPU s", "Peak memory, MB"])
         for name, span_s in (("second", [60, 120]), ("last", times_s[-1] - [60, 0])):

@@ -4,19 +4,31 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-import census
+from cairn_bringup import cli, commands
+from cairn_bringup.meter import Meter
 from cairn_bringup.run_folder import LANDED
 from cairn_bringup.simulator.flight import DEMO, FlightPlan
+from cairn_bringup.simulator.motion import Motion
+from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.scenes import SCENES
-from reference import case_parser, print_heading, print_row, score_run
-from runs import Figures, apart, cpu_of_passes_s, run_cairn, stored_flight
+from cairn_core.records import DepthFrame
+from cairn_core.scan import Scan
+from cairn_fusion.fusion import Fusion
+from common import census
+from common.cases import case_parser
+from common.reference import score_run
+from common.runs import Figures, apart, map_arguments, run_cairn
+from common.store import stored_flight, workplace
+from common.tables import print_heading, print_row
 
 RECORDINGS = ("facade_brick", "facade_brick-true", "facade_brick-live", "euroc_mh05", "herz_jesu-true")
 FLIGHTS = SCENES | {
@@ -40,7 +52,7 @@ TABLES = {
     "Surfels on the obstacle": {"after_first": 0, "after_second": 0, "finished": 0},
     "Cost": {"flight_s": 0}
     | dict.fromkeys(("cpu_s", "wall_s", "tracking_s", "depth_s", "fusion_s", "finishing_s"), 1)
-    | {"mapping_yardsticks": 0, "finishing_share": 2, "peak_mb": 0, "yardstick_ms": 2},
+    | {"peak_mb": 0, "yardstick_ms": 2},
 }
 
 
@@ -108,9 +120,7 @@ class Bench:
         return scores | apart(census.strays, self.tools, flight, out, plan, tolerance_m)
 
     def _map(self, folder: Path, out: Path, true_poses: bool) -> list[str]:
-        source = folder / "bag" if (folder / "bag").exists() else folder
-        poses = [f"--poses={folder / 'truth.tum'}"] if true_poses else []
-        return ["map", str(source), f"--out={out}", *poses, *(f"--set={one}" for one in self.settings)]
+        return [*map_arguments(folder, out, true_poses), *(f"--set={one}" for one in self.settings)]
 
     def _flight(self, plan: FlightPlan) -> Path:
         return stored_flight(self.work / "flights", plan)
@@ -118,6 +128,38 @@ class Bench:
     def _fresh(self, name: str) -> Path:
         shutil.rmtree(out := self.work / "runs" / name, ignore_errors=True)
         return out
+
+
+def cpu_of_passes_s(arguments: Sequence[str], out: Path, plan: FlightPlan) -> dict[str, np.ndarray]:
+    """Depth and fusion's CPU time for each pass, in flight (`landed`) and in finishing (`final`).
+
+    A report has totals alone, so this runs the command here, and reads the clocks as each keyframe is fused.
+    """
+    meter, integrate = Meter(), Fusion.integrate
+    readings: dict[Fusion, list[tuple[int, float, float]]] = defaultdict(list)
+
+    def watched(fusion: Fusion, frame: DepthFrame) -> None:
+        integrate(fusion, frame)
+        charged_s = meter.cpu_s["depth"] + meter.cpu_s["fusion"]
+        readings[fusion].append((frame.key.keyframe, charged_s, time.process_time()))
+
+    with (
+        patch.object(Fusion, "integrate", watched),
+        patch.object(commands, "Meter", lambda: meter),
+        patch.object(sys, "stdout"),
+    ):
+        if status := cli.main(arguments):
+            raise subprocess.CalledProcessError(status, ["cairn", *arguments])
+    with Scan(out) as scan:
+        times_s = (
+            np.array([scan.keyframe(k).stamp_ns - EPOCH_NS for k in range(scan.keyframe_count())]) * 1e-9
+        )
+    # Any earlier maps only warmed the kernels up.
+    *_, live, final = (np.array(rows).T for rows in readings.values())
+    return {
+        edition: np.diff(np.interp(Motion(plan).passes_s, times_s[keyframes.astype(int)], clock_s))[:, 0]
+        for edition, (keyframes, clock_s) in (("landed", live[[0, 1]]), ("final", final[[0, 2]]))
+    }
 
 
 def print_tables(results: dict[str, list[Figures]]) -> None:
@@ -152,9 +194,9 @@ def main() -> None:
         parser.error("--seeds must be 1 or more")
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", OPENBLAS_NUM_THREADS="1", TQDM_DISABLE="1")
     results: dict[str, list[Figures]] = {name: [] for name in given.only}
-    with tempfile.TemporaryDirectory() as scratch:
-        folders = given.reference / "data", given.reference / "tools", given.keep or Path(scratch)
-        bench = Bench(*folders, ["depth.model=none", *given.set], given.true_poses)
+    with workplace(given.keep) as work:
+        folders = given.reference / "data", given.reference / "tools", work
+        bench = Bench(*folders, given.set, given.true_poses)
         for name, runs in results.items():
             for seed in range(given.seeds if name in FLIGHTS else 1):
                 print(f"{name}, seed {seed}", file=sys.stderr)

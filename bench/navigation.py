@@ -1,11 +1,9 @@
-"""Prints the table of docs/navigation.md: what each kind of sensor does to the error of synthetic flights.
-
-Run as `PYTHONPATH=test python bench/navigation.py`.
-"""
+"""Prints the table of docs/navigation.md: what each kind of sensor does to the error of synthetic flights."""
 
 import numpy as np
 
-from navigation_flights import BAROMETERS, RECEIVERS, Flight, sensors
+from common.navigation_flights import BAROMETERS, RECEIVERS, Flight, sensors
+from common.tables import print_heading, print_row
 
 SEEDS = 12
 SHAPES = {
@@ -16,7 +14,7 @@ SHAPES = {
 
 
 def main() -> None:
-    print("| Sensor |", " | ".join(SHAPES), "|")
+    print_heading(["Sensor", *SHAPES])
     for name in [*RECEIVERS, *BAROMETERS]:
         cells = []
         for shape in SHAPES.values():
@@ -26,7 +24,7 @@ def main() -> None:
             cells.append(
                 f"{np.linalg.norm(with_m) / np.linalg.norm(without_m):.2f} ({max(with_m / without_m):.2f})"
             )
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        print_row([name, *cells])
 
 
 if __name__ == "__main__":

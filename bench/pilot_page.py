@@ -1,13 +1,9 @@
-"""How exactly a skipped strip is shown, and how the page fares on a link of 500 kbit/s.
-
-Run it with `PYTHONPATH=test`.
-"""
+"""How exactly a skipped strip is shown, and how the page fares on a link of 500 kbit/s."""
 
 import argparse
 import os
 import re
 import subprocess
-import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from browser import PHONE, chromium, visit
 from cairn_bringup.simulator.faults import Route
 from cairn_bringup.simulator.scenes import SCENES
 from cairn_core.coverage.wall import cover_walls
@@ -24,9 +19,11 @@ from cairn_core.scan import Scan
 from cairn_core.surfels import gather, select
 from cairn_core.tum import read_poses
 from cairn_fusion.settings import FusionSettings
-from reference import print_heading, print_row
-from runs import CAIRN, stored_flight
-from scoring import fit_to_flight
+from common.browser import PHONE, chromium, visit
+from common.runs import CAIRN, cairn, map_arguments
+from common.scoring import fit_to_flight
+from common.store import add_keep, stored_flight, workplace
+from common.tables import print_heading, print_row
 
 PLANS = {
     "rows": SCENES["strip"],
@@ -42,9 +39,7 @@ _REQUESTS = (
 
 def strip_row(flight: Path, out: Path) -> list[str]:
     """Of the map as it landed, thinned as it is in flight."""
-    subprocess.run(
-        [CAIRN, "map", flight / "bag", "--out", out, "--set", "depth.model=none"], check=True, stdout=2
-    )
+    cairn(*map_arguments(flight, out))
     with Scan(out) as scan:
         poses, lens = scan.poses("landed"), scan.rig().camera.pinhole
         surfels = gather(scan.submaps("landed"), poses, poses.main_segment())
@@ -139,10 +134,9 @@ def _cpu_share(pid: str, wait, seconds: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["strip", "link"])
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keeps the flights, and screenshots")
+    add_keep(parser)
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder, store = Path(name), given.keep or Path(name)
+    with workplace(None) as folder, workplace(given.keep) as store:
         if given.only != "link":
             rows = [
                 [key, *strip_row(stored_flight(store, plan), folder / key)] for key, plan in PLANS.items()

@@ -5,8 +5,6 @@ The simulated cases use true depth, bent, in place of a network. `nonsense` maps
 
 import argparse
 import os
-import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +12,6 @@ import numpy as np
 import open3d
 from scipy.spatial import KDTree
 
-sys.path.append(str(Path(__file__).parents[1] / "test"))
-
-from bent_truth import bend, map_flight, poses_between, surfels_of, true_depth_m
 from cairn_bringup import run_folder
 from cairn_bringup.simulator.faults import Route, Stop
 from cairn_bringup.simulator.materials import Material
@@ -29,9 +24,12 @@ from cairn_depth.network.prediction import Prediction
 from cairn_depth.prior.fit import Fitter
 from cairn_depth.prior.picture import resized, spread
 from cairn_depth.prior.reference import cell_means
-from reference import HELP, print_heading, print_row, score_run
-from runs import run_cairn, stored_flight
-from scoring import fit_to_flight
+from common.bent_truth import bend, map_flight, poses_between, surfels_of, true_depth_m
+from common.reference import add_reference, score_run
+from common.runs import run_cairn
+from common.scoring import fit_to_flight
+from common.store import add_keep, stored_flight, workplace
+from common.tables import print_heading, print_row
 
 FIRST_SEED = 30  # the prior was tuned on lower ones
 EDITIONS = {"landed": run_folder.LANDED, "final": ""}
@@ -158,15 +156,14 @@ def main() -> None:
     add("case", choices=("blank", "still", "smoothing", "nonsense"))
     add("--seeds", type=int, default=4, help="flights past a blank third")
     add("--own-poses", action="store_true", help="for those, in place of the true ones")
-    add("--reference", type=Path, help=HELP)
+    add_reference(parser, "--reference")
     add("--model", help="an untrained model, as bench/stand_in.py writes one")
-    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
+    add_keep(parser)
     given = parser.parse_args()
     if given.case == "nonsense" and not (given.reference and given.model):
         parser.error("nonsense needs --reference and --model")
     os.environ["TQDM_DISABLE"] = "1"
-    with tempfile.TemporaryDirectory() as scratch:
-        work = given.keep or Path(scratch)
+    with workplace(given.keep) as work:
         if given.case == "blank":
             blank_third(work, range(FIRST_SEED, FIRST_SEED + given.seeds), given.own_poses)
         elif given.case == "still":

@@ -1,10 +1,8 @@
 """Map recordings and simulated scenes, refine them, and print Markdown tables of before and after."""
 
-import json
 import os
 import shutil
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -12,7 +10,7 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 
-from cairn_bringup import refining, run_folder
+from cairn_bringup import refining
 from cairn_bringup.finishing import finished_camera
 from cairn_bringup.simulator.faults import Imaging
 from cairn_core.camera import Pinhole
@@ -23,9 +21,12 @@ from cairn_depth.photo import in_colour
 from cairn_export.pictures import keyframe_view
 from cairn_fusion.refinement.judging import says_something
 from cairn_render.raster import Canvas
+from common.cases import case_parser
+from common.reference import score_run
+from common.runs import apart, cairn, map_arguments, report_of, run_cairn
+from common.store import stored_flight, workplace
+from common.tables import print_heading, print_row
 from mapping import FLIGHTS, TOLERANCES_M
-from reference import case_parser, print_heading, print_row, score_run
-from runs import apart, run_cairn, stored_flight
 
 RECORDINGS = ("facade_brick", "herz_jesu", "euroc_mh05")
 _STEPS = Imaging(gain_steps=((7, 1.8), (12, 0.4), (17, 1.0)), flicker=0.08)
@@ -49,19 +50,17 @@ def measure(name: str, reference: Path, work: Path, seed: int) -> tuple[dict, di
     else:
         truth = stored_flight(work / "flights", replace(PLANS[name], seed=PLANS[name].seed + seed))
     shutil.rmtree(out, ignore_errors=True)
-    source = truth / "bag" if (truth / "bag").exists() else truth
-    poses = [f"--poses={truth / 'truth.tum'}"] if (truth / "rgb.txt").exists() else []  # it has no IMU
-    run_cairn(["map", str(source), f"--out={out}", "--set=depth.model=none", *poses], out, tools)
+    cairn(*map_arguments(truth, out, true_poses=(truth / "rgb.txt").exists()))  # a TUM folder has no IMU
 
     def scores() -> dict:
         tolerance_m = TOLERANCES_M.get(name, 0.05)
-        found = score_run(tools, truth, out, tolerance_m) | {"surfels": _report(out)["surfels"]}
+        found = score_run(tools, truth, out, tolerance_m) | {"surfels": report_of(out)["surfels"]}
         if "f_score" in found:
             found["f_fine"] = score_run(tools, truth, out, 0.4 * tolerance_m)["f_score"]
         return found
 
     before, after = scores(), run_cairn(["refine", str(out)], out, tools) | scores()
-    verdict = _report(out)["refinement"]["segments"][0]
+    verdict = report_of(out)["refinement"]["segments"][0]
     before["rendered_psnr_db"], after["rendered_psnr_db"] = apart(rendered_psnrs_db, out, verdict["held_out"])
     return before | verdict["before"], after | verdict["after"]
 
@@ -76,7 +75,7 @@ def rendered_psnrs_db(out: Path, keyframes: list[int]) -> list[float]:
 
 def write_picture(out: Path, path: Path) -> None:
     """The photo, the fused map and the refined one, side by side and enlarged, from a keyframe left out."""
-    held_out = _report(out)["refinement"]["segments"][0]["held_out"]
+    held_out = report_of(out)["refinement"]["segments"][0]["held_out"]
     ((photo, pictures, _),) = _renderings(out, [held_out[len(held_out) // 2]])
     panels = [
         np.pad(image[_CROP], ((0, 0), (1, 1), (0, 0)), constant_values=255) for image in (photo, *pictures)
@@ -115,10 +114,6 @@ def _covered(surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> np.nd
     return canvas.index >= 0
 
 
-def _report(out: Path) -> dict:
-    return json.loads((out / run_folder.REPORT).read_text())
-
-
 def print_tables(results: dict[str, tuple[dict, dict]]) -> None:
     for title, columns in TABLES.items():
         print(f"\n{title}\n")
@@ -142,8 +137,7 @@ def main() -> None:
     given = parser.parse_args()
     os.environ.update(OPENBLAS_NUM_THREADS="1", TQDM_DISABLE="1")
     results = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        work = given.keep or Path(scratch)
+    with workplace(given.keep) as work:
         for name in given.only:
             print(name, file=sys.stderr)
             results[name] = measure(name, given.reference, work, given.seed)

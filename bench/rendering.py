@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-import reference
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.scan import Scan
@@ -20,6 +19,9 @@ from cairn_render.backends import CpuBackend
 from cairn_render.raster import Canvas
 from cairn_render.scene import Scene
 from cairn_render.vulkan.backend import VulkanBackend
+from common import reference
+from common.reference import add_reference
+from common.tables import print_heading, print_row
 
 VIEW = Pinhole(640, 480, 520.0, 520.0, 319.5, 239.5)
 # The camera's bearing from the building and its height, in degrees.
@@ -119,7 +121,7 @@ def new_holes(picture, whole):
 
 def against_quads(facade):
     columns = ["View", "Every quad, ms", "Cairn, ms", "Faster", "Against 500,000", "Drawn", "Alike"]
-    reference.print_heading([*columns, "Alike, of covered", "New holes", "Vulkan and CPU agree, of covered"])
+    print_heading([*columns, "Alike, of covered", "New holes", "Vulkan and CPU agree, of covered"])
     building, small, pictures = Building(facade, 5_000_000), Building(facade, 500_000), []
     with (
         closing(VulkanBackend(0)) as plain,
@@ -141,13 +143,13 @@ def against_quads(facade):
             shares = [picture.surfels_drawn / 5e6, same.mean(), same[whole.covered].mean()]
             agreed = f"{alike(picture, on_cpu.draw(poses, VIEW))[whole.covered].mean():.2%}"
             holes = str(new_holes(picture, whole))
-            reference.print_row([name, *times, *(f"{share:.1%}" for share in shares), holes, agreed])
+            print_row([name, *times, *(f"{share:.1%}" for share in shares), holes, agreed])
             pictures.append(np.vstack([picture.rgb(), whole.rgb()]))
     return np.hstack(pictures)
 
 
 def growth(facade, counts):
-    reference.print_heading(["Surfels", "Drawn", "Of them as quads", "Vulkan, ms", "CPU rasteriser, ms"])
+    print_heading(["Surfels", "Drawn", "Of them as quads", "Vulkan, ms", "CPU rasteriser, ms"])
     for count in counts:
         building = Building(facade, count)
         poses = building.camera_from_arrays(BEARINGS["corner"])
@@ -162,12 +164,12 @@ def growth(facade, counts):
             f"{vulkan_ms:.0f}",
             f"{cpu_ms:.1f}",
         ]
-        reference.print_row(cells)
+        print_row(cells)
 
 
 def rasteriser(facade, yardstick_ms):
     """With no thinning: every one of the surfels is in view, and is drawn."""
-    reference.print_heading(["261,000 surfels, median radius", "CPU rasteriser, ms", "Yardsticks"])
+    print_heading(["261,000 surfels, median radius", "CPU rasteriser, ms", "Yardsticks"])
     surfels = join([facade.surfels] * 3)[:261_000]
     x, y, z = surfels["position_m"].T
     distance_m = np.maximum(VIEW.fx * abs(x) / VIEW.cx - z, VIEW.fy * abs(y) / VIEW.cy - z).max()
@@ -180,12 +182,12 @@ def rasteriser(facade, yardstick_ms):
             canvas.colour()
 
         spent_ms, _ = timed(work, 15)
-        reference.print_row([f"{radius_px} px", f"{spent_ms:.1f}", f"{spent_ms / yardstick_ms:.1f}"])
+        print_row([f"{radius_px} px", f"{spent_ms:.1f}", f"{spent_ms / yardstick_ms:.1f}"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help=reference.HELP)
+    add_reference(parser)
     parser.add_argument("scan", type=Path, help="a finished scan of a facade, to make the buildings of")
     parser.add_argument("--counts", type=float, nargs="*", default=[0.5, 1, 2, 5, 10, 20], help="in millions")
     parser.add_argument(

@@ -13,7 +13,8 @@ from cairn_bringup.simulator.flight import SHORT, write_path
 from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.measurements import Frame, Measurement
-from reference import HELP, print_heading, print_row
+from common.reference import add_reference
+from common.tables import print_heading, print_row
 from tracking import track, workers
 
 PLAN = replace(SHORT, rows=2, image_size=(320, 240), imu=Imu(warming_rad_s=0.02))
@@ -57,7 +58,7 @@ def wait(tools: Path, when: str, lasts_s: float) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help=HELP)
+    add_reference(parser)
     tools = parser.parse_args().reference / "tools"
     print_heading(["wait", "lasts_s", "memory_gained_mb", "scan_mb", "segments", "live_m", "final_m"])
     with workers(2) as pool:

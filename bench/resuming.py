@@ -1,9 +1,6 @@
-"""Scans that are flown in two parts: `PYTHONPATH=test python bench/resuming.py REFERENCE`."""
+"""Scans that are flown in two parts."""
 
-import json
 import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +8,12 @@ import numpy as np
 from cairn_bringup import run_folder
 from cairn_bringup.simulator.scenes import HALL
 from cairn_core.tum import read_poses, write_poses
-from cutting import cut
-from reference import case_parser, print_heading, print_row, score_run
-from runs import CAIRN, stored_flight
+from common.cases import case_parser
+from common.cutting import cut
+from common.reference import score_run
+from common.runs import cairn, recording_in, report_of
+from common.store import stored_flight, workplace
+from common.tables import print_heading, print_row
 
 CUTS_S = {"facade_brick": 28.0, "euroc_mh05": 14.0, "herz_jesu": 12.5, "icl_kt2": 3.3}
 HALLS = {"hall": (), "hall-no-gnss": ("/gnss/fix", "/baro/pressure")}
@@ -23,14 +23,13 @@ EARLIER_S = 5000
 def fly(command: str, parts: list[Path], out: Path, outside: bool = False) -> dict:
     for part, option in zip(parts, ("--overwrite", "--resume"), strict=True):
         poses = ["--poses", part / "truth.tum"] * outside
-        arguments = [CAIRN, command, part, "--out", out, option, "--set", "depth.model=none", *poses]
-        subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
-    return json.loads((out / run_folder.REPORT).read_text())
+        cairn(command, part, "--out", out, option, "--set", "depth.model=none", *poses)
+    return report_of(out)
 
 
 def halves(truth: Path, work: Path) -> dict:
     """The second half's clock is set earlier, and put right again for the scorer."""
-    recording = truth / "bag" if (truth / "bag").exists() else truth
+    recording = recording_in(truth)
     at_s = CUTS_S[truth.name]
     parts = [cut(recording, work / "a", 0, at_s), cut(recording, work / "b", at_s, np.inf, -EARLIER_S)]
     report = fly("map", parts, work / "run", outside=truth.name == "herz_jesu")
@@ -58,8 +57,7 @@ def main() -> None:
     print_heading(
         ["Case", "Segments", "Trajectory error, mm", "Scale error, %", "F-score or landmarks covered"]
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        store = given.keep or Path(scratch)
+    with workplace(given.keep) as store:
         for name in given.only:
             shutil.rmtree(work := store / f"resumed-{name}", ignore_errors=True)
             if name in HALLS:

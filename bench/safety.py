@@ -22,8 +22,9 @@ from cairn_core import shared_memory
 from cairn_core.decoding import stamp_ns
 from cairn_core.errors import CairnError
 from cairn_core.tum import read_poses
-from launches import launched, pid_of, progress, session_members, until
-from reference import HELP, print_heading, print_row
+from common.launches import launched, pid_of, progress, session_members, until
+from common.reference import add_reference
+from common.tables import print_heading, print_row
 
 _STAGES = ("render", "fusion", "depth", "tracking")
 
@@ -108,7 +109,7 @@ def kill_each(bag: Path, watcher: Watcher) -> Iterator[tuple[str, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help=HELP)
+    add_reference(parser)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--stops", type=int, default=3, help="by Ctrl-C")
     parser.add_argument(

@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cairn_bringup.launch_file import SHARE
-from launches import CAIRN, launched, progress, until
-from reference import HELP, print_heading, print_row, score_run
-from two_machines import TwoMachines
+from common.launches import launched, progress, until
+from common.reference import add_reference, score_run
+from common.runs import cairn
+from common.tables import print_heading, print_row
+from common.two_machines import TwoMachines
 
 _OUTAGE_AT = 15  # keyframes
 _WINDOW_S = 5.0
@@ -45,7 +47,7 @@ def fly_split(
         mapping = stack.enter_context(launched(arguments, logs[1], laptop.inside))
         arguments = ["replay", f"bag:={bag.resolve()}", "out:=scan", "split:=true", f"link_mbit_s:={mbit_s}"]
         flying = stack.enter_context(launched(arguments, logs[0], drone.inside))
-        command = [*laptop.inside, sys.executable, Path(__file__).resolve().with_name("pilot.py")]
+        command = [*laptop.inside, sys.executable, Path(__file__).resolve().parent / "common/pilot.py"]
         environment = os.environ | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
         environment["ROS_STATIC_PEERS"] = drone.address if prying else ""
         environment["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds.xml")
@@ -82,7 +84,7 @@ def fly_split(
         until(lambda: None not in (mapping.poll(), flying.poll()), *logs)
         if mapping.returncode or flying.returncode:
             raise RuntimeError("\n".join(log.read_text() for log in logs))
-    subprocess.run([CAIRN, "finish", copied], stdout=subprocess.DEVNULL, check=True)
+    cairn("finish", copied)
     windows = [(a, b) for a in readings[::5] for b in readings[::5] if 0 < b[0] - a[0] - _WINDOW_S < 1]
     rates = [8e-6 * (b[1] - a[1]) / (b[0] - a[0]) for a, b in [(readings[0], readings[-1]), *windows]]
     return Flown(flown, copied, rates[0], max(rates), repair_s, said)
@@ -90,7 +92,7 @@ def fly_split(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reference", type=Path, help=HELP)
+    add_reference(parser)
     parser.add_argument("--loss", type=int, default=5, metavar="PERCENT", help="of the packets, each way")
     parser.add_argument("--outages", type=float, nargs="+", default=[0, 60], metavar="SECONDS")
     parser.add_argument("--mbit-s", type=float, default=2.5, help="link_mbit_s")

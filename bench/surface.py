@@ -1,9 +1,7 @@
-"""How true an export's mesh and elevation are, and what they cost. Run it with `PYTHONPATH=test`."""
+"""How true an export's mesh and elevation are, and what they cost."""
 
 import json
-import os
 import runpy
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -14,9 +12,11 @@ from scipy.spatial.distance import pdist
 
 from cairn_bringup.simulator.plan import DEMO
 from cairn_bringup.simulator.scenes import ROUND, SCENES
-from deliverables import mapped
-from reference import case_parser, print_heading, print_row, yardstick_ms
-from runs import CAIRN, apart, stored_flight
+from common.cases import case_parser
+from common.reference import yardstick_ms
+from common.runs import apart, cairn, mapped
+from common.store import stored_flight, workplace
+from common.tables import print_heading, print_row
 
 _PLANS = {"demo": DEMO, "strip": SCENES["strip"], "round": ROUND}
 _SCORES = ("f_score", "precision", "recall", "relief_recall")
@@ -24,15 +24,6 @@ _LONG_M = 5.0
 _REACH_PX = 5
 # The openings of facade_brick's true mesh, from its top left: left, right, top and bottom.
 _WINDOWS_M = [(0.8 + x, 2.2 + x, 2.9 + z, 1.02 + z) for z in (7.2, 3.6, 0) for x in range(0, 18, 3)]
-
-
-def export(run: Path, out: Path) -> tuple[float, float]:
-    """Its CPU time in seconds, and its peak memory in MB."""
-    with subprocess.Popen([CAIRN, "export", run, "--out", out], stdout=subprocess.DEVNULL) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, child.args)
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def scores(tools: Path, truth: Path, run: Path, out: Path) -> tuple[int, dict, dict]:
@@ -84,17 +75,18 @@ def main() -> None:
     tools = given.reference / "tools"
     print(f"Yardstick: {yardstick_ms(tools):.1f} ms. Scores are the mesh's, and in brackets the surfels'.\n")
     print_heading(["Case", "F-score", "Precision", "Recall", "Relief", "Vertices", "CPU, s", "Memory, MB"])
-    with tempfile.TemporaryDirectory() as scratch:
-        store = given.keep or Path(scratch)
+    with workplace(given.keep) as store:
         for name in given.only:
             truth = stored_flight(store, _PLANS[name]) if name in _PLANS else given.reference / "data" / name
-            run, out = mapped(store / name, [truth / "bag"]), store / f"{name}-export"
+            run, out = mapped(store / name, [truth]), store / f"{name}-export"
             if name == names[0]:
-                export(run, out)  # compiles the kernels
-            cpu_s, peak_mb = export(run, out)
+                cairn("export", run, "--out", out)  # compiles the kernels
+            costs = cairn("export", run, "--out", out)
             vertices, mesh, surfels = apart(scores, tools, truth, run, out)
             cells = [f"{mesh[score]:.3f} ({surfels[score]:.3f})" for score in _SCORES]
-            print_row([f"`{name}`", *cells, f"{vertices:,}", f"{cpu_s:.0f}", f"{peak_mb:.0f}"])
+            print_row(
+                [f"`{name}`", *cells, f"{vertices:,}", f"{costs['cpu_s']:.0f}", f"{costs['peak_mb']:.0f}"]
+            )
         if names[0] in given.only:
             errors = 100 * length_errors(store / f"{names[0]}-export")
             print()

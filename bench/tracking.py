@@ -29,8 +29,11 @@ from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan import FILE_NAME
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.warm_up import warm_up
-from reference import HELP, print_heading, print_row, score_run, trajectory_scorer, yardstick_ms
-from scenarios import MAPPED, Store, scenarios
+from common.reference import add_reference, score_run, trajectory_scorer, yardstick_ms
+from common.runs import recording_in
+from common.scenarios import MAPPED, Store, scenarios
+from common.store import add_keep, workplace
+from common.tables import print_heading, print_row
 
 LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)
 BLACK_FROM_S = (12, 20, 28, 36)
@@ -134,9 +137,7 @@ def track_recorded(
     reference: Path, name: str, late_s: float, black_s: tuple[float, float] | None = None
 ) -> Figures:
     folder = reference / "data" / name
-    recording = open_recording(
-        folder / "bag" if name == "facade_brick" else folder, [], None, load_config().reading
-    )
+    recording = open_recording(recording_in(folder), [], None, load_config().reading)
     return track(Spoilt(recording, late_s, black_s or (0, 0)), reference / "tools", folder, bool(black_s))
 
 
@@ -223,12 +224,10 @@ def main() -> None:
     names = list(scenarios(0))
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(names)}.")
     parser.add_argument("table", choices=["recordings", "blackouts", "simulated"])
-    parser.add_argument("reference", type=Path, help=HELP)
+    add_reference(parser)
     parser.add_argument("--seeds", type=int, default=10, help="flights of each scenario")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help="scenarios")
-    parser.add_argument(
-        "--keep", type=Path, metavar="DIR", help="keeps the rendered flights, for the next run"
-    )
+    add_keep(parser)
     given = parser.parse_args()
     if given.seeds < 1:
         parser.error("--seeds must be 1 or more")
@@ -237,8 +236,8 @@ def main() -> None:
         (recordings if given.table == "recordings" else blackouts)(given.reference)
         return
     wanted = {*given.only, *(MAPPED[:1] if set(MAPPED) & set(given.only) else ())}
-    with tempfile.TemporaryDirectory() as scratch:
-        store = Store(given.keep or Path(scratch))
+    with workplace(given.keep) as folder:
+        store = Store(folder)
         simulated(given.reference / "tools", store, range(given.seeds), [n for n in names if n in wanted])
 
 

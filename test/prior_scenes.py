@@ -6,12 +6,12 @@ from functools import cache
 import cv2
 import numpy as np
 
-from bent_truth import true_depth_m
 from cairn_bringup.simulator.faults import Scenery
 from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import make_pose
 from cairn_core.records import OBSERVATION, Key, Keyframe, KeyframePoses
+from common.bent_truth import true_depth_m
 
 BLANK = replace(
     SHORT, image_size=(320, 240), image_rate_hz=8.0, speed_m_s=1.6, scenery=Scenery(blank_third=True)

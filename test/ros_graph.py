@@ -28,7 +28,7 @@ from tf2_msgs.msg import TFMessage
 
 from cairn_core import shared_memory
 from cairn_core.ros import qos
-from launches import PATIENCE_S, pid_of, session_members
+from common.launches import PATIENCE_S, pid_of, session_members
 
 __all__ = ["OFTEN", "PATIENCE_S", "Graph", "PlayedRig", "kill", "pid_of", "session_members"]
 

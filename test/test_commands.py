@@ -22,7 +22,7 @@ from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import transform_points
 from cairn_core.scan import Scan
 from cairn_core.tum import read_poses
-from scoring import fit_to_flight
+from common.scoring import fit_to_flight
 
 CAIRN = Path(sys.executable).with_name("cairn")
 FILES = {

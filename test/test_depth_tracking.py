@@ -25,8 +25,8 @@ from cairn_tracking.links import compare, make_link
 from cairn_tracking.rgbd.visual import NO_DEPTH
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
-from rooms import Walk, flawless, stamp_ns
-from scoring import fit
+from common.rooms import Walk, flawless, stamp_ns
+from common.scoring import fit
 from tracking_runs import Run
 
 DESK = Walk("desk", 5.0, width=320, rate_hz=15.0)

@@ -25,7 +25,7 @@ from cairn_tracking.loops import places
 from cairn_tracking.loops.stored import join_segments
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
-from scoring import fit
+from common.scoring import fit
 
 SMALL = {"image_size": (400, 300), "image_rate_hz": 10.0, "rest_s": 1.0, "gnss": None, "barometer": None}
 WALL = FlightPlan(seed=1, wall_width_m=16.0, wall_height_m=7.5, distance_m=7.0, **SMALL)

@@ -11,7 +11,7 @@ from cairn_core.earth import ecef_from_place, local_from_place, place_from_ecef,
 from cairn_core.geometry import make_pose
 from cairn_tracking.navigation.factors import Navigation, place_on_earth
 from cairn_tracking.navigation.wander import DRIFT_M2_PER_M, Misfits, Noise
-from navigation_flights import (
+from common.navigation_flights import (
     BAROMETERS,
     NO_GNSS,
     NO_PRESSURE,

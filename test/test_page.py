@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from browser import DESKTOP, PHONE, chromium, colours, until, visit
 from cairn_bringup.page.access import TOKEN_VARIABLE
 from cairn_bringup.page.finished import Finished
 from cairn_bringup.page.flight import Flight
@@ -22,6 +21,7 @@ from cairn_core.coverage.wall import State, cover_walls
 from cairn_core.scan import Scan
 from cairn_core.sketch import pack_sketch
 from cairn_core.tapes import read_tapes
+from common.browser import DESKTOP, PHONE, chromium, colours, until, visit
 from page_scans import STRIP, VIEW, facade, rows, write_scan
 
 HOSTILE = "<img src=x onerror=document.title='hacked'> & <b>bold"

@@ -13,7 +13,7 @@ from cairn_tracking.changes import misfit, nudged
 from cairn_tracking.loops.fixes import whereabouts
 from cairn_tracking.loops.graph import NODE, Graph, make_edge
 from cairn_tracking.loops.solver import solve, solve_guided
-from scoring import fit
+from common.scoring import fit
 
 COUNT, STEP_RAD, STEP_M = 120, 0.001, 0.02
 TURNS = np.linspace(0, 2 * np.pi, COUNT)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from bent_truth import bend
 from cairn_core.geometry import make_pose
 from cairn_core.records import NO_VIEW, OBSERVATION, DepthFrame, ModelView
 from cairn_depth.lull import Lull
@@ -19,6 +18,7 @@ from cairn_depth.prior.inference import infer
 from cairn_depth.prior.picture import Picture, grown, resized
 from cairn_depth.prior.prior import REJECTED, Prior
 from cairn_depth.settings import DepthSettings
+from common.bent_truth import bend
 from prior_scenes import camera_at, shot, table, world
 
 WHOLE, BRICKS = camera_at(6, 9, 3.5), camera_at(1.9, 2.5, 3.5)

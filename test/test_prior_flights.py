@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from bent_truth import map_flight, poses_between, surfels_of
 from cairn_bringup import mapper
 from cairn_bringup.finishing import finish
 from cairn_bringup.simulator.faults import Route, Stop
@@ -15,6 +14,7 @@ from cairn_bringup.simulator.plan import stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError, NothingMappedError
 from cairn_depth.prior.prior import PERIOD_S, REJECTED
+from common.bent_truth import map_flight, poses_between, surfels_of
 from prior_scenes import BLANK
 from tiny_models import write_tiny_model
 

@@ -13,7 +13,7 @@ from cairn_export.projection.point_table import read_rows
 from cairn_export.projection.prediction import misses_m
 from cairn_export.projection.saving import describe, folder_of
 from cairn_export.projection.solving import Optics, Picks, solve
-from projector_trials import (
+from common.projector_trials import (
     FACINGS,
     MODEL,
     ON_THE_WALL,

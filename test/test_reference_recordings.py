@@ -1,14 +1,14 @@
 """Default settings on recordings that Cairn's own simulator did not make."""
 
 from cairn_bringup.cli import main
-from scoring import score
+from common.reference import score_run
 
 
 def mapped(shared, out, name, recording=".", poses=False):
     folder = shared / "data" / name
     more = ["--poses", str(folder / "truth.tum")] if poses else []
     assert main(["map", str(folder / recording), "--out", str(out), *more]) == 0
-    return score(shared, name, out)
+    return score_run(shared / "tools", shared / "data" / name, out)
 
 
 def test_a_simulated_brick_facade(shared, tmp_path):

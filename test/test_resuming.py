@@ -28,8 +28,8 @@ from cairn_tracking.past import Past
 from cairn_tracking.rejoining import choose_scan, note_launch
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
-from cutting import cut
-from scoring import fit
+from common.cutting import cut
+from common.scoring import fit
 
 SMALL = {"image_size": (400, 300), "image_rate_hz": 8.0, "rest_s": 1.0, "speed_m_s": 1.5}
 LOW = FlightPlan(1, 0, 13.0, 7.5, distance_m=7.0, route=Route(only=(0,)), **SMALL)

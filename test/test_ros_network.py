@@ -9,7 +9,7 @@ from ros_graph import PATIENCE_S
 
 from cairn_bringup.launch_file import SHARE
 from cairn_bringup.restarts import Restarts
-from two_machines import TwoMachines, may_split
+from common.two_machines import TwoMachines, may_split
 
 VIEWER = """
 import sys, rclpy

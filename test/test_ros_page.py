@@ -13,12 +13,12 @@ from playwright.sync_api import expect
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
-from browser import PHONE, chromium, colours, until, visit
 from cairn_core.coverage.picture import COLOURS
 from cairn_core.coverage.wall import State
 from cairn_core.ros import qos
 from cairn_core.ros.convert import poses_to_msg
 from cairn_core.scan import Scan
+from common.browser import PHONE, chromium, colours, until, visit
 from page_scans import write_scan
 
 RIG = ("out:=out", "model:=none", "image:=/camera/image_raw", "imu:=/imu/data_raw")

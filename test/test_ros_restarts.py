@@ -14,7 +14,7 @@ from std_srvs.srv import Trigger
 from cairn_core.ros.convert import map_update_from_msg
 from cairn_core.scan import Scan
 
-PILOT = Path(__file__).parents[1] / "bench/pilot.py"
+PILOT = Path(__file__).parents[1] / "bench/common/pilot.py"
 
 
 def segments_of(pid):

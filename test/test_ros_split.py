@@ -8,8 +8,8 @@ import open3d
 import pytest
 from scipy.spatial import cKDTree
 
+from common.two_machines import may_split
 from split import fly_split
-from two_machines import may_split
 
 
 def test_a_laptop_maps_the_drones_flight_through_loss_and_an_outage(tmp_path, flight):

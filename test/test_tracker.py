@@ -17,7 +17,7 @@ from cairn_core.measurements import Frame, ImuSample, OutsidePose
 from cairn_core.scan import Scan
 from cairn_tracking import trajectory
 from cairn_tracking.corrections import MOUNT_TURN_RAD
-from scoring import fit, fit_to_flight
+from common.scoring import fit, fit_to_flight
 from tracking_runs import TRUTH, Run, blacked_out, seconds
 
 

@@ -17,7 +17,7 @@ from cairn_core.tum import read_poses
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.whole_flight import adjust_flight
-from scoring import fit, fit_to_flight
+from common.scoring import fit, fit_to_flight
 
 TRUTH = Simulation(SHORT)
 

@@ -9,8 +9,8 @@ from cairn_bringup import run_folder
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.scan import Edition, Scan
-from reference import trajectory_scorer
-from runs import Figures
+from common.reference import trajectory_scorer
+from common.runs import Figures
 
 _STRAY_M = 0.3  # from every true surface, or three tolerances if that is more
 _GROUND_M = 0.5

@@ -12,7 +12,7 @@ from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.simulator.textures import bake_textures
 from cairn_core.geometry import make_pose, transform_points
 from cairn_core.tum import read_poses
-from scoring import fit_to_flight
+from common.scoring import fit_to_flight
 
 _M_PER_PX = 0.01
 _AWAY_M = 5000.0  # so far that the true picture is an elevation

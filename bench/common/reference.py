@@ -1,25 +1,17 @@
-"""What the benchmarks share: the reference folder's scorer and yardstick, and Markdown tables."""
+"""The reference folder, which is no part of the project: its scorer and its yardstick."""
 
 import argparse
 import json
 import runpy
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-HELP = "holds data/ and tools/ (score.py, yardstick.py)"
 
-
-def case_parser(description: str, names: list[str], usual: Sequence[str]) -> argparse.ArgumentParser:
-    """For a benchmark that maps named cases."""
-    parser = argparse.ArgumentParser(description=description, epilog=f"Cases: {', '.join(names)}.")
-    add = parser.add_argument
-    add("reference", type=Path, help=HELP)
-    add("--only", nargs="+", choices=names, default=usual, metavar="CASE")
-    add("--keep", type=Path, metavar="DIR", help="keeps the flights for the next time, and the last runs")
-    return parser
+def add_reference(parser: argparse.ArgumentParser, name: str = "reference") -> None:
+    parser.add_argument(name, type=Path, metavar="REFERENCE", help="the folder with data/ and tools/")
 
 
 def yardstick_ms(tools: Path) -> float:
@@ -37,15 +29,6 @@ def score_run(tools: Path, truth: Path, out: Path, tolerance_m: float = 0.05) ->
 def trajectory_scorer(tools: Path) -> Callable:
     """In this process, since starting Python would cost a quarter of a tracking run."""
     return runpy.run_path(str(tools / "score.py"))["score_trajectory"]
-
-
-def print_heading(columns: Sequence[str]) -> None:
-    print_row(columns)
-    print(f"|{'---|' * len(columns)}", flush=True)
-
-
-def print_row(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def _output_of(*script: Path | str) -> str:

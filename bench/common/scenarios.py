@@ -1,6 +1,5 @@
 """The simulated flights of the tracking benchmark, and a store of their pictures."""
 
-import hashlib
 import pickle
 import shutil
 from collections.abc import Sequence
@@ -29,6 +28,7 @@ from cairn_bringup.simulator.raycast import View
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.files import replacing
 from cairn_core.geometry import Pose
+from common.store import place_of
 
 MAPPED = ("mapped", "black-2s", "black-10s")  # with a surface; the first is the others' measure
 _UNDER_WAY_S = 21.0
@@ -133,7 +133,7 @@ class Store:
                 write_flight(self.truth(plan), plan, render)
 
     def _path(self, plan: FlightPlan, suffix: str) -> Path:
-        return self._folder / (hashlib.sha256(repr(plan.filmed()).encode()).hexdigest()[:16] + suffix)
+        return place_of(self._folder, plan.filmed()).with_suffix(suffix)
 
 
 class _Stage:

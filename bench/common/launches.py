@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,8 +10,8 @@ from pathlib import Path
 
 from cairn_core.errors import InputError
 from cairn_core.scan import Scan
+from common.runs import CAIRN
 
-CAIRN = Path(sys.executable).with_name("cairn")
 # Met only by a failure: a busy machine that has to compile every kernel is slow.
 PATIENCE_S = float(os.environ.get("CAIRN_TEST_PATIENCE_S", "400"))
 

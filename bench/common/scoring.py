@@ -1,8 +1,4 @@
-"""Errors against a simulated flight's truth, and the reference scorer for the reference recordings."""
-
-import json
-import subprocess
-import sys
+"""Errors against a simulated flight's truth."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -26,9 +22,3 @@ def fit_to_flight(flight, stamps_ns, poses):
     true_ns, true = read_poses(flight / "truth.tum")
     true_m = [np.interp(stamps_ns - true_ns[0], true_ns - true_ns[0], axis) for axis in true[:, :3, 3].T]
     return fit(poses[:, :3, 3], np.transpose(true_m))
-
-
-def score(shared, name, run):
-    command = [shared / "tools/score.py", shared / "data" / name, run / "trajectory.tum"]
-    command += [run / "surfels.ply"] if any((shared / "data" / name).glob("truth_*.ply")) else []
-    return json.loads(subprocess.run([sys.executable, *command], check=True, stdout=subprocess.PIPE).stdout)
