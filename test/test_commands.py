@@ -271,3 +271,13 @@ def test_the_demo_maps_its_own_flight(tmp_path):
     assert "preview.png" in cairn("demo", "--out", tmp_path)
     assert fit_to_flight(tmp_path / "simulated", *read_poses(tmp_path / "trajectory.tum"))[1] < 0.03
     assert json.loads((tmp_path / "report.json").read_text())["surfels"] > 100_000
+
+
+def test_a_reader_that_leaves_early_gets_no_traceback_and_the_files_are_whole(run, tmp_path):
+    shutil.copy(run / "scan.db", tmp_path)
+    with subprocess.Popen(
+        [CAIRN, "finish", tmp_path], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as done:
+        done.stdout.close()
+        assert (done.stderr.read(), done.wait()) == (b"", 141)
+    assert (tmp_path / "surfels.ply").read_bytes() == (run / "surfels.ply").read_bytes()

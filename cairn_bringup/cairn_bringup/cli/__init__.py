@@ -20,10 +20,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or Python's last collections would go through all that numba has loaded
     try:
         with never_swallowed():
-            return given.run(given) or 0
+            code = given.run(given) or 0
+        sys.stdout.flush()
+        return code
     except CairnError as error:
         print(f"cairn: {error}", file=sys.stderr)
         return error.exit_code
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print(f"\ncairn: Interrupted. {given.if_interrupted}".rstrip(), file=sys.stderr)
         return 130

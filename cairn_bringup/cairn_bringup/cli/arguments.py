@@ -12,7 +12,6 @@ Commands = Any  # argparse keeps the type of its subparsers private
 FINISH_IT = "If a scan.db was begun, `cairn finish DIR` finishes it."
 
 _MAX_PICTURE_PX = 8192
-_FARTHEST_M = 1e7
 
 
 def command(
@@ -30,6 +29,12 @@ def command(
 
 def add_scan(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=typed_path, metavar="DIR", help="a run's folder")
+
+
+def add_recording(parser: argparse.ArgumentParser, otherwise: str) -> None:
+    parser.add_argument(
+        "input", nargs="?", type=typed_path, metavar="INPUT", help=f"a recording; default: {otherwise}"
+    )
 
 
 def add_calibration(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +55,21 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     add("--set", action="append", default=[], metavar="stage.name=value", help="one setting; may be repeated")
 
 
-def metres(text: str) -> float:
-    with suppress(ValueError):
-        if abs(float(text)) <= _FARTHEST_M:
-            return float(text)
-    raise argparse.ArgumentTypeError("give three numbers of metres with spaces between, like -3 2.5 10")
+def number(
+    low: float, high: float, example: str, kind: type = float, unit: str = ""
+) -> Callable[[str], float]:
+    """An argument's type. The unit may follow the number, as it does on a data sheet."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if low <= (value := kind(text.removesuffix(unit))) <= high:
+                return value
+        wanted = "whole number" if kind is int else "number"
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is no {wanted} from {low:g} to {high:g}; write it like {example}"
+        )
+
+    return parse
 
 
 def size(text: str) -> tuple[int, int]:

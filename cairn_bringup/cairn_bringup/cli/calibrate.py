@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from cairn_bringup.cli.arguments import Commands, add_settings, command
+from cairn_bringup.cli.arguments import Commands, add_recording, add_settings, command
 from cairn_core.files import typed_path
 
 
@@ -11,7 +11,7 @@ def register(commands: Commands) -> None:
     does = "find a rig's lens, mount and timing, from a minute of waving it before a printed board"
     parser = command(commands, "calibrate", does, _calibrate)
     add = parser.add_argument
-    add("input", nargs="?", type=typed_path, metavar="INPUT", help="a recording; default: the live rig")
+    add_recording(parser, "the live rig")
     add(
         "--out",
         type=typed_path,

@@ -1,10 +1,8 @@
 """`cairn export` and `cairn projector`."""
 
-from argparse import ArgumentTypeError, Namespace
-from collections.abc import Callable
-from contextlib import suppress
+from argparse import Namespace
 
-from cairn_bringup.cli.arguments import Commands, add_scan, command, size
+from cairn_bringup.cli.arguments import Commands, add_scan, command, number, size
 from cairn_core.files import typed_path
 
 
@@ -15,7 +13,7 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("--out", type=typed_path, required=True, metavar="DIR", help="may hold an earlier export")
     add("--max-vertices", type=int, metavar="N", help="of the mesh; default: 150000")
-    add("--mm-per-px", type=_within(0.01, 1e4, "10"), metavar="MM", help="default: about the photos' own")
+    add("--mm-per-px", type=number(0.01, 1e4, "10"), metavar="MM", help="default: about the photos' own")
     add(
         "--tape",
         nargs=7,
@@ -39,10 +37,15 @@ def register(commands: Commands) -> None:
         "or with blender_, obj_ or map_ x, y and z for the point",
     )
     add("--size", type=size, metavar="WxH", help="the projector's pixels; default: as saved")
-    add("--throw", type=_throw, metavar="RATIO", help="distance over the picture's width, if known to 1 %%")
+    add(
+        "--throw",
+        type=number(0.1, 30, "1.5", unit=":1"),
+        metavar="RATIO",
+        help="distance over the picture's width, if known to 1 %%",
+    )
     add(
         "--shift",
-        type=_within(-150, 150, "0 50"),
+        type=number(-150, 150, "0 50", unit="%"),
         nargs=2,
         metavar=("RIGHT", "UP"),
         help="the lens shift, if known: in percent of the picture's width and height",
@@ -62,21 +65,6 @@ def register(commands: Commands) -> None:
         metavar="FILE.png",
         help="for the artwork's picture; default: beside the projector",
     )
-
-
-def _within(low: float, high: float, example: str) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        with suppress(ValueError):
-            if low <= (value := float(text.removesuffix("%"))) <= high:
-                return value
-        raise ArgumentTypeError(f"{text!r} is no number from {low:g} to {high:g}; write it like {example}")
-
-    return parse
-
-
-def _throw(text: str) -> float:
-    """Data sheets write 1.5:1."""
-    return _within(0.1, 30, "1.5")(text.removesuffix(":1"))
 
 
 def _export(given: Namespace) -> None:

@@ -1,9 +1,8 @@
 """`cairn model`."""
 
-import argparse
-import re
+from argparse import Namespace
 
-from cairn_bringup.cli.arguments import Commands, add_calibration, command
+from cairn_bringup.cli.arguments import Commands, add_calibration, command, number
 from cairn_core.files import typed_path
 
 
@@ -31,18 +30,17 @@ def register(commands: Commands) -> None:
         help="a recording or pictures, to try and calibrate it on",
     )
     add_calibration(parser)
-    add("--patches", type=_patches, metavar="N", help="the input's area, in squares of 14 px; default: 324")
+    add(
+        "--patches",
+        type=number(16, 4096, "324", int),
+        metavar="N",
+        help="the input's area, in squares of 14 px; default: 324",
+    )
     add("--kind", choices=["relative", "metric"], help="what it gives, if it is taken for the other")
     add("--keep", action="store_true", help="do nothing if it has been prepared before")
 
 
-def _patches(text: str) -> int:
-    if not re.fullmatch("[0-9]{2,4}", text) or not 16 <= int(text) <= 4096:
-        raise argparse.ArgumentTypeError("give a whole number from 16 to 4096")
-    return int(text)
-
-
-def _model(given: argparse.Namespace) -> None:
+def _model(given: Namespace) -> None:
     from cairn_bringup.model_command import prepare_model
 
     prepare_model(given)

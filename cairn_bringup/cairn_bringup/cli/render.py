@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from cairn_bringup.cli.arguments import Commands, add_scan, command, metres, size
+from cairn_bringup.cli.arguments import Commands, add_scan, command, number, size
 from cairn_core.files import typed_path
 
 
@@ -10,6 +10,7 @@ def register(commands: Commands) -> None:
     parser = command(commands, "render", "draw a scan", _render)
     add, place = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     add_scan(parser)
+    metres = number(-1e7, 1e7, "-3 2.5 10")
     add("--out", type=typed_path, required=True, metavar="FILE.png")
     add("--backend", choices=["vulkan", "cpu"], default="cpu", help="default: cpu")
     add("--size", type=size, metavar="WxH", help="in pixels")
