@@ -59,12 +59,13 @@ class Graph:
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self.processes, self.reports = [], defaultdict(dict)
+        self._late_kernels = set()
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 100)
 
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         for process in self.processes:
             if process.poll() is None:
                 process.send_signal(signal.SIGCONT)
@@ -76,6 +77,7 @@ class Graph:
         self._context.shutdown()
         self._claim.close()
         shared_memory.sweep()
+        assert failure or not self._late_kernels, f"Compiled or loaded in flight: {self._late_kernels}"
 
     def start(self, *command, stdin=None):
         log = self.folder / f"{len(self.processes)}.log"
@@ -138,6 +140,7 @@ class Graph:
     def _on_diagnostics(self, message):
         for status in message.status:
             figures = {value.key: value.value for value in status.values}
+            self._late_kernels.update(figures.get("kernels_in_flight", "").split())
             self.reports[status.name.removeprefix("/cairn/")] = figures | {"message": status.message}
 
 

@@ -16,11 +16,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Lets LLVM vectorise sums, while NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "arcp", "nsz"}
 
+readied: list[str] = []  # a kernel's name, each time that it is compiled or loaded for new types
+
 
 class _Cache(FunctionCache):
     """numba's own ends the process on a file that a power cut has truncated, and on a full disk."""
 
     def load_overload(self, *arguments: Any) -> Any:
+        readied.append(self._py_func.__name__)
         try:
             return super().load_overload(*arguments)
         except Exception:  # unpickling rubbish can raise anything

@@ -3,7 +3,8 @@
 import numpy as np
 
 from cairn_core.camera import Camera, Pinhole
-from cairn_core.measurements import IMU
+from cairn_core.measurements import IMU, DepthImage
+from cairn_core.registration import Reprojection
 from cairn_core.rig import Rig
 from cairn_core.sensed_depth import warm_up_sensing
 from cairn_tracking.adjustment import Prior
@@ -34,3 +35,4 @@ def warm_up() -> None:
     whiten(np.ones((1, 1)), *np.ones((4, 1)))
     warm_up_icp()
     warm_up_sensing()
+    Reprojection(rig.camera, rig.camera, np.eye(4))(DepthImage(0, np.ones((128, 128), np.float32)))

@@ -9,6 +9,7 @@ from typing import Any, Generic
 
 from cairn_msgs import msg
 
+from cairn_core import jit
 from cairn_core.errors import CairnError, InputError
 from cairn_core.records import KeyframePoses
 from cairn_core.ros import parameters, qos
@@ -44,6 +45,7 @@ class StageNode(CairnNode, Generic[Settings]):
     def work(self) -> None:
         with self.interruptible():
             self._warm_up()
+        jit.readied.clear()
         self._cpu_before_s = time.thread_time()  # what other threads have spent is yet to be charged
         self.start()
         self.create_timer(5.0, self.note_cpu)
@@ -67,8 +69,11 @@ class StageNode(CairnNode, Generic[Settings]):
         writers = [*self._left, *filter(None, [self.writer])]
         disk = next((sentence for writer in writers if (sentence := writer.trouble)), "")
         self.warn_once(disk, "disk")
-        figures |= {"keyframes_unstored": sum(writer.unstored for writer in writers)}
-        return f"{disk} {trouble}".strip(), figures | {"disk_refuses": any(w.refused for w in writers)}
+        return f"{disk} {trouble}".strip(), figures | {
+            "keyframes_unstored": sum(writer.unstored for writer in writers),
+            "disk_refuses": any(writer.refused for writer in writers),
+            "kernels_in_flight": " ".join(jit.readied),  # those that the warm-up missed
+        }
 
     def join_scan(self, writer: ScanWriter) -> None:
         self.writer = writer
