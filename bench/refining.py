@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from cairn_bringup import refining
-from cairn_bringup.finishing import finished_camera
+from cairn_bringup.finished_scan import finished_camera
 from cairn_bringup.simulator.faults import Imaging
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert

@@ -26,7 +26,7 @@ from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import NothingMappedError
 from cairn_core.images import compressed_frame
 from cairn_core.measurements import Frame, Measurement
-from cairn_core.scan import FILE_NAME
+from cairn_core.scan_file import FILE_NAME
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.warm_up import warm_up
 from common.reference import add_reference, score_run, trajectory_scorer, yardstick_ms

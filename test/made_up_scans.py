@@ -23,7 +23,18 @@ from cairn_core.scan_writer import ScanWriter
 SCAN = 7
 PHOTO_BYTES = 50_000
 RIG = Rig(Camera(Pinhole(640, 480, 500.0, 500.0, 320.0, 240.0)), np.eye(4), ImuNoise(1e-3, 1e-3, 1e-3, 1e-3))
-LEG = Leg(*(np.zeros(2, kind) for kind in (FRAME_POSE, IMU, GNSS, PRESSURE)), np.eye(9)[0], 0.0, False)
+FRAMES = np.array([(0, np.eye(7)[6], np.eye(7)[6])] * 2, FRAME_POSE)
+LEG = Leg(FRAMES, *(np.zeros(2, kind) for kind in (IMU, GNSS, PRESSURE)), np.eye(9)[0], 0.0, False)
+PROGRESS = {
+    **dict.fromkeys(("duration_s", "frames", "frames_dropped", "imu_samples", "loops"), 0),
+    **{"time_offset_s": 0.0, "corrections": [0.0] * 6, "imu_noise": None, "depth_noise": 0.0},
+    **{"outside_poses": False, "warnings": [], "advice": ""},
+}
+
+
+def summary(count):
+    """The note `final`."""
+    return {"surfels": count, "samples": count, "corrections": [0.0] * 6}
 
 
 def photo(index):
@@ -38,7 +49,7 @@ def table(count, quaternion=(0, 0, 0, 1)):
 def step(index):
     """Scan.append's arguments. The drone flies along its camera's x."""
     keyframe = Keyframe(Key(SCAN, 0, index), index, RIG.camera, photo(index), np.zeros(3, OBSERVATION))
-    return [(keyframe, LEG)], table(index + 1), {"warnings": []}
+    return [(keyframe, LEG)], table(index + 1), PROGRESS
 
 
 def update(revision, changed, removed=()):

@@ -9,8 +9,7 @@ from cairn_core.records import Key, Keyframe, KeyframePoses, MapUpdate, Submap
 from cairn_core.rig import Rig
 from cairn_core.scan import Scan
 from cairn_core.surfels import join, moved, select
-from cairn_tracking.corrections import as_calibrated
-from made_up_scans import RIG, SCAN, step
+from made_up_scans import PROGRESS, RIG, SCAN, step, summary
 from surfel_scenes import wall as flat
 
 VIEW = Pinhole(640, 480, 480.0, 480.0, 319.5, 239.5)  # from 6 m, it shows 8 x 6 m
@@ -58,10 +57,8 @@ def write_scan(folder, finished=True):
             grey = np.where(inside(camera[:3, 3] + 6 * rays, WINDOW), np.uint8(20), np.uint8(220))
             photo = cv2.imencode(".jpg", grey)[1].tobytes()
             keyframes.append((Keyframe(like.key, index, Camera(VIEW), photo, like.observations), leg))
-        scan.append(keyframes, poses, {})
+        scan.append(keyframes, poses, PROGRESS)
         scan.update_map(MapUpdate(keyframes[-1][0].key, 1, submaps, [], 0))
         if finished:
-            scan.set_final(
-                poses, submaps, {"surfels": len(surfels), "corrections": as_calibrated(Camera(VIEW)).tolist()}
-            )
+            scan.set_final(poses, submaps, summary(len(surfels)))
     return folder

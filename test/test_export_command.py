@@ -17,6 +17,7 @@ from playwright.sync_api import sync_playwright
 from scipy.spatial import KDTree
 
 from cairn_bringup import finishing
+from cairn_bringup.finished_scan import is_finished
 from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose, transform_points
@@ -179,7 +180,7 @@ def test_a_scan_is_not_finished_until_it_holds_its_report(run, tmp_path, monkeyp
         scan.set_note("final", None)
     monkeypatch.setattr(finishing, "make_report", interrupt)
     assert cairn("export", tmp_path, "--out", tmp_path / "export") == 130
-    assert not finishing.is_finished(tmp_path)
+    assert not is_finished(tmp_path)
 
 
 def test_an_interrupted_or_refused_export_changes_nothing(run, exported, tmp_path, monkeypatch, capsys):

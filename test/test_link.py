@@ -35,7 +35,7 @@ def move(folder, rows, shift_m):
     with Scan(folder) as scan:
         poses = scan.poses("landed")
         poses.map_from_camera[rows, 1, 3] += shift_m
-        scan.append([], poses, {})
+        scan.append([], poses, made_up.PROGRESS)
 
 
 def exchange(sender, receiver, rounds=1, closed=None):

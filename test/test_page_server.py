@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -255,12 +256,28 @@ def test_marks_on_a_part_that_a_longer_flight_never_joined_are_kept_but_not_used
     assert len(first.listing()["tapes"]) == 1
 
 
-@pytest.mark.parametrize("finished", [True, False])
-def test_a_read_only_scan_is_shown_and_left_alone(tmp_path, monkeypatch, finished):
-    before = (write_scan(tmp_path, finished) / "scan.db").read_bytes()
+def test_two_views_of_one_scan_keep_each_others_points(tmp_path):
+    with Scan(write_scan(tmp_path)) as scan:
+        poses = scan.poses("final")
+
+    def put(x_m):
+        view = Measures(tmp_path, poses)
+        for z_m in range(8):
+            view.put_point(np.array([x_m, 0, z_m]))
+
+    early = Measures(tmp_path, poses)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(put, (1, 9)))
+    early.remove_point("16")
+    early.add_tape(["1", "15"], "8", sure=True)
+    points = Measures(tmp_path, poses).listing()["points"]
+    assert len({tuple(np.round(point["map_m"])) for point in points}) == 15
+
+
+def test_a_read_only_scan_is_shown_and_left_alone(tmp_path, monkeypatch):
+    before = (write_scan(tmp_path) / "scan.db").read_bytes()
     monkeypatch.setattr(os, "access", lambda _, mode: not mode & os.W_OK)  # root may write to anything
     with serving(Finished(tmp_path)) as request:
-        assert len(request("/state")[1]["notices"]) == (not finished)
         pick(request, 1, 1)
         assert len(pick(request, 11, 1)[1]["points"]) == 2
         assert b"read-only" in request("/tape", {"names": ["1", "2"], "length": "10", "sure": True})[1]

@@ -14,7 +14,8 @@ from cairn_bringup.finishing import finish
 from cairn_bringup.run_folder import LIVE_TRAJECTORY, TRAJECTORY
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
-from cairn_core.scan import Scan, check_free, tail_note
+from cairn_core.scan import Scan
+from cairn_core.scan_file import check_free
 from cairn_core.tum import read_poses
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
@@ -148,7 +149,7 @@ def test_a_cut_in_a_hover_keeps_the_trajectory_since_the_last_keyframe(stream, t
     with Scan(tmp_path, create=True) as scan:
         scan.set_rig(TRUTH.rig)
         scan.append(keyframes, poses, tracker.progress())
-        scan.set_note("tail", tail_note(*tracker.open_leg()))
+        scan.set_tail(*tracker.open_leg())
     finish(tmp_path, surface=False)
     (stamps_ns, final), (live_ns, live) = (
         read_poses(tmp_path / name) for name in (TRAJECTORY, LIVE_TRAJECTORY)

@@ -12,7 +12,19 @@ import pytest
 from cairn_core import pending, scan_writer
 from cairn_core.scan import Scan
 from cairn_core.scan_writer import ScanWriter
-from made_up_scans import PHOTO_BYTES, SCAN, begin, fly, photo, table, update, whole_keyframes
+from cairn_fusion.stored import stored_map
+from made_up_scans import (
+    PHOTO_BYTES,
+    PROGRESS,
+    SCAN,
+    begin,
+    fly,
+    photo,
+    summary,
+    table,
+    update,
+    whole_keyframes,
+)
 
 
 def until(condition):
@@ -65,7 +77,7 @@ def card(tmp_path):
 def test_a_stalled_card_holds_up_no_call_and_gets_all_in_the_end(writer, tmp_path):
     with stalled(tmp_path):
         fly(writer, 3, 40)
-        writer.write(Scan.append, [], table(40, quaternion=(0, 0, 1, 0)), {})  # a join turns the map
+        writer.write(Scan.append, [], table(40, quaternion=(0, 0, 1, 0)), PROGRESS)  # a join turns the map
         for revision in range(1, 30):
             writer.write(
                 Scan.update_map, update(revision, [0, revision], removed=[revision - 1] * (revision > 1))
@@ -146,15 +158,15 @@ def test_nothing_is_stored_that_hangs_from_a_keyframe_that_is_not(writer, tmp_pa
     assert writer.flush(60)
     fusion.join()
     with Scan(tmp_path) as scan:
-        assert scan.measured_count() == 4 and scan.map_on(table(5)) is None
+        assert scan.measured_count() == 4 and stored_map(scan, table(5)) is None
 
 
 def test_the_map_to_go_on_from_is_the_one_that_fits_the_poses(writer, tmp_path):
     writer.write(Scan.update_map, update(1, [0, 1]))
-    writer.write(Scan.set_final, final := table(3, (0, 0, 1, 0)), update(5, [2]).changed, {"samples": 5})
+    writer.write(Scan.set_final, final := table(3, (0, 0, 1, 0)), update(5, [2]).changed, summary(5))
     assert writer.flush(60)
     with Scan(tmp_path) as scan:
         for poses, edition, newest, sizes in ((table(3), "landed", 1, [1, 1]), (final, "final", 2, [5])):
-            found, stored = scan.map_on(poses)
+            found, stored = stored_map(scan, poses)
             assert (found, stored.newest.keyframe) == (edition, newest)
             assert [len(submap.surfels) for submap in stored.changed] == sizes

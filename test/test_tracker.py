@@ -149,6 +149,7 @@ def test_a_camera_that_dies_is_reported(stream):
 def test_a_scan_that_grows_while_it_is_finished_stays_unfinished(clean, tmp_path):
     first, second = [step for step in clean.steps if step.poses][:2]
     with Scan(tmp_path, create=True) as flying, Scan(tmp_path) as finishing:
+        flying.set_rig(clean.rig)
         flying.append(first.keyframes, first.poses, {})
         finishing.snapshot()
         poses = finishing.poses("landed")

@@ -8,7 +8,8 @@ import cv2
 
 from cairn_bringup.config import Config, load_config
 from cairn_bringup.doctor.mapping import explained, watched
-from cairn_bringup.finishing import finish, is_finished
+from cairn_bringup.finished_scan import is_finished
+from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording, open_source

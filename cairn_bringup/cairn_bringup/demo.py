@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cairn_bringup import run_folder
 from cairn_bringup.simulator.flight import DEMO, write_flight
-from cairn_core.scan import check_free
+from cairn_core.scan_file import check_free
 
 
 def prepare_demo(out: Path | None, live: bool, overwrite: bool) -> list[str]:

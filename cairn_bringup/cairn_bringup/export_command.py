@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cairn_bringup.finishing import finished_camera, open_finished
+from cairn_bringup.finished_scan import finished_camera, open_finished
 from cairn_bringup.run_folder import stored_report
 from cairn_core.errors import InputError, NothingMappedError
 from cairn_core.tables import number

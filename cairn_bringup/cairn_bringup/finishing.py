@@ -3,24 +3,22 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from cairn_bringup import run_folder as files
+from cairn_bringup.finished_scan import MIN_SURFELS
 from cairn_bringup.meter import Meter
 from cairn_bringup.rebuilding import rebuild
 from cairn_bringup.report import cpu_s, make_report
 from cairn_bringup.trajectories import write_trajectories
-from cairn_core.camera import Camera
 from cairn_core.errors import NothingMappedError
 from cairn_core.ply import write_surfels
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import Scan
+from cairn_core.scan_file import check_writable
 from cairn_core.surfels import gather
 from cairn_export.pictures import front_view
 from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight
 
-MIN_SURFELS = 100
 _NO_SURFACE = {"surfels": 0, "samples": 0, "pixels": 0}
 _STALE = f"{files.SURFELS} lacks this flight. `cairn finish` maps it too."
 UNREFINED = "Finishing fused the map afresh, in place of the refined one. Run `cairn refine` again."
@@ -32,6 +30,7 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         meter = Meter()
         meter.charge("startup")
     with Scan(folder) as scan:
+        check_writable(folder)
         scan.snapshot()
         if not scan.keyframe_count():
             advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")
@@ -62,23 +61,6 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
             "and check the calibration and any poses that you gave."
         )
     return report
-
-
-def is_finished(folder: Path) -> bool:
-    with Scan(folder) as scan:
-        return bool((scan.note("final") or {}).get("surfels"))
-
-
-def open_finished(folder: Path) -> Scan:
-    """The scan, finished first if it is not yet."""
-    if not is_finished(folder):
-        finish(folder)
-    return Scan(folder)
-
-
-def finished_camera(scan: Scan) -> Camera:
-    """The lens that a finished scan's surface was measured with."""
-    return corrected_lens(scan.rig().camera, np.array(scan.note("final")["corrections"]))
 
 
 def write_map(

@@ -1,32 +1,31 @@
 """The surface, fused afresh on the final poses."""
 
 from dataclasses import replace
-from typing import Any
 
 from tqdm import tqdm
 
-from cairn_bringup.config import STAGES
 from cairn_core.camera import Camera
 from cairn_core.records import KeyframePoses, Submap
 from cairn_core.scan import Scan
-from cairn_core.settings import configure
 from cairn_depth.depth import measure_flight
 from cairn_depth.photo import prepare
 from cairn_depth.prior.fit import Fitter
 from cairn_depth.prior.guess import Guess, unpack
 from cairn_depth.prior.inference import infer
 from cairn_depth.prior.picture import Picture
+from cairn_depth.settings import DepthSettings
 from cairn_fusion.fusion import Fusion
+from cairn_fusion.settings import FusionSettings
 
 
 def rebuild(scan: Scan, poses: KeyframePoses, camera: Camera) -> tuple[list[Submap], dict]:
     """The submaps, how many `samples` stereo found in how many `pixels`, and the `inferred_frames`."""
-    fusion = Fusion(stored_settings(scan, "fusion"))
+    fusion = Fusion(scan.settings(FusionSettings, "fusion"))
     fusion.set_poses(poses)
     frames = measure_flight(
         lambda index: replace(scan.keyframe(index), camera=camera),
         poses,
-        stored_settings(scan, "depth"),
+        scan.settings(DepthSettings, "depth"),
         lambda index: scan.depth("survey", index),
     )
     pixels = 0
@@ -39,7 +38,7 @@ def rebuild(scan: Scan, poses: KeyframePoses, camera: Camera) -> tuple[list[Subm
 
 def _fill_holes(scan: Scan, poses: KeyframePoses, camera: Camera, fusion: Fusion) -> int:
     """Fit the flight's predictions to the whole measured map. Returns how many added to it."""
-    fitter, max_pixels, used = Fitter(), stored_settings(scan, "depth").max_pixels, 0
+    fitter, max_pixels, used = Fitter(), scan.settings(DepthSettings, "depth").max_pixels, 0
     for index, map_from_camera in enumerate(poses.map_from_camera):
         if not (packed := scan.depth("prediction", index)):
             continue
@@ -52,8 +51,3 @@ def _fill_holes(scan: Scan, poses: KeyframePoses, camera: Camera, fusion: Fusion
             fusion.integrate(frame)
             used += 1
     return used
-
-
-def stored_settings(scan: Scan, stage: str) -> Any:
-    """Those that the scan was flown with."""
-    return configure(STAGES[stage], stage, scan.note(f"settings.{stage}", {}))

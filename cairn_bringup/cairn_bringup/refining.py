@@ -1,6 +1,5 @@
 """`cairn refine`: fit each segment's map to its photos, and keep the fit if photos left out of it agree."""
 
-import os
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -11,18 +10,19 @@ import numpy as np
 from tqdm import tqdm
 
 from cairn_bringup import run_folder as files
-from cairn_bringup.finishing import MIN_SURFELS, UNREFINED, finish, finished_camera, open_finished, write_map
-from cairn_bringup.rebuilding import stored_settings
+from cairn_bringup.finished_scan import MIN_SURFELS, finished_camera, open_finished
+from cairn_bringup.finishing import UNREFINED, finish, write_map
 from cairn_bringup.summary import refinement_summary
 from cairn_core.blur import too_blurred
-from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.geometry import invert
 from cairn_core.interrupts import undisturbed
 from cairn_core.records import KeyframePoses, Submap
-from cairn_core.scan import FILE_NAME, Scan
+from cairn_core.scan import Scan
+from cairn_core.scan_file import check_writable
 from cairn_core.surfels import fit_to_show, gather, join, moved, select
 from cairn_depth.photo import Photo, in_colour
+from cairn_depth.settings import DepthSettings
 from cairn_fusion.refinement.fitting import Fit
 from cairn_fusion.refinement.judging import Album, judge
 
@@ -42,9 +42,7 @@ def refine_scan(folder: Path) -> None:
 def refine(folder: Path) -> dict:
     """Returns the report. It always starts from the fused map, so a second run gives what the first gave."""
     started_s = time.process_time()
-    Scan(folder).close()
-    if not all(os.access(path, os.W_OK) for path in (folder, folder / FILE_NAME)):
-        raise InputError(f"Cannot write to the scan in {folder}. Copy the folder to where you may write.")
+    check_writable(folder)
     with open_finished(folder) as scan:
         report = files.stored_report(folder) or finish(folder)
         scan.snapshot()
@@ -65,7 +63,7 @@ def refine(folder: Path) -> dict:
 
 def open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, list[int]]:
     """The photos at the size that stereo used, and those of the segment's keyframes that are sharp."""
-    camera, max_pixels = finished_camera(scan), stored_settings(scan, "depth").max_pixels
+    camera, max_pixels = finished_camera(scan), scan.settings(DepthSettings, "depth").max_pixels
     members, blurs_px = np.flatnonzero(poses.segments == segment).tolist(), []
     kept: dict[int, np.ndarray] = {}
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cairn_bringup import run_folder
-from cairn_bringup.finishing import finished_camera, open_finished
+from cairn_bringup.finished_scan import finished_camera, open_finished
 from cairn_core.camera import Pinhole
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, make_pose

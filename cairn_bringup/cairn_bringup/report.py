@@ -7,6 +7,7 @@ import numpy as np
 from cairn_bringup.meter import PARTS, Meter
 from cairn_core.errors import InputError
 from cairn_core.scan import Scan
+from cairn_depth.settings import DepthSettings
 from cairn_tracking.corrections import (
     DISTORTION,
     FOCAL,
@@ -50,7 +51,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[i
         "keyframes": len(final.poses),
         "surfels": counts["surfels"],
         "samples": counts["samples"],
-        "network_model": scan.note("settings.depth")["model"] if network.get("passes") else None,
+        "network_model": scan.settings(DepthSettings, "depth").model if network.get("passes") else None,
         "network_passes": network.get("passes", 0),
         "inferred_frames": counts.get("inferred_frames", 0),
         "ties": final.ties,

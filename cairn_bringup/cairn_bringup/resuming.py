@@ -7,7 +7,7 @@ import numpy as np
 
 from cairn_bringup.recordings.outside_poses import OutsidePoses
 from cairn_core.errors import InputError
-from cairn_core.scan import FILE_NAME, check_free, holds_scan
+from cairn_core.scan_file import FILE_NAME, check_free, holds_scan
 from cairn_tracking.claim import claimed
 from cairn_tracking.past import Past
 

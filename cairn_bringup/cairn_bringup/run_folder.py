@@ -5,11 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 
+from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.records import KeyframePoses
-from cairn_core.scan import FILE_NAME
+from cairn_core.scan_file import FILE_NAME
+from cairn_core.scan_notes import Report
 
 TRAJECTORY, LIVE_TRAJECTORY, SURFELS = "trajectory.tum", "trajectory_live.tum", "surfels.ply"
 PREVIEW, REPORT = "preview.png", "report.json"
@@ -25,10 +28,18 @@ _OF_A_SEGMENT = (
 )
 
 
+def check_no_links(out: Path) -> None:
+    """In a folder that somebody sent, one could lead a run to replace or remove files elsewhere."""
+    for pattern in (LANDED, SEGMENTS, f"{SEGMENTS}/*", f"{SEGMENTS}/*/{LANDED}"):
+        for link in filter(Path.is_symlink, out.glob(pattern)):
+            raise InputError(f"{link} is a link, and Cairn writes only within {out}. Remove the link.")
+
+
 def clear(out: Path) -> None:
     """Remove an earlier run's files, and nobody else's."""
     if not (out / FILE_NAME).exists():
         return
+    check_no_links(out)
     names = [f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", REPORT, *_OF_A_SEGMENT]
     patterns = [*names, *(f"{SEGMENTS}/[0-9]*/{name}" for name in _OF_A_SEGMENT), FILE_NAME]
     for path in [path for pattern in patterns for path in out.glob(pattern)]:
@@ -37,6 +48,7 @@ def clear(out: Path) -> None:
 
 def segment_folders(out: Path, poses: KeyframePoses) -> dict[int, Path]:
     """Segments share no frame, so all but the longest are written apart."""
+    check_no_links(out)
     apart = {int(segment): out / SEGMENTS / str(segment) for segment in np.unique(poses.segments)}
     return apart | {poses.main_segment(): out}
 
@@ -53,11 +65,15 @@ def clear_joined(out: Path, final: KeyframePoses, landed: KeyframePoses) -> None
 
 
 def stored_report(folder: Path) -> dict | None:
+    """None if it is missing or malformed."""
+    if (folder / REPORT).is_symlink():
+        return None
     try:
         report = json.loads((folder / REPORT).read_text())
-    except (OSError, ValueError):
+        msgspec.convert(report, Report)
+    except (OSError, ValueError, RecursionError):
         return None
-    return report if isinstance(report, dict) else None
+    return report
 
 
 def write_report(path: Path, report: dict) -> None:

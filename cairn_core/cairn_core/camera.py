@@ -50,11 +50,6 @@ class Camera:
         0.0  # of a rolling shutter, from the top row to the bottom; a stamp is the middle row's
     )
 
-    @staticmethod
-    def from_json(lens: dict) -> "Camera":
-        """From `dataclasses.asdict`, after a trip through JSON."""
-        return Camera(Pinhole(**lens["pinhole"]), lens["model"], tuple(lens["distortion"]), lens["readout_s"])
-
     @property
     def distorts(self) -> bool:
         return self.model != "radtan" or any(self.distortion)

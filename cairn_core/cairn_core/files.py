@@ -29,6 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{path.name}")
     try:
         make_folder(path.parent)
+        partial.unlink(missing_ok=True)  # in somebody else's folder it might be a link to any file
         yield partial
         _sync(partial)
         partial.replace(path)

@@ -6,10 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cairn_core.records import Keyframe, KeyframePoses, Leg, MapUpdate
-from cairn_core.scan import Scan, turned
+from cairn_core.scan import Scan
 
 MOST_KEYFRAME_BYTES = 256 << 20  # minutes of flight
 MOST_DEPTH_BYTES = 32 << 20
@@ -63,6 +61,8 @@ class Pending:
             arguments = (merged(*earlier.arguments, *arguments),) if earlier else arguments
         elif method is Scan.set_note:
             self._jobs.pop(name := arguments[0], None)  # a note may speak of what came before it
+        elif method is Scan.set_tail:
+            self._jobs.pop(name := method, None)
         elif method is Scan.put_depth:
             if self._depth_bytes + len(arguments[-1]) > MOST_DEPTH_BYTES:
                 return
@@ -83,7 +83,7 @@ class Pending:
             return job.arguments
         poses, progress = job.arguments
         batch = [
-            (keyframe, _with_velocity_turned(leg, poses.map_from_camera[keyframe.key.keyframe, :3, :3]))
+            (keyframe, leg.turned(poses.map_from_camera[keyframe.key.keyframe, :3, :3]))
             for keyframe, leg in islice(self._keyframes, _KEYFRAMES_AT_ONCE)
         ]
         rows = slice(batch[-1][0].key.keyframe + 1 if len(batch) < len(self._keyframes) else self._end)
@@ -107,7 +107,7 @@ class Pending:
     ) -> tuple[Any, ...]:
         for keyframe, leg in keyframes:
             index = keyframe.key.keyframe
-            waiting = _Waiting(keyframe, _with_velocity_turned(leg, poses.map_from_camera[index, :3, :3].T))
+            waiting = _Waiting(keyframe, leg.turned(poses.map_from_camera[index, :3, :3].T))
             if self._end is None and self._keyframe_bytes + waiting.size > MOST_KEYFRAME_BYTES:
                 self._end = index
             if self._end is None:
@@ -135,7 +135,3 @@ def _hangs_from(job: Job) -> int:
         (update,) = job.arguments
         return max([update.newest.keyframe, *(submap.key.keyframe for submap in update.changed)])
     return job.arguments[1] if job.method is Scan.put_depth else -1
-
-
-def _with_velocity_turned(leg: Leg, rotation: np.ndarray) -> Leg:
-    return dataclasses.replace(leg, motion=turned(rotation, leg.motion))

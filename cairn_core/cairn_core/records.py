@@ -4,7 +4,7 @@ Tracking owns keyframes and their poses. Everything downstream is relative to a 
 it stays right when that keyframe moves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.geometry import Pose
 
+# These three, and the tables in measurements.py, are blobs in scan.db: to change one is to change its format.
 OBSERVATION = np.dtype(
     [
         ("track", "<i8"),
@@ -100,6 +101,10 @@ class Leg:
     motion: np.ndarray  # (9,) velocity in `map`, gyro bias, accelerometer bias
     time_offset_s: float  # what was added to the camera's stamp
     at_rest: bool
+
+    def turned(self, rotation: np.ndarray) -> "Leg":
+        """With its velocity in another frame."""
+        return replace(self, motion=np.concatenate([rotation @ self.motion[:3], self.motion[3:]]))
 
 
 @dataclass(frozen=True)

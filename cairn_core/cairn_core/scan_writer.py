@@ -12,7 +12,8 @@ from typing import Any
 from cairn_core.errors import InputError
 from cairn_core.pending import Pending
 from cairn_core.records import Keyframe
-from cairn_core.scan import FILE_NAME, Scan, check_free
+from cairn_core.scan import Scan
+from cairn_core.scan_file import FILE_NAME, check_free
 
 _RETRY_S = 0.25
 _STALL_S = 4.0  # a healthy card takes no longer over one write, nor tracking over making the scan

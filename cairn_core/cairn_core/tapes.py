@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cairn_core.scan import Scan
 _UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 _UNIT_NAMES = {"cm": "centimetres", "mm": "millimetres", "ft": "feet", "in": "inches"}
 _NUMBER = r"(\d+(?:[.,]\d*)?|[.,]\d+)"
+_KEYS = "keyframes", "ends_camera_m", "taped_m"  # in the note
 _PLAUSIBLE = 0.05  # the share by which a map's scale may well be off
 _SHORT_M = 3.0  # a centimetre's slip in picking is then a third of a percent
 
@@ -53,7 +54,7 @@ def hang(point_map_m: np.ndarray, poses: KeyframePoses) -> tuple[int, list[float
 
 def taped_scale(tapes: list[Tape], poses: KeyframePoses) -> float:
     """True metres for each of the map's."""
-    return tapes[0].taped_m / tapes[0].mapped_m(poses) if tapes else 1.0
+    return tapes[0].taped_m / max(tapes[0].mapped_m(poses), 1e-6) if tapes else 1.0
 
 
 def typed_length_m(text: str) -> float:
@@ -87,8 +88,8 @@ def doubt(taped_m: float, mapped_m: float, sets_scale: bool) -> str:
 
 
 def read_tapes(scan: Scan) -> list[Tape]:
-    return [Tape(**fields) for fields in scan.note("tapes", [])]
+    return [Tape(*(note[key] for key in _KEYS)) for note in scan.note("tapes", [])]
 
 
 def write_tapes(scan: Scan, tapes: list[Tape]) -> None:
-    scan.set_note("tapes", [vars(tape) for tape in tapes])
+    scan.set_note("tapes", [dict(zip(_KEYS, astuple(tape), strict=True)) for tape in tapes])

@@ -1,6 +1,5 @@
 """What stereo found for one keyframe, and what it rested on. The scan keeps it, packed, for finishing."""
 
-import dataclasses
 import json
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from cairn_core.camera import Camera
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, pose_from_row, row_from_pose
 from cairn_core.images import decompress
+from cairn_core.scan_notes import camera_note, noted_camera
 from cairn_core.sensed_depth import LEAST_M, from_steps, to_steps
 
 SKIPPED = b""  # stored for a keyframe that was not worth measuring
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
 def pack(survey: Survey) -> bytes:
     """A line of JSON, then a 16-bit PNG of the depth's logarithm above that of sigma's share of it."""
     header = {
-        "camera": dataclasses.asdict(survey.camera),
+        "camera": camera_note(survey.camera),
         "typical_m": survey.typical_m,
         "neighbours": survey.neighbours,
         "from_reference": row_from_pose(survey.from_reference).tolist(),
@@ -56,7 +56,7 @@ def _unpacked(packed: bytes) -> Survey:
     depths, shares = np.split(image.astype(np.float32), 2)
     depth_m = from_steps(depths)
     return Survey(
-        Camera.from_json(header["camera"]),
+        noted_camera(header["camera"]),
         header["typical_m"],
         header["neighbours"],
         pose_from_row(np.array(header["from_reference"])),

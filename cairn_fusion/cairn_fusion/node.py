@@ -24,6 +24,7 @@ from cairn_fusion.fusion import Fusion
 from cairn_fusion.outbox import Outbox
 from cairn_fusion.ros import Displays
 from cairn_fusion.settings import FusionSettings
+from cairn_fusion.stored import stored_map
 from cairn_fusion.warm_up import warm_up
 
 _PUBLISH_S = 1.0
@@ -65,7 +66,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.restarted_at = len(self.poses) if self.again else None
 
     def restore(self, scan: Scan) -> None:
-        if not (found := scan.map_on(self.poses)):
+        if not (found := stored_map(scan, self.poses)):
             return
         edition, stored = found
         self.fusion.restore(self.poses, stored.changed, stored.newest.keyframe, stored.samples)

@@ -25,7 +25,7 @@ from cairn_core.ros.running import run
 from cairn_core.ros.sensors import Sensors
 from cairn_core.ros.stage import StageNode
 from cairn_core.ros.worker import Worker
-from cairn_core.scan import Scan, tail_note
+from cairn_core.scan import Scan
 from cairn_core.scan_writer import ScanWriter
 from cairn_tracking.airframe import check_mask
 from cairn_tracking.claim import claimed
@@ -129,7 +129,7 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.tend_jobs()
             self.feedback.ask()
             if self.writer and (leg := tracker.open_leg()):  # a hover makes no keyframe to store it with
-                self.writer.write(Scan.set_note, "tail", tail_note(*leg))
+                self.writer.write(Scan.set_tail, *leg)
 
     def tend_jobs(self, timeout_s: float = 0.0) -> None:
         """Accept the job that has ended, and begin the next."""

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from cairn_core.errors import InputError
-from cairn_core.scan import FILE_NAME, Scan, check_free, holds_scan
+from cairn_core.scan import Scan
+from cairn_core.scan_file import FILE_NAME, check_free, holds_scan
 from cairn_core.scan_writer import scan_folders
 from cairn_tracking.past import Past
 

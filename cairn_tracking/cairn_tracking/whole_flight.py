@@ -9,8 +9,8 @@ import numpy as np
 from cairn_core.decoding import decode_photo
 from cairn_core.geometry import Pose, invert
 from cairn_core.records import KeyframePoses
-from cairn_core.rig import ImuNoise
 from cairn_core.scan import Scan
+from cairn_core.scan_notes import noted_noise
 from cairn_core.sensed_depth import sense_keyframe
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Linearised, Prior
 from cairn_tracking.airframe import clear_observations
@@ -66,7 +66,7 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
         poses, ties = retie(scan, landed.poses)
         return replace(as_landed(scan, poses), ties=ties)
     drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments.copy()
-    bridges = bridge(drafts, segments, ImuNoise(**scan.note("tracking")["imu_noise"]))
+    bridges = bridge(drafts, segments, noted_noise(scan.note("tracking")["imu_noise"]))
     poses = replace(landed.poses, segments=segments)
     cameras, bodies = np.empty((2, len(drafts), 4, 4))
     adjusted: list[_Segment] = []  # the main one first: it finds the lens for all

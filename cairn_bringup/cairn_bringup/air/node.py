@@ -24,6 +24,7 @@ from cairn_core.ros.catch_up import Asker
 from cairn_core.ros.convert import depth_frame_to_msg, key_from_msg, model_view_to_msg, sight_from_msg
 from cairn_core.ros.inlet import Inlet
 from cairn_core.ros.running import CairnNode
+from cairn_core.scan_notes import camera_note
 from cairn_core.settings import configure, setting
 
 _ROUND_S = 0.25  # between answers, unless the laptop is catching up
@@ -135,7 +136,7 @@ class AirNode(CairnNode):
     def on_sight(self, answer: GetSight.Response) -> None:
         if sight := sight_from_msg(answer):
             self.extras["sight"] = wire.pack_keyframe(sight.frame, wire.GLIMPSE) | {
-                "camera": dataclasses.asdict(sight.frame.camera),
+                "camera": camera_note(sight.frame.camera),
                 "pose": list(answer.keyframe_from_camera),
             }
 

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from cairn_bringup.cli import calibrate, doctor, export, launch, mapping, model, render, tune, view
 from cairn_core.errors import CairnError
 from cairn_core.interrupts import never_swallowed
+from cairn_core.terminal import plain_stdout, printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,12 +20,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     atexit.register(gc.freeze)  # or Python's last collections would go through all that numba has loaded
     try:
-        with never_swallowed():
+        with never_swallowed(), plain_stdout():
             code = given.run(given) or 0
         sys.stdout.flush()
         return code
     except CairnError as error:
-        print(f"cairn: {error}", file=sys.stderr)
+        print(printable(f"cairn: {error}"), file=sys.stderr)
         return error.exit_code
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -13,7 +13,7 @@ from cairn_bringup.commands import warm_up
 from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, Level, duration
 from cairn_bringup.launch_file import SHARE
 from cairn_core.errors import InputError
-from cairn_core.scan import FILE_NAME, check_free
+from cairn_core.scan_file import FILE_NAME, check_free
 from cairn_depth.network import hub
 from cairn_depth.network.files import FLIGHT_NAMES, is_readable, is_repository, prepared_path
 from cairn_depth.network.opening import NoWeightsError, open_network

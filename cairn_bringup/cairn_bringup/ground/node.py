@@ -18,14 +18,14 @@ from std_srvs.srv import Trigger
 from cairn_bringup.link import wire
 from cairn_bringup.link.receiver import Receiver
 from cairn_bringup.link.ros import COMMANDS, POLL_S, RELAYED, SILENT_S, Link, pass_on, run_end
-from cairn_core.camera import Camera
 from cairn_core.errors import CairnError, InputError
 from cairn_core.geometry import pose_from_row
 from cairn_core.records import Key, Sight
 from cairn_core.ros import convert, parameters, qos
 from cairn_core.ros.catch_up import Asker, stored_keyframes
 from cairn_core.ros.stage import StageNode
-from cairn_core.scan import check_free
+from cairn_core.scan_file import check_free
+from cairn_core.scan_notes import noted_camera
 
 _COMMAND_S = 5.0
 _AGAIN_S = 10.0  # a wish with no answer by then is replaced, in case DDS itself has lost it
@@ -81,7 +81,7 @@ class GroundNode(StageNode[NoSettings]):
         for topic, cdr in news["topics"]:
             self.relays[topic].publish(cdr)
         if packed := news.get("sight"):
-            frame = wire.unpack_keyframe(packed, Camera.from_json(packed["camera"]))
+            frame = wire.unpack_keyframe(packed, noted_camera(packed["camera"]))
             pose = pose_from_row(np.array(packed["pose"])) if packed["pose"] else None
             self.sight = convert.sight_to_msg(Sight(frame, pose))
         if key := news.get("wanted_view"):

@@ -12,7 +12,9 @@ from cairn_core.camera import Camera
 from cairn_core.errors import InputError
 from cairn_core.geometry import pose_from_row
 from cairn_core.records import Keyframe, KeyframePoses
-from cairn_core.scan import Scan, holds_scan
+from cairn_core.scan import Scan
+from cairn_core.scan_file import holds_scan
+from cairn_core.scan_notes import noted_camera
 from cairn_core.scan_writer import ScanWriter, find_scan, scan_folders, written_scans
 from cairn_tracking.corrections import READOUT_S
 
@@ -84,7 +86,7 @@ class Receiver:
         return self.poses if changed or first_news or self.poses.closed != before.closed else None, keyframes
 
     def _camera(self) -> Camera:
-        camera = Camera.from_json(self._notes["rig"]["camera"])
+        camera = noted_camera(self._notes["rig"]["camera"])
         corrections = self._notes["tracking"].get("corrections")
         return dataclasses.replace(camera, readout_s=corrections[READOUT_S]) if corrections else camera
 

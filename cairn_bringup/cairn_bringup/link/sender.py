@@ -60,7 +60,8 @@ class Sender:
         scan, later = self._open(folders[held["scan"]]), [*folders][[*folders].index(held["scan"]) + 1 :]
         with scan.reading() as version:
             if version != self._version:
-                self._version, self._poses, self._notes = version, scan.poses("landed"), scan.notes()
+                self._version, self._poses = version, scan.poses("landed")
+                self._notes = {name: note for name in _NOTES if (note := scan.note(name)) is not None}
             first, count = held["keyframes"], len(self._poses)
             if first > count or (first and scan.keyframe(first - 1).stamp_ns != held["stamp_ns"]):
                 return {"unlike": True}
@@ -114,7 +115,6 @@ class Sender:
         return {"moved": moved.tobytes(), "segments": segments[moved].tobytes(), "rows": wire.planes(rows)}
 
     def _changed_notes(self) -> dict:
-        notes = {name: self._notes[name] for name in _NOTES if name in self._notes}
-        changed = {name: note for name, note in notes.items() if self._sent_notes.get(name) != note}
-        self._sent_notes = notes
+        changed = {name: note for name, note in self._notes.items() if self._sent_notes.get(name) != note}
+        self._sent_notes = self._notes
         return changed

@@ -14,15 +14,14 @@ import cv2
 import numpy as np
 from aiohttp import web
 
-from cairn_bringup.finishing import MIN_SURFELS, finished_camera, is_finished, open_finished
+from cairn_bringup.finished_scan import finished_camera, open_finished
 from cairn_bringup.page.listening import open_door
-from cairn_bringup.page.measures import Measures, is_writable
+from cairn_bringup.page.measures import Measures
 from cairn_bringup.page.relief import Relief
 from cairn_bringup.page.server import Server, Shelf, body_of, found, given
 from cairn_core.coverage.sheet import sheet
 from cairn_core.coverage.wall import Box, cover_walls
-from cairn_core.errors import NothingMappedError
-from cairn_core.scan import Edition, Scan
+from cairn_core.scan import Scan
 from cairn_core.sketch import pack_sketch
 from cairn_core.surfels import gather
 from cairn_core.walls import up_direction
@@ -34,8 +33,6 @@ _FARTHEST_M = 1e7
 
 def view(folder: Path, host: str, port: int) -> None:
     """Serves until Ctrl-C."""
-    if is_writable(folder) and not is_finished(folder):
-        print("Finishing the scan first.", file=sys.stderr)
     door = open_door(host, port)
     with door.listener, closing(Server(door, Finished(folder).routes())), suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -47,15 +44,10 @@ def view(folder: Path, host: str, port: int) -> None:
 class Finished:
     def __init__(self, folder: Path):
         self._folder, self._notices = folder, []
-        with open_finished(folder) if is_writable(folder) else Scan(folder) as scan:
-            edition: Edition = "final" if scan.note("final") else "landed"
-            self._camera = finished_camera(scan) if edition == "final" else scan.rig().camera
-            poses, self._mask = scan.poses(edition), scan.mask()
-            self._surfels = gather(scan.submaps(edition), poses, poses.main_segment() if len(poses) else 0)
-        if len(self._surfels) < MIN_SURFELS:
-            raise NothingMappedError(
-                f"The scan in {folder} has no map yet. Copy it, and `cairn finish` the copy."
-            )
+        with open_finished(folder) as scan:
+            scan.snapshot()
+            self._camera, poses, self._mask = finished_camera(scan), scan.poses("final"), scan.mask()
+            self._surfels = gather(scan.submaps("final"), poses, poses.main_segment())
         self._members = np.flatnonzero(poses.segments == poses.main_segment())
         self._cameras = poses.map_from_camera[self._members]
         coverages = cover_walls(self._surfels, self._cameras, self._camera.pinhole)
@@ -63,8 +55,6 @@ class Finished:
         self._shelf, self._measures = Shelf(), Measures(folder, poses)
         self._shelf.put_walls({n: sheet(coverage, self._cameras) for n, coverage in self._coverages.items()})
         self._shelf.put_sketch(pack_sketch(self._surfels, up_direction(self._cameras), _SKETCH_POINTS))
-        if edition == "landed":
-            self._notices.append("This scan is read-only and not finished, so it is shown as it landed.")
         if apart := len(np.unique(poses.segments)) - 1:
             self._notices.append(f"Parts of the flight that could not be joined are not shown: {apart}.")
         self._reliefs: dict[str, Relief] = {}

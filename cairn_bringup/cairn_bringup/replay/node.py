@@ -17,7 +17,8 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
 
-from cairn_bringup.finishing import finish, is_finished
+from cairn_bringup.finished_scan import is_finished
+from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
 from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.bag_source import plain_messages, read_calibration, sensor_frames
@@ -35,7 +36,8 @@ from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import time_to_msg
 from cairn_core.ros.inlet import message_class
 from cairn_core.ros.running import CairnNode, run
-from cairn_core.scan import Scan, holds_scan
+from cairn_core.scan import Scan
+from cairn_core.scan_file import holds_scan
 from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 

@@ -21,6 +21,7 @@ from cairn_core import shared_memory
 from cairn_core.errors import CairnError
 from cairn_core.interrupts import never_swallowed
 from cairn_core.ros import parameters, qos
+from cairn_core.terminal import printable
 
 NAMESPACE = "/cairn"
 _WAKE_S = 0.25  # a signal is noticed within this time
@@ -85,7 +86,7 @@ class CairnNode(Node):
     def warn_once(self, sentence: str, subject: str = "") -> None:
         """A subject is spoken of again when its sentence changes. /diagnostics tells what still holds."""
         if sentence and self._said.get(subject or sentence) != sentence:
-            self.get_logger().warning(sentence)
+            self.get_logger().warning(printable(sentence))
         self._said[subject or sentence] = sentence
 
     def offer(self, name: str, action: Callable[[], str], where: Node | None = None) -> None:
