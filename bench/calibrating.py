@@ -14,7 +14,6 @@ from scipy.spatial.transform import Rotation
 from cairn_bringup.calibrating import board
 from cairn_bringup.calibrating.fitting import Fit, fit_rig
 from cairn_bringup.calibrating.views import Views, gather_views
-from cairn_bringup.recordings.source import Shot
 from cairn_bringup.simulator.faults import Imaging, Imu
 from cairn_bringup.simulator.plan import EPOCH_NS, FlightPlan
 from cairn_bringup.simulator.waved_bag import waved_imu, waved_pictures
@@ -23,7 +22,7 @@ from cairn_core.camera import Camera, Pinhole
 from cairn_core.errors import CairnError
 from cairn_core.geometry import invert
 from cairn_core.images import compressed_frame
-from cairn_core.measurements import IMU
+from cairn_core.measurements import IMU, Shot
 from cairn_core.rig import Rig
 from common.store import add_keep, place_of, workplace
 from common.tables import print_heading, print_row

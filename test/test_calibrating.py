@@ -15,7 +15,6 @@ from cairn_bringup.calibrating.fitting import fit_rig
 from cairn_bringup.calibrating.results import cautions
 from cairn_bringup.calibrating.views import gather_views
 from cairn_bringup.cli import main
-from cairn_bringup.recordings.source import Shot
 from cairn_bringup.simulator.faults import Imaging, Imu
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.waved_bag import waved_imu, waved_pictures, write_uncalibrated, write_waving
@@ -23,6 +22,7 @@ from cairn_bringup.simulator.waving import Hand, Sheet, Waving
 from cairn_core.calibration import Calibration
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
+from cairn_core.measurements import Shot
 from calibrating import errors
 
 LIMITS = {"focal": 0.001, "centre_px": 0.7, "mount_deg": 0.15, "lever_m": 0.003}

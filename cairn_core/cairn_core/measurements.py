@@ -29,6 +29,14 @@ class Frame:
     depth: DepthImage | None = None
 
 
+class Shot(NamedTuple):
+    """A frame that has not been decoded, and may never need to be."""
+
+    stamp_ns: int
+    decode: Callable[[], Frame]  # raises InputError
+    depth: Callable[[], DepthImage] | None = None  # the same
+
+
 class ImuSample(NamedTuple):
     stamp_ns: int
     gyro_rad_s: Vector

@@ -8,9 +8,9 @@ import numpy as np
 from cairn_bringup.calibrating import board
 from cairn_bringup.calibrating.detection import Detection, detect_board
 from cairn_bringup.calibrating.lattice import LEAST_CORNERS
-from cairn_bringup.recordings.source import Sample, Shot
+from cairn_bringup.recordings.source import Sample
 from cairn_core.errors import InputError
-from cairn_core.measurements import IMU, ImuSample
+from cairn_core.measurements import IMU, ImuSample, Shot
 
 _LEAST_INTERVAL_NS = 80_000_000  # frames that are closer tell little that is new
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from cairn_bringup.doctor.alignment import Alignment, turn_between
 from cairn_bringup.doctor.epipolar import Fit
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, duration, graded
+from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
 from cairn_bringup.doctor.streams import ONE_CLOCK, OTHER_EPOCH_S, Stream
+from cairn_core.clocks.words import duration
 from cairn_core.rig import Rig
 
 # A note and a problem above these. Between the two, tracking finds the error and allows for it.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cairn_bringup.recordings.source import Sample, Shot
-from cairn_core.measurements import GNSS, IMU, PRESSURE, GnssFix, ImuSample, Pressure
+from cairn_bringup.recordings.source import Sample
+from cairn_core.measurements import GNSS, IMU, PRESSURE, GnssFix, ImuSample, Pressure, Shot
 
 _BURST_FRAMES = 16
 _LEAST_STEP_NS = 45_000_000  # within a burst: a faster camera's other frames add nothing

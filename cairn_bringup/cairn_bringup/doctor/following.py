@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cairn_bringup.recordings.source import Shot
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.errors import InputError
-from cairn_core.measurements import Frame
+from cairn_core.measurements import Frame, Shot
 from cairn_tracking.small import exp
 from cairn_tracking.tracks import Tracks, shrink_factor
 

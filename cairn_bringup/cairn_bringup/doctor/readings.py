@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from cairn_bringup.doctor.evidence import Evidence, valid
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, duration, graded
+from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
 from cairn_bringup.doctor.streams import OTHER_EPOCH_S, in_order
+from cairn_core.clocks.words import duration
 from cairn_core.geometry import GRAVITY_M_S2
 from cairn_core.rig import ImuNoise
 from cairn_tracking.navigation.readings import read_barometer, read_gnss

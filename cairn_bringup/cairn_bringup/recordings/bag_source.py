@@ -9,15 +9,7 @@ from typing import Any
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.salvage import Record
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.source import (
-    WITHOUT_DEPTH,
-    DepthShot,
-    Sample,
-    Shot,
-    Source,
-    no_imu_message,
-    paired,
-)
+from cairn_bringup.recordings.source import WITHOUT_DEPTH, DepthShot, Sample, Source, no_imu_message, paired
 from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
 from cairn_core.calibration import Calibration
 from cairn_core.carried import calibration_with
@@ -33,7 +25,7 @@ from cairn_core.depth_images import decode_depth
 from cairn_core.driver_habits import implied_transforms
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, ImuDecoder, imu_frame, serialize_imu
-from cairn_core.measurements import DepthImage, ImuSample
+from cairn_core.measurements import DepthImage, ImuSample, Shot
 from cairn_core.registration import Registration
 from cairn_core.rig import Rig
 

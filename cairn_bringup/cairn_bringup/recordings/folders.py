@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
-from cairn_bringup.recordings.source import DepthShot, Sample, Shot, Source, no_imu_message, paired
+from cairn_bringup.recordings.source import DepthShot, Sample, Source, no_imu_message, paired
 from cairn_core.calibration import Calibration
 from cairn_core.depth_images import read_depth
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
-from cairn_core.measurements import DepthImage, Frame, ImuSample
+from cairn_core.measurements import DepthImage, Frame, ImuSample, Shot
 from cairn_core.registration import Registration
 from cairn_core.rig import Rig
 from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table

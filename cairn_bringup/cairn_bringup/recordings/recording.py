@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import islice
 
 from cairn_bringup.recordings.outside_poses import OutsidePoses
-from cairn_bringup.recordings.source import WITHOUT_DEPTH, Shot, Source
+from cairn_bringup.recordings.source import WITHOUT_DEPTH, Source
 from cairn_core.calibration_checks import check_image_size
 from cairn_core.depth_images import DepthTally
 from cairn_core.errors import InputError
-from cairn_core.measurements import Frame, Measurement, OutsidePose
+from cairn_core.measurements import Frame, Measurement, OutsidePose, Shot
 from cairn_core.pairing import FARTHEST_NS
 
 _PATIENCE = 30  # a camera may start with a few bad frames, but this many mean that all will be

@@ -8,20 +8,12 @@ from typing import NamedTuple
 from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.topics import Topics
 from cairn_core.driver_habits import lens_warnings
-from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure
+from cairn_core.measurements import DepthImage, GnssFix, ImuSample, Pressure, Shot
 from cairn_core.pairing import Pairing
 from cairn_core.rig import Rig
 
 _PATIENCE_NS = 2_000_000_000
 WITHOUT_DEPTH = "To map without the depth images, give --set reading.depth=none; that needs an IMU or poses."
-
-
-class Shot(NamedTuple):
-    """A frame that has not been decoded, and may never need to be."""
-
-    stamp_ns: int
-    decode: Callable[[], Frame]  # raises InputError
-    depth: Callable[[], DepthImage] | None = None  # the same
 
 
 class DepthShot(NamedTuple):

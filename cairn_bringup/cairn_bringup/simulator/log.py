@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cairn_bringup.recordings.recording import Recording
-from cairn_bringup.recordings.source import Sample, Shot, Source
+from cairn_bringup.recordings.source import Sample, Source
 from cairn_bringup.simulator.camera import Sensor, frame_times_s
 from cairn_bringup.simulator.checks import during
 from cairn_bringup.simulator.depth_camera import measure_depth
@@ -19,7 +19,7 @@ from cairn_bringup.simulator.plan import FlightPlan, stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame, raw_frame
-from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure
+from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure, Shot
 
 _IMAGE_DELAY_S = 0.03  # from exposure to logging
 

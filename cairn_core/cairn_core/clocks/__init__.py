@@ -1,0 +1,1 @@
+"""Puts a rig's sensors on one clock that never steps."""
