@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from cairn_bringup.launch_file import SHARE
+from cairn_bringup import SHARE
 from common.launches import launched, progress, until
 from common.reference import add_reference, score_run
 from common.runs import cairn

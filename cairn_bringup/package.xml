@@ -2,10 +2,9 @@
 <package format="3">
   <name>cairn_bringup</name>
   <version>0.1.0</version>
-  <description>The cairn command, recordings, the simulator, the replay node and the launch files.</description>
+  <description>The cairn command, recordings, the simulator, the launch files, and the nodes around the stages.</description>
   <maintainer email="maintainers@example.org">Cairn developers</maintainer>
   <license>Apache-2.0</license>
-  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>cairn_core</exec_depend>
   <exec_depend>cairn_depth</exec_depend>
   <exec_depend>cairn_export</exec_depend>
@@ -20,6 +19,7 @@
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>

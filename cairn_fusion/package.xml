@@ -8,6 +8,7 @@
   <exec_depend>cairn_core</exec_depend>
   <exec_depend>cairn_msgs</exec_depend>
   <exec_depend>cairn_render</exec_depend>
+  <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <export><build_type>ament_python</build_type></export>

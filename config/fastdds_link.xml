@@ -3,6 +3,7 @@
 <dds xmlns="http://www.eprosima.com">
   <profiles>
     <transport_descriptors>
+      <!-- Half of fastdds.xml's: each end is in two domains, and no raw image passes through it. -->
       <transport_descriptor>
         <transport_id>shm</transport_id>
         <type>SHM</type>

@@ -1,8 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- What `cairn launch` uses in place of fastdds.xml while discovery is LOCALHOST: no port is open to the network. -->
+<!-- What the launch files use in place of fastdds.xml while discovery is LOCALHOST: no port is open to the network. -->
 <dds xmlns="http://www.eprosima.com">
   <profiles>
     <transport_descriptors>
+      <!-- As in fastdds.xml, which says why. One profile cannot include another. -->
       <transport_descriptor>
         <transport_id>shm</transport_id>
         <type>SHM</type>

@@ -19,28 +19,18 @@ launch:
   - arg: {name: odom_frame, default: odom, description: "The frame of the odometry."}
   - arg: {name: body_frame, default: cairn_body, description: "The frame that Cairn gives the IMU."}
   - arg: {name: camera_frame, default: cairn_camera, description: "The frame that Cairn gives the camera."}
-  - arg: {name: discovery, default: LOCALHOST, description: "SUBNET offers every topic and service to the network."}
   - arg: {name: split, default: "false", description: "Only track here, and offer the scan to `laptop` on the network."}
   - arg: {name: link_mbit_s, default: "2.5", description: "With `split`: the most of the link to take."}
   - arg: {name: tracking, default: "true", description: "False where another machine tracks. `laptop` sets it."}
   - arg: {name: rviz, default: "false", description: "Whether to open RViz."}
   - arg: {name: use_sim_time, default: "false", description: "Whether RViz follows /clock."}
-  - arg:
-      name: dds_profile
-      default: $(find-pkg-share cairn_bringup)/config/fastdds.xml
-      description: "Fast DDS's settings. Its own defaults lose large messages."
 
-  - set_env: {name: FASTRTPS_DEFAULT_PROFILES_FILE, value: $(var dds_profile)}
-  # The matrices are small: BLAS's threads would only spin.
-  - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
-
-  # Sourcing ROS sets SUBNET, so the variable does not tell what the user wants.
-  - set_env: {name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: $(var discovery)}
   # Each half of a split graph keeps to its machine. Only the air and ground nodes meet, in the next domain.
-  - set_env: {if: $(var split), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
+  - let: {if: $(var split), name: discovery, value: LOCALHOST}
+  - let: {unless: $(var tracking), name: discovery, value: LOCALHOST}
   - set_env: {if: $(var split), name: ROS_STATIC_PEERS, value: ""}
-  - set_env: {unless: $(var tracking), name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: LOCALHOST}
   - set_env: {unless: $(var tracking), name: ROS_STATIC_PEERS, value: ""}
+  - include: {file: $(find-pkg-share cairn_bringup)/launch/environment.yaml}
 
   # A node that is killed is started again, and one that meets bad input ends the graph.
   - include: {file: $(find-pkg-share cairn_bringup)/launch/restarts.launch.py}
@@ -63,7 +53,6 @@ launch:
       param:
         - &out {name: out, value: $(var out), type: str}
         - &config {name: config, value: $(var config), type: str}
-        - &profiles {name: profiles, value: $(find-pkg-share cairn_bringup)/config, type: str}
         - {name: resume, value: $(var resume)}
         - {name: launch, value: $(anon cairn), type: str}  # by which a restarted node knows its own scan
         - {name: calibration, value: $(var calibration), type: str}
@@ -95,20 +84,20 @@ launch:
       unless: $(var split)
       pkg: cairn_depth
       exec: depth_node
-      param: [*out, *config, *profiles, *camera_frame, {name: model, value: $(var model), type: str}]
+      param: [*out, *config, *camera_frame, {name: model, value: $(var model), type: str}]
 
   - node:
       <<: *stage
       unless: $(var split)
       pkg: cairn_fusion
       exec: fusion_node
-      param: [*out, *config, *profiles, *map_frame]
+      param: [*out, *config, *map_frame]
 
   - node:
       <<: *stage
       unless: $(var split)
       pkg: cairn_render
       exec: render_node
-      param: [*out, *config, *profiles, *map_frame, *camera_frame]
+      param: [*out, *config, *map_frame, *camera_frame]
 
   - include: {unless: $(var split), file: $(find-pkg-share cairn_bringup)/launch/page.launch.yaml}

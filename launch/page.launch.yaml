@@ -4,13 +4,8 @@ launch:
   - arg: {name: page_host, default: 127.0.0.1, description: "0.0.0.0 lets a phone in, with a token."}
   - arg: {name: page_port, default: "8642", description: "If it is taken, the next free one is used."}
   - arg: {name: map_frame, default: map, description: "The frame of the cloud and the path."}
-  - arg:
-      name: dds_profile
-      default: $(find-pkg-share cairn_bringup)/config/fastdds.xml
-      description: "Fast DDS's settings. Its own defaults lose large messages."
 
-  - set_env: {name: FASTRTPS_DEFAULT_PROFILES_FILE, value: $(var dds_profile)}
-  - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
+  - include: {file: $(find-pkg-share cairn_bringup)/launch/environment.yaml}
 
   - node:
       if: $(var page)

@@ -11,17 +11,10 @@ launch:
   - arg: {name: config, default: "", description: "Settings files, which win over the rig's profiles."}
   # The driver makes each JPEG once, for the bag. Tracking decodes it for what the raw image would cost.
   - arg: {name: image, default: /camera/image_raw/compressed, description: "The camera's topic."}
-  - arg: {name: discovery, default: LOCALHOST, description: "SUBNET offers all topics and services to the network."}
-  - arg:
-      name: dds_profile
-      default: $(find-pkg-share cairn_bringup)/config/fastdds.xml
-      description: "Fast DDS's settings. Its own defaults lose large messages."
 
   - let: {name: config, value: "pi5,mavros,camera_ros,$(var config)"}
-  - set_env: {name: FASTRTPS_DEFAULT_PROFILES_FILE, value: $(var dds_profile)}
-  # A sourced ROS sets SUBNET, and among MAVROS's services is one that arms the drone.
-  - set_env: {name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: $(var discovery)}
-  - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
+  # Before the drivers too: among MAVROS's services is one that arms the drone.
+  - include: {file: $(find-pkg-share cairn_bringup)/launch/environment.yaml}
 
   # Changing the size, the mode or the focus calls for a new calibration.
   - node:

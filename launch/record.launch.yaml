@@ -12,15 +12,8 @@ launch:
   - arg: {name: calibration, default: "", description: "Calibration files for the bag to carry, with commas."}
   - arg: {name: config, default: "", description: "Settings files or rig profiles, which may name the topics."}
   - arg: {name: alone, default: "true", description: "False beside other nodes, which go on when recording stops."}
-  - arg: {name: discovery, default: LOCALHOST, description: "SUBNET hears drivers on other machines too."}
-  - arg:
-      name: dds_profile
-      default: $(find-pkg-share cairn_bringup)/config/fastdds.xml
-      description: "Fast DDS's settings. Its own defaults lose large messages."
 
-  - set_env: {name: FASTRTPS_DEFAULT_PROFILES_FILE, value: $(var dds_profile)}
-  - set_env: {name: ROS_AUTOMATIC_DISCOVERY_RANGE, value: $(var discovery)}
-  - set_env: {name: OPENBLAS_NUM_THREADS, value: "1"}
+  - include: {file: $(find-pkg-share cairn_bringup)/launch/environment.yaml}
 
   - node:
       <<: &recorder
@@ -36,7 +29,6 @@ launch:
           - {name: calibration, value: $(var calibration), type: str}
           - {name: config, value: $(var config), type: str}
           - {name: alone, value: $(var alone)}
-          - {name: profiles, value: $(find-pkg-share cairn_bringup)/config, type: str}
         remap:
           - {from: image, to: $(var image)}
           - {from: imu, to: $(var imu)}

@@ -1,4 +1,4 @@
-# A bag through the nodes of drone.launch.yaml, whose other arguments apply here too.
+# A bag through the nodes of drone.launch.yaml, whose arguments apply here too, but for those set below.
 launch:
   - arg: {name: bag, description: "The ROS 2 or ROS 1 bag to play."}
   - arg: {name: rate, default: "1.0", description: "Seconds of the bag for each second."}

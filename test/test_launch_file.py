@@ -1,9 +1,19 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
 import pytest
 import yaml
 
 import recording_makers as makers
-from cairn_bringup.launch_file import SHARE, read_launch
+from cairn_bringup import SHARE, dds
+from cairn_bringup.launch_file import read_launch
 from cairn_core.errors import InputError
+
+CLOSED = "SYSTEM_DEFAULT", "fastdds_loopback.xml"
+
+
+def reach(program):
+    return program.environment[dds.RANGE], Path(program.environment[dds.PROFILE]).name
 
 
 def test_replay_adds_one_node_to_the_drones():
@@ -24,7 +34,11 @@ def test_replay_adds_one_node_to_the_drones():
         ("boat", [], "drone, .*replay, rgbd"),
         ("replay", [], "bag:= is missing"),
         ("replay", ["bag:=b", "recorded_imu:=x"], "no argument recorded_imu"),
+        ("replay", ["bag:=b", "gnss:=/fix"], "no argument gnss"),
+        ("laptop", ["drone:=localhost", "split:=true"], "no argument split"),
         ("drone", ["rate:=2"], "no argument rate"),
+        ("drone", ["discovery:=wifi"], "cannot be 'wifi'.*SUBNET"),
+        ("record", ["dds_profile:=mine.xml"], "no file mine.xml"),
         ("drone", ["out=here"], "name:=value"),
         ("drone", ["out:="], "name:=value"),
         ("drone", ["image:=/my camera"], "no topic name"),
@@ -36,6 +50,32 @@ def test_bad_arguments_are_named(name, arguments, message, monkeypatch, tmp_path
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match=message):
         read_launch(name, arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        *((name, [], CLOSED) for name in ("drone", "page", "record", "rgbd")),
+        ("drone", ["discovery:=subnet"], ("SUBNET", "fastdds.xml")),
+        ("drone", ["discovery:=localhost"], CLOSED),
+        ("drone", [f"dds_profile:={(SHARE / 'config/fastdds.xml').resolve()}"], CLOSED),
+        ("drone", [f"dds_profile:={SHARE}/config/fastdds_link.xml"], ("LOCALHOST", "fastdds_link.xml")),
+        ("drone", ["discovery:=SUBNET", "split:=true"], CLOSED),
+        ("laptop", ["discovery:=SUBNET", "drone:=localhost"], CLOSED),
+    ],
+)
+def test_nodes_reach_the_network_only_when_asked(name, arguments, expected, monkeypatch):
+    monkeypatch.setenv(dds.RANGE, "SUBNET")  # as sourcing ROS does
+    assert {reach(program) for program in read_launch(name, arguments)} == {expected}
+
+
+def test_closing_a_graph_to_the_network_leaves_its_shared_memory_as_it_is():
+    def shared_memory(name):
+        transport = ElementTree.parse(SHARE / "config" / name).find(".//{*}transport_descriptor")
+        return {field.tag.partition("}")[2]: field.text for field in transport}
+
+    assert shared_memory("fastdds_loopback.xml") == shared_memory("fastdds.xml")
+    assert shared_memory("fastdds.xml")["type"] == "SHM"
 
 
 def test_rgbd_is_the_drones_graph_with_depth_required():
@@ -79,7 +119,7 @@ def test_the_reference_rigs_drivers_are_found_in_the_ament_index_or_named(monkey
         tracking.parameters["config"] == recorder.parameters["config"] == "pi5,mavros,camera_ros,tuned.yaml"
     )
     assert (recorder.parameters["bag"], recorder.essential) == ("o/bag", False)
-    assert programs["mavros_node"].environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert reach(programs["mavros_node"]) == CLOSED
     assert read_launch("record", [])[0].essential
 
 

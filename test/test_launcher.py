@@ -5,8 +5,8 @@ import os
 import pytest
 import yaml
 
-from cairn_bringup import launcher, restarts
-from cairn_bringup.launch_file import SHARE, Program
+from cairn_bringup import SHARE, launcher, restarts
+from cairn_bringup.launch_file import Program
 from cairn_core.errors import CairnError
 
 pytest.importorskip("rclpy")

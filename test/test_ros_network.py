@@ -7,7 +7,7 @@ import sys
 import pytest
 from ros_graph import PATIENCE_S
 
-from cairn_bringup.launch_file import SHARE
+from cairn_bringup import SHARE
 from cairn_bringup.restarts import Restarts
 from common.two_machines import TwoMachines, may_split
 

@@ -17,7 +17,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from cairn_bringup.launch_file import SHARE
+from cairn_bringup import SHARE
 from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_core.decoding import stamp_ns
 from cairn_core.geometry import pose_from_row

@@ -15,7 +15,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 import recording_makers as makers
-from cairn_bringup.launch_file import SHARE
+from cairn_bringup import SHARE
 from cairn_bringup.recorder.listening import listen
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.salvage import salvage

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cairn_bringup.launch_file import SHARE
+from cairn_bringup import SHARE
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core.errors import InputError
 from cairn_core.settings import configure, read_configs

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import yaml
 
+from cairn_bringup import SHARE
+from cairn_bringup.dds import confined
 from cairn_core.errors import InputError
 from cairn_core.settings import TOPIC_NAME
-
-SHARE = Path(__file__).parent / "share"  # in a checkout, links to launch/ and config/
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 _INDEX = "share/ament_index/resource_index/packages"
@@ -34,9 +34,7 @@ class Program:
 
 
 def read_launch(name: str, arguments: list[str]) -> list[Program]:
-    files = {
-        path.name.removesuffix(".launch.yaml"): path for path in sorted(SHARE.glob("launch/*.launch.yaml"))
-    }
+    files = {path.name.partition(".")[0]: path for path in sorted(SHARE.glob("launch/*.launch.yaml"))}
     if not (file := files.get(name.removesuffix(".launch.yaml"))):
         raise InputError(f"There is no launch file called {name}. Use one of: {', '.join(files)}.")
     given = {}
@@ -56,7 +54,8 @@ def read_launch(name: str, arguments: list[str]) -> list[Program]:
 
 class _Reader:
     def __init__(self, values: dict[str, str]):
-        self.declared: set[str] = set()
+        self.declared: set[str] = set()  # the arguments that a user may give
+        self._fixed: set[str] = set()  # those that an including file gives
         self.programs: list[Program] = []
         self._values, self._environment = values, dict(os.environ)
         self._anonymous = f"cairn_{uuid.uuid4().hex}"
@@ -69,7 +68,8 @@ class _Reader:
 
     def _arg(self, fields: dict) -> None:
         name = fields["name"]
-        self.declared.add(name)
+        if name not in self._fixed:
+            self.declared.add(name)
         if name not in self._values:
             if "default" not in fields:
                 raise InputError(f"The argument {name}:= is missing. {fields['description']}")
@@ -84,7 +84,9 @@ class _Reader:
     def _include(self, fields: dict) -> None:
         for argument in fields.get("arg", []):
             self._let(argument)
-        if (file := Path(self._text(fields["file"]))).suffix != ".py":  # launcher.py does what that does
+            self._fixed.add(argument["name"])
+        # Those in Python only hand dds.py and restarts.py to `ros2 launch`.
+        if (file := Path(self._text(fields["file"]))).suffix != ".py":
             self.read(file)
 
     def _node(self, fields: dict) -> None:
@@ -99,7 +101,9 @@ class _Reader:
             command += ["-r", f"{remap['from']}:={topic}"]
         parameters = {param["name"]: self._value(param) for param in fields.get("param", [])}
         ending = fields.get("on_exit") == "shutdown", self._holds(fields.get("respawn", "false"))
-        self.programs.append(Program(fields["exec"], command, dict(self._environment), parameters, *ending))
+        self.programs.append(
+            Program(fields["exec"], command, confined(self._environment), parameters, *ending)
+        )
 
     def _value(self, param: dict) -> object:
         if not isinstance(param["value"], str):

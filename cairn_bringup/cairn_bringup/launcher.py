@@ -3,7 +3,6 @@
 import ctypes
 import importlib.util
 import math
-import os
 import signal
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from cairn_bringup.launch_file import SHARE, Program, read_launch
+from cairn_bringup.launch_file import Program, read_launch
 from cairn_bringup.restarts import DELAY_S, Restarts
 from cairn_core import shared_memory
 from cairn_core.errors import CairnError, InputError
@@ -22,13 +21,10 @@ from cairn_core.errors import CairnError, InputError
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _COMMIT_S = 15.0  # for the nodes to commit, before they are killed
 _PR_SET_PDEATHSIG = 1
-_RANGE, _PROFILE = "ROS_AUTOMATIC_DISCOVERY_RANGE", "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
 def launch(name: str, arguments: list[str]) -> int:
     """Returns the exit code, or raises a CairnError with that of the first node to fail, and its message."""
-    # For launch files that do not choose: ROS's default lets anyone on the network call the services.
-    os.environ.setdefault(_RANGE, "LOCALHOST")
     programs = read_launch(name, arguments)
     if not (importlib.util.find_spec("rclpy") and importlib.util.find_spec("cairn_msgs")):
         raise InputError(
@@ -57,6 +53,15 @@ def launch(name: str, arguments: list[str]) -> int:
     return 130 if any(child.ended_unready() for child in children) else 0
 
 
+class _Quoting(yaml.SafeDumper):
+    """ROS reads quoted text as text, whatever it looks like."""
+
+
+_Quoting.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, '"')
+)
+
+
 class _Child:
     def __init__(self, program: Program, folder: Path):
         self._program, self._error_file = program, folder / f"{program.name}.error"
@@ -64,12 +69,7 @@ class _Child:
         self._judged = False  # its present process has ended, and what follows is decided
         self._restart_s = math.inf
         parameters = folder / f"{program.name}.yaml"
-        # ROS reads quoted text as text, whatever it looks like.
-        dumper = type("Quoting", (yaml.SafeDumper,), {})
-        yaml.add_representer(
-            str, lambda d, text: d.represent_scalar("tag:yaml.org,2002:str", text, '"'), dumper
-        )
-        parameters.write_text(yaml.dump({"/**": {"ros__parameters": program.parameters}}, Dumper=dumper))
+        parameters.write_text(yaml.dump({"/**": {"ros__parameters": program.parameters}}, Dumper=_Quoting))
         self._command = [*program.command, "--params-file", str(parameters)]
         self._start()
 
@@ -78,7 +78,7 @@ class _Child:
         self._error_file.unlink(missing_ok=True)
         self.process = subprocess.Popen(
             self._command,
-            env=confined(self._program.environment) | {"CAIRN_ERROR_FILE": str(self._error_file)},
+            env=self._program.environment | {"CAIRN_ERROR_FILE": str(self._error_file)},
             stdin=subprocess.DEVNULL,
             preexec_fn=_bind_to_launcher,
         )
@@ -124,18 +124,6 @@ class _Child:
         code = self.process.returncode
         how = f"was ended by signal {-code}" if code < 0 else f"failed with exit code {code}"
         return f"{self._program.name} {how}."
-
-
-def confined(environment: dict[str, str]) -> dict[str, str]:
-    """ROS's LOCALHOST only stops calling out: it still answers any machine that names this one as a peer."""
-    if (
-        environment.get(_RANGE) == "LOCALHOST"
-        and not environment.get("ROS_STATIC_PEERS")
-        and environment.get(_PROFILE) == str(SHARE / "config/fastdds.xml")
-        and "fastrtps" in environment.get("RMW_IMPLEMENTATION", "rmw_fastrtps_cpp")
-    ):
-        return environment | {_RANGE: "SYSTEM_DEFAULT", _PROFILE: str(SHARE / "config/fastdds_loopback.xml")}
-    return environment
 
 
 def _say(sentence: str) -> None:

@@ -25,7 +25,7 @@ from cairn_core.ros.convert import depth_frame_to_msg, key_from_msg, model_view_
 from cairn_core.ros.inlet import Inlet
 from cairn_core.ros.running import CairnNode
 from cairn_core.scan_notes import camera_note
-from cairn_core.settings import configure, setting
+from cairn_core.settings import setting
 
 _ROUND_S = 0.25  # between answers, unless the laptop is catching up
 _OVERHEAD = 1.4  # headers, acknowledgements and repairs
@@ -33,18 +33,18 @@ _NARROW_MBIT_S = 2.0
 _SIGHT_S = 0.5
 _COMMAND_S = 4.0
 _FAREWELL_S = 1.5  # after Ctrl-C, for the flight's last keyframe to cross
+_AWAY = "No laptop is listening. The flight is stored here, and crosses when one is."
 
 
 @dataclasses.dataclass(frozen=True)
-class Share:
+class AirSettings:
     link_mbit_s: float = setting(2.5, "The most of the link to take.", (0.1, 1000.0))
 
 
 class AirNode(CairnNode):
     def __init__(self) -> None:
         super().__init__("air")
-        given = parameters.declare(self, "link_mbit_s", Share.link_mbit_s, "The most of the link to take.")
-        mbit_s = configure(Share, "air", {"link_mbit_s": given}).link_mbit_s
+        mbit_s = parameters.settings(self, AirSettings, "air").link_mbit_s
         self.bytes_s = mbit_s * 1e6 / 8 / _OVERHEAD
         coding = wire.THRIFTY_PHOTO if mbit_s < _NARROW_MBIT_S else wire.PHOTO
         self.sender, self.unreadable = Sender(parameters.out(self), coding), ""
@@ -151,19 +151,14 @@ class AirNode(CairnNode):
 
     def commit(self) -> None:
         end_s = time.monotonic() + _FAREWELL_S
-        while (
-            not (self.sender.level or self.link.silent) and self.sender.copying and time.monotonic() < end_s
-        ):
+        while self.sender.copying and not (self.sender.level or self.link.silent or time.monotonic() > end_s):
             self.spin(POLL_S)
         self.sender.close()
         self.link.close()
 
     def status(self) -> tuple[str, dict[str, Any]]:
-        away = (
-            "No laptop is listening. The flight is stored here, and crosses when one is." * self.link.silent
-        )
         figures = {"level": self.sender.level, "megabytes_sent": round(self.sent_bytes / 1e6, 2)}
-        return self.link.trouble or self.unreadable or away, figures
+        return self.link.trouble or self.unreadable or (_AWAY if self.link.silent else ""), figures
 
 
 def main() -> int:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from numba.core import event
 
+from cairn_bringup import SHARE
 from cairn_bringup.commands import warm_up
 from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, Level
-from cairn_bringup.launch_file import SHARE
 from cairn_core.clocks.words import duration
 from cairn_core.errors import InputError
 from cairn_core.scan_file import FILE_NAME, check_free

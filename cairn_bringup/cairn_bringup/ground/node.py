@@ -33,13 +33,13 @@ _NOTABLY_BEHIND = 10  # keyframes
 
 
 @dataclasses.dataclass(frozen=True)
-class NoSettings:
-    pass
+class GroundSettings:
+    """It has none."""
 
 
-class GroundNode(StageNode[NoSettings]):
+class GroundNode(StageNode[GroundSettings]):
     def __init__(self) -> None:
-        super().__init__("ground", NoSettings, lambda: None)
+        super().__init__("ground", GroundSettings, lambda: None)
         check_free(self.out, "out:=", overwrite=True)  # a scan that is there is gone on with, or left alone
         self.drone = parameters.text(self, "drone", "localhost", "The drone's address.")
         self.receiver = Receiver(self.out, run=secrets.randbits(31))
@@ -120,10 +120,8 @@ class GroundNode(StageNode[NoSettings]):
         if answer.ready:
             self.extras["model"] = wire.pack_surface(convert.model_view_from_msg(answer.model))
         if answer.ready and self.frame:
-            self.extras["frame"], self.frame = (
-                wire.pack_surface(convert.depth_frame_from_msg(self.frame)),
-                None,
-            )
+            self.extras["frame"] = wire.pack_surface(convert.depth_frame_from_msg(self.frame))
+            self.frame = None
 
     def commit(self) -> None:
         self.link.close()
@@ -149,7 +147,7 @@ class GroundNode(StageNode[NoSettings]):
             self.warn_once(self.link.trouble or away, "link")
             return self.link.trouble or away, figures
         self.warn_once("", "link")
-        return "Catching up with the drone." * (receiver.behind > _NOTABLY_BEHIND), figures
+        return "Catching up with the drone." if receiver.behind > _NOTABLY_BEHIND else "", figures
 
 
 def _address(name: str) -> str:

@@ -95,10 +95,8 @@ def _patched(poses: KeyframePoses, patch: dict | None) -> tuple[np.ndarray, np.n
     if not patch:
         return poses.segments, poses.map_from_camera
     moved = np.frombuffer(patch["moved"], bool)
-    segments, table = (
-        np.resize(poses.segments, len(moved)),
-        np.resize(poses.map_from_camera, (len(moved), 4, 4)),
-    )
+    segments = np.resize(poses.segments, len(moved))
+    table = np.resize(poses.map_from_camera, (len(moved), 4, 4))
     segments[moved] = np.frombuffer(patch["segments"], np.int32)
     table[moved] = pose_from_row(wire.from_planes(patch["rows"], float).reshape(7, -1).T)
     return segments, table

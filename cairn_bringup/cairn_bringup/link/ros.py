@@ -23,7 +23,7 @@ from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
-from cairn_bringup.launch_file import SHARE
+from cairn_bringup import SHARE, dds
 from cairn_bringup.link import wire
 from cairn_core.errors import CairnError, InputError
 from cairn_core.ros import qos
@@ -139,6 +139,6 @@ def pass_on(client: Client, spin: Callable[[float], None], patience_s: float) ->
 
 
 def run_end(make_node: Callable[[], CairnNode]) -> int:
-    os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(SHARE / "config/fastdds_link.xml")
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"  # the laptop calls the drone by its address
+    os.environ[dds.PROFILE] = str(SHARE / "config/fastdds_link.xml")
+    os.environ[dds.RANGE] = "LOCALHOST"  # the laptop calls the drone by its address
     return run(make_node)

@@ -29,9 +29,7 @@ _NOTES = (
 
 class Sender:
     def __init__(self, out: Path, coding: wire.Coding = wire.PHOTO):
-        self.behind = (
-            0  # stored keyframes of the scan being copied that the laptop did not hold when it asked
-        )
+        self.behind = 0  # the stored keyframes that the laptop lacked when it asked
         self.level = False  # it holds all, and the flight is closed
         self._out, self._coding = out, coding
         self._numbers: dict[Path, int] = {}
@@ -55,9 +53,10 @@ class Sender:
     def answer(self, held: dict, closed: tuple[int, int] | None) -> dict:
         """`closed` is the scan and length of tracking's table, if no keyframe follows it for now."""
         folders, self.level = self._folders(), False
+        numbers = list(folders)
         if held["scan"] not in folders:
-            return {"turn_to": [*folders][-1]} if folders else {}
-        scan, later = self._open(folders[held["scan"]]), [*folders][[*folders].index(held["scan"]) + 1 :]
+            return {"turn_to": numbers[-1]} if numbers else {}
+        scan, later = self._open(folders[held["scan"]]), numbers[numbers.index(held["scan"]) + 1 :]
         with scan.reading() as version:
             if version != self._version:
                 self._version, self._poses = version, scan.poses("landed")

@@ -95,9 +95,8 @@ def pack_keyframe(keyframe: Keyframe, coding: Coding) -> dict:
 def unpack_keyframe(packed: dict, camera: Camera, mask: bytes = b"") -> Keyframe:
     photo, size = packed["photo"], _size(camera.pinhole)
     image = decompress(photo, cv2.IMREAD_COLOR)
-    if image.shape[1::-1] != size or photo.startswith(
-        b"RIFF"
-    ):  # a scan holds JPEG, at its calibration's size
+    is_webp = photo.startswith(b"RIFF")
+    if is_webp or image.shape[1::-1] != size:  # a scan holds JPEG, at its calibration's size
         image = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
         photo = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, _STORED_QUALITY])[1].tobytes()
     observations = from_planes(packed["observations"], OBSERVATION)

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import yaml
 
-from cairn_bringup.launch_file import SHARE
-from cairn_bringup.launcher import confined
+from cairn_bringup import SHARE
+from cairn_bringup.dds import confined
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core.errors import InputError

@@ -18,7 +18,7 @@ from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.tuning.fitting import USABLE, Fit, fit_to_board
-from cairn_bringup.tuning.timing import Load, time_stages
+from cairn_bringup.tuning.timing import STAGES, Load, time_stages
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.strain import Thermometer
@@ -38,22 +38,9 @@ def tune_board(given: Namespace) -> None:
     warm_up(surface=True)
     lens = recording.rig.camera.pinhole
     print(f"Timing    {lens.width} x {lens.height} px on {cores:.3g} cores. Each stage's load is in cores.\n")
-    print(
-        f"{'Corners':>7}{'Spacing':>9}{'Pixels':>8} |"
-        + "".join(f"{name:>9}" for name in Load._fields[:4])
-        + "   A view"
-    )
-
-    def measure(tried: Config) -> Load:
-        load = time_stages(recording, tried)
-        settings = (
-            f"{tried.tracking.corners:>7}{tried.depth.spacing_deg:>5.1f} deg{tried.depth.max_pixels:>8}"
-        )
-        shares = "".join(f"{share:>9.2f}" for share in load[:4])
-        print(f"{settings} |{shares}{load.view_s * 1e3:>6.0f} ms", flush=True)
-        return load
-
-    fit = fit_to_board(config, cores, measure)
+    names = "".join(f"{stage:>9}" for stage in STAGES)
+    print(f"{'Corners':>7}{'Spacing':>9}{'Pixels':>8} |{names}   A view")
+    fit = fit_to_board(config, cores, lambda tried: _timed_aloud(recording, tried))
     with replacing(out) as partial:
         partial.write_text(f"{_HEADING}, for {cores:.3g} cores.\n{yaml.safe_dump(_profile(fit.config))}")
     print(f"\nLoad      {fit.total:.2f} cores, of {USABLE * cores:.2f} that may be used")
@@ -61,6 +48,14 @@ def tune_board(given: Namespace) -> None:
     print(f"Profile   {out}; fly with config:={shlex.quote(str(out))}")
     for warning in _warnings(fit, cores):
         print(f"Warning   {warning}")
+
+
+def _timed_aloud(recording: Recording, config: Config) -> Load:
+    load, depth = time_stages(recording, config), config.depth
+    settings = f"{config.tracking.corners:>7}{depth.spacing_deg:>5.1f} deg{depth.max_pixels:>8}"
+    shares = "".join(f"{share:>9.2f}" for share in load.stages)
+    print(f"{settings} |{shares}{load.view_s * 1e3:>6.0f} ms", flush=True)
+    return load
 
 
 def _recording(given: Namespace, config: Config) -> Recording:

@@ -26,7 +26,7 @@ class Fit(NamedTuple):
 
     @property
     def total(self) -> float:
-        return sum(self.load[:4]) + self.render
+        return sum(self.load.stages) + self.render
 
     def tracking_fits(self, cores: float) -> bool:
         return self.load.tracking <= USABLE * min(cores, 1.0)
@@ -47,7 +47,7 @@ def fit_to_board(config: Config, cores: float, measure: Callable[[Config], Load]
 
 
 def _paced(config: Config, load: Load, cores: float) -> Fit:
-    spare = min(USABLE * cores - sum(load[:4]), _VIEW_CORES)
+    spare = min(USABLE * cores - sum(load.stages), _VIEW_CORES)
     rate_hz = min(max(math.floor(2 * spare / load.view_s) / 2, _SLOWEST_HZ), config.render.rate_hz)
     return Fit(replace(config, render=replace(config.render, rate_hz=rate_hz)), load)
 

@@ -21,6 +21,8 @@ from cairn_render.settings import RenderSettings
 from cairn_render.viewer import Viewer
 from cairn_tracking.tracker import Tracker
 
+STAGES = ("tracking", "depth", "network", "fusion")
+
 _MAPPED_S = 15  # of flight, from the first depth map on
 _STRETCH_S = 8
 _VIEWS = 6
@@ -35,6 +37,10 @@ class Load(NamedTuple):
     fusion: float
     view_s: float  # CPU time for one live view
 
+    @property
+    def stages(self) -> tuple[float, ...]:
+        return tuple(getattr(self, stage) for stage in STAGES)
+
 
 # A node's CPU time over its stage's in `cairn map`: messages cost more than calls. From bench/live.py.
 _LIVE = Load(tracking=2.0, depth=1.3, network=1.0, fusion=3.0, view_s=1.5)
@@ -47,7 +53,7 @@ def time_stages(recording: Recording, config: Config) -> Load:
         fly(excerpt, Tracker(recording.rig, config.tracking), Path(folder), config, meter, mapping=True)
         with Scan(Path(folder)) as scan:
             view_s = _time_view(scan, config.render)
-    offline = [excerpt.busiest("tracking", "reading"), *map(excerpt.busiest, Load._fields[1:4]), view_s]
+    offline = [excerpt.busiest("tracking", "reading"), *map(excerpt.busiest, STAGES[1:]), view_s]
     return Load(*np.multiply(_LIVE, offline).tolist())
 
 
