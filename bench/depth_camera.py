@@ -1,11 +1,10 @@
-"""The depth-camera mode beside Open3D's dense SLAM: on icl_kt2, and on simulated Kinect recordings."""
+"""The depth-camera mode: on icl_kt2, and on simulated Kinect recordings, beside Open3D's dense SLAM."""
 
 import argparse
-import json
 import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -23,7 +22,7 @@ from cairn_core.surfels import gather
 from cairn_core.tum import read_poses
 from cairn_render.raster import Canvas
 from cairn_tracking.changes import misfit
-from common.reference import add_reference, trajectory_scorer
+from common.reference import add_reference, run_open3d, trajectory_scorer
 from common.rooms import WALKS
 from common.runs import cairn, report_of
 from common.store import add_keep, stored, stored_flight, workplace
@@ -85,12 +84,6 @@ class Bench:
             )
             self._draw_map(run, poses[[0, len(poses) // 2, -1]], f"fusion_{name}")
 
-    def system(self) -> None:
-        self._beside_open3d({"icl_kt2": self.icl})
-
-    def rooms(self) -> None:
-        self._beside_open3d({name: stored(self.store, walk, walk.write) for name, walk in WALKS.items()})
-
     def flights(self) -> None:
         """Open3D's peer takes neither an IMU nor a lens with distortion."""
         print_heading(
@@ -107,24 +100,19 @@ class Bench:
                 cells = [*self._errors(truth, run), f"{score['tilt_deg']:.2f}", f"{_cpu_ms(run):.1f}"]
                 print_row([name, "yes" if imu else "no", *cells])
 
-    def _beside_open3d(self, folders: dict[str, Path]) -> None:
+    def rooms(self) -> None:
         errors = ["ATE live, mm", "Landed", "Final", "Open3D"]
         print_heading(
             ["Recording", "Tracked", *errors, "CPU, ms a frame", "Open3D", "Share", "With finishing"]
         )
-        for name, folder in folders.items():
+        for name, walk in WALKS.items():
+            folder = stored(self.store, walk, walk.write)
             run, truth = self._cairn("map", folder, name), np.loadtxt(folder / "truth.tum")
-            command = [sys.executable, self.tools / "peer_open3d.py", folder, run / "open3d.tum"]
-            peer = subprocess.run(
-                command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, check=False
-            )
             paths, own_ms = {"truth": truth, "Cairn": np.loadtxt(run / run_folder.TRAJECTORY)}, _cpu_ms(run)
             cells = ["stops", f"{own_ms:.1f}", "", "", ""]
-            if peer.returncode == 0:
-                paths["Open3D"], peer_ms = (
-                    np.loadtxt(run / "open3d.tum"),
-                    json.loads(peer.stdout)["cpu_ms_per_frame"],
-                )
+            with suppress(subprocess.CalledProcessError):
+                peer_ms = run_open3d(self.tools, folder, run / "open3d.tum")
+                paths["Open3D"] = np.loadtxt(run / "open3d.tum")
                 shares = [f"{ms / peer_ms:.3f}" for ms in (own_ms, _cpu_ms(run, "finishing"))]
                 cells = [self._ate(truth, paths["Open3D"]), f"{own_ms:.1f}", f"{peer_ms:.0f}", *shares]
             tracked = len(paths["Cairn"]) / len(truth)
@@ -213,7 +201,7 @@ def _cpu_ms(run: Path, *more: str) -> float:
 
 
 def main() -> None:
-    parts = ["pairs", "fusion", "system", "rooms", "flights"]
+    parts = ["pairs", "fusion", "rooms", "flights"]
     parser = argparse.ArgumentParser(description=__doc__)
     add_reference(parser)
     parser.add_argument("out", type=Path, help="gets the runs and their pictures")

@@ -1,4 +1,4 @@
-"""Map recordings and simulated scenes without the network, score them, and print Markdown tables."""
+"""Map simulated scenes without the network, score them, and print Markdown tables."""
 
 import os
 import shutil
@@ -16,34 +16,23 @@ import numpy as np
 from cairn_bringup import cli, commands
 from cairn_bringup.meter import Meter
 from cairn_bringup.run_folder import LANDED
-from cairn_bringup.simulator.flight import DEMO, FlightPlan
+from cairn_bringup.simulator.flight import FlightPlan
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.plan import EPOCH_NS
-from cairn_bringup.simulator.scenes import SCENES
 from cairn_core.records import DepthFrame
 from cairn_core.scan import Scan
 from cairn_fusion.fusion import Fusion
 from common import census
-from common.cases import case_parser
+from common.cases import FLIGHTS, TOLERANCES_M, case_parser
 from common.reference import score_run
-from common.runs import Figures, apart, map_arguments, run_cairn
+from common.runs import Figures, apart, cairn, map_arguments, run_cairn
 from common.store import stored_flight, workplace
 from common.tables import print_heading, print_row
 
-RECORDINGS = ("facade_brick", "facade_brick-true", "facade_brick-live", "euroc_mh05", "herz_jesu-true")
-FLIGHTS = SCENES | {
-    "demo": DEMO,
-    "mid-air": replace(DEMO, seed=13, start_s=7.0, time_offset_s=0.018, vibration_m_s2=2.0),
-    "1080p": replace(DEMO, seed=14, image_size=(1920, 1080)),
-    "long": replace(DEMO, seed=15, wall_width_m=45.0, wall_height_m=24.0, rows=8),
-}
-TOLERANCES_M = {"near": 0.02, "far": 0.15, "farthest": 0.25}  # the others have 5 cm
 # Each table's columns and their decimals. A case has a row where it has the first column.
 TABLES = {
     "Trajectory": {"tracked": 3, "ate_m": 3, "scale_error": 4},
     "Surface": {"f_score": 3, "tolerance_m": 2, "precision": 3, "recall": 3, "relief_recall": 3},
-    "Fine detail, and the map as landed": {"f_at_2cm": 3, "f_landed": 3, "f_landed_below": 3},
-    "Landmarks": {"landmarks_covered": 3, "landmarks_clean": 3},
     "Stray surfels": dict.fromkeys(("surfels", "in_sky", "behind_wall", "before_wall", "on_airframe"), 0),
     "Thin things": {"ironwork_recall": 3},
     "The last pass against the first": {
@@ -58,26 +47,10 @@ TABLES = {
 
 @dataclass(frozen=True)
 class Bench:
-    data: Path
     tools: Path
     work: Path
     settings: Sequence[str]
-    true_poses: bool  # for the simulated flights
-
-    def recording(self, name: str) -> Figures:
-        source, _, way = name.partition("-")
-        truth, out = self.data / source, self._fresh(name)
-        if way == "live":
-            arguments = ["launch", "replay", f"bag:={truth / 'bag'}", f"out:={out}", "model:=none"]
-        else:
-            arguments = self._map(truth, out, way == "true")
-        figures = run_cairn(arguments, out, self.tools) | score_run(self.tools, truth, out)
-        if "f_score" in figures:
-            figures["tolerance_m"] = 0.05
-            figures["f_at_2cm"] = score_run(self.tools, truth, out, 0.02)["f_score"]
-            figures["f_landed"] = score_run(self.tools, truth, out / LANDED)["f_score"]
-            figures["f_landed_below"] = figures["f_score"] - figures["f_landed"]
-        return figures
+    true_poses: bool
 
     def simulated(self, name: str, seed: int) -> Figures:
         plan = replace(FLIGHTS[name], seed=FLIGHTS[name].seed + seed)
@@ -85,11 +58,11 @@ class Bench:
         return measure(plan, self._fresh(f"{name}-{seed}"), TOLERANCES_M.get(name, 0.05))
 
     def _scene(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
-        costs = run_cairn(self._map(self._flight(plan), out, self.true_poses), out, self.tools)
+        costs = run_cairn(self._map(self._flight(plan), out), out, self.tools)
         return costs | self._judge(plan, out, tolerance_m)
 
     def _passes(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
-        cpu_s = apart(cpu_of_passes_s, self._map(self._flight(plan), out, self.true_poses), out, plan)
+        cpu_s = apart(cpu_of_passes_s, self._map(self._flight(plan), out), out, plan)
         figures, (_, first) = self._judge(plan, out, tolerance_m), self._first_pass(plan, out)
         for edition, passes_s in cpu_s.items():
             kept, shown = np.divide(*(apart(census.kept_and_shown, run, edition) for run in (out, first)))
@@ -111,7 +84,7 @@ class Bench:
         """The folders of a flight that ends there, and of its run."""
         flight = self._flight(replace(plan, route=replace(plan.route, passes=1)))
         out = self._fresh(f"{beside.name}-first")
-        run_cairn(self._map(flight, out, self.true_poses), out, self.tools)
+        cairn(*self._map(flight, out))
         return flight, out
 
     def _judge(self, plan: FlightPlan, out: Path, tolerance_m: float) -> Figures:
@@ -119,8 +92,8 @@ class Bench:
         scores = score_run(self.tools, flight, out, tolerance_m) | {"tolerance_m": tolerance_m}
         return scores | apart(census.strays, self.tools, flight, out, plan, tolerance_m)
 
-    def _map(self, folder: Path, out: Path, true_poses: bool) -> list[str]:
-        return [*map_arguments(folder, out, true_poses), *(f"--set={one}" for one in self.settings)]
+    def _map(self, folder: Path, out: Path) -> list[str]:
+        return [*map_arguments(folder, out, self.true_poses), *(f"--set={one}" for one in self.settings)]
 
     def _flight(self, plan: FlightPlan) -> Path:
         return stored_flight(self.work / "flights", plan)
@@ -183,25 +156,23 @@ def _cell(values: Sequence[float], decimals: int) -> str:
 
 
 def main() -> None:
-    names = [*RECORDINGS, *FLIGHTS]
-    parser = case_parser(__doc__, names, names)
+    parser = case_parser(__doc__, list(FLIGHTS), list(FLIGHTS))
     add = parser.add_argument
-    add("--seeds", type=int, default=1, help="flights of each simulated case")
-    add("--true-poses", action="store_true", help="for the simulated cases, in place of Cairn's own")
+    add("--seeds", type=int, default=1, help="flights of each case")
+    add("--true-poses", action="store_true", help="in place of Cairn's own")
     add("--set", action="append", default=[], metavar="stage.name=value", help="for each `cairn map`")
     given = parser.parse_args()
     if given.seeds < 1:
         parser.error("--seeds must be 1 or more")
-    os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", OPENBLAS_NUM_THREADS="1", TQDM_DISABLE="1")
+    os.environ.update(OPENBLAS_NUM_THREADS="1", TQDM_DISABLE="1")
     results: dict[str, list[Figures]] = {name: [] for name in given.only}
     with workplace(given.keep) as work:
-        folders = given.reference / "data", given.reference / "tools", work
-        bench = Bench(*folders, given.set, given.true_poses)
+        bench = Bench(given.reference / "tools", work, given.set, given.true_poses)
         for name, runs in results.items():
-            for seed in range(given.seeds if name in FLIGHTS else 1):
+            for seed in range(given.seeds):
                 print(f"{name}, seed {seed}", file=sys.stderr)
                 try:
-                    runs.append(bench.simulated(name, seed) if name in FLIGHTS else bench.recording(name))
+                    runs.append(bench.simulated(name, seed))
                 except subprocess.CalledProcessError as error:
                     print(f"FAILED, and left out of the tables: {name}, seed {seed}. {error}")
     print_tables(results)

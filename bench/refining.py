@@ -21,12 +21,11 @@ from cairn_depth.photo import in_colour
 from cairn_export.pictures import keyframe_view
 from cairn_fusion.refinement.judging import says_something
 from cairn_render.raster import Canvas
-from common.cases import case_parser
+from common.cases import FLIGHTS, TOLERANCES_M, case_parser
 from common.reference import score_run
 from common.runs import apart, cairn, map_arguments, report_of, run_cairn
 from common.store import stored_flight, workplace
 from common.tables import print_heading, print_row
-from mapping import FLIGHTS, TOLERANCES_M
 
 RECORDINGS = ("facade_brick", "herz_jesu", "euroc_mh05")
 _STEPS = Imaging(gain_steps=((7, 1.8), (12, 0.4), (17, 1.0)), flicker=0.08)

@@ -1,4 +1,4 @@
-"""Track many starts or seeds with default settings, and print the median and the worst of each figure."""
+"""Track many blackouts or seeds with default settings, and print the median and the worst of each figure."""
 
 import argparse
 import dataclasses
@@ -29,23 +29,16 @@ from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan_file import FILE_NAME
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.warm_up import warm_up
-from common.reference import add_reference, score_run, trajectory_scorer, yardstick_ms
-from common.runs import recording_in
+from common.reference import add_reference, score_run, trajectory_scorer
 from common.scenarios import MAPPED, Store, scenarios
 from common.store import add_keep, workplace
 from common.tables import print_heading, print_row
 
-LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)
 BLACK_FROM_S = (12, 20, 28, 36)
-# As recorded in the reference folder: its best after tuning. ATE, scale error in %, and yardsticks a frame.
-OPENVINS = {"euroc_mh05": (0.079, 0.35, 2.5), "facade_brick": (0.046, 0.06, 2.8)}
 FORMATS = {
     "final_m": ".3f",
     "live_m": ".3f",
     "scale_pc": ".2f",
-    "yardsticks": ".2f",
-    "final_share": ".2f",
-    "live_share": ".2f",
     "untracked_pc": ".0f",
     "segments": ".0f",
     "loops": ".0f",
@@ -54,16 +47,6 @@ FORMATS = {
     "f_score": ".3f",
     "f_lost": ".3f",
 }
-RECORDED = (
-    "final_m",
-    "final_share",
-    "live_m",
-    "live_share",
-    "scale_pc",
-    "yardsticks",
-    "untracked_pc",
-    "segments",
-)
 SIMULATED = (
     "final_m",
     "live_m",
@@ -81,11 +64,10 @@ Figures = dict[str, float]  # empty where nothing was mapped
 
 
 @dataclasses.dataclass
-class Spoilt:
-    """A recording that starts late, or has black frames. Times count from its first frame."""
+class Blackened:
+    """A recording with black frames. Times count from its first frame."""
 
     recording: Recording
-    late_s: float
     black_s: tuple[float, float]
 
     def __getattr__(self, name: str) -> object:
@@ -97,7 +79,7 @@ class Spoilt:
             time_s = (m.stamp_ns - first_ns) * 1e-9
             if isinstance(m, Frame) and self.black_s[0] <= time_s < self.black_s[1]:
                 yield compressed_frame(m.stamp_ns, cv2.imencode(".jpg", 0 * m.grey)[1].tobytes())
-            elif not self.late_s or m.stamp_ns >= first_ns + round(self.late_s * 1e9):
+            else:
                 yield m
 
 
@@ -123,7 +105,6 @@ def track(recording: Recording, tools: Path, truth: Path, surface: bool = False)
             "scale_pc": 100 * final["scale_error"],
             "untracked_pc": 100 * (1 - final["tracked"]),
             "scan_mb": (out / FILE_NAME).stat().st_size / 1e6,
-            "frame_ms": 1e3 * report["cpu_s"]["tracking"] / report["frames"],
             **{
                 name: report[name]
                 for name in ("segments", "loops", "time_offset_s", "readout_s")
@@ -133,12 +114,10 @@ def track(recording: Recording, tools: Path, truth: Path, surface: bool = False)
         }
 
 
-def track_recorded(
-    reference: Path, name: str, late_s: float, black_s: tuple[float, float] | None = None
-) -> Figures:
-    folder = reference / "data" / name
-    recording = open_recording(recording_in(folder), [], None, load_config().reading)
-    return track(Spoilt(recording, late_s, black_s or (0, 0)), reference / "tools", folder, bool(black_s))
+def track_blackened(reference: Path, black_s: tuple[float, float]) -> Figures:
+    folder = reference / "data/facade_brick"
+    recording = open_recording(folder / "bag", [], None, load_config().reading)
+    return track(Blackened(recording, black_s), reference / "tools", folder, surface=True)
 
 
 def track_simulated(tools: Path, store: Store, name: str, seed: int) -> Figures:
@@ -156,30 +135,13 @@ def track_simulated(tools: Path, store: Store, name: str, seed: int) -> Figures:
     return run
 
 
-def recordings(reference: Path) -> None:
-    """One run at a time, between two yardsticks."""
-    print_heading(["recording", "failed", *RECORDED])
-    before_ms = yardstick_ms(reference / "tools")
-    with workers(1) as pool:
-        for name, (ate_m, scale_pc, yardsticks) in OPENVINS.items():
-            runs = list(pool.map(partial(track_recorded, reference, name), LATE_S))
-            after_ms = yardstick_ms(reference / "tools")
-            for run in filter(None, runs):
-                run["yardsticks"] = 2 * run["frame_ms"] / (before_ms + after_ms)
-                run["final_share"], run["live_share"] = run["final_m"] / ate_m, run["live_m"] / ate_m
-            _print_runs(name, runs, RECORDED)
-            peer = {"final_m": ate_m, "scale_pc": scale_pc, "yardsticks": yardsticks}
-            print_row(["OpenVINS, recorded", "", *(str(peer.get(column, "")) for column in RECORDED)])
-            before_ms = after_ms
-
-
 def blackouts(reference: Path) -> None:
     columns = ("final_m", "live_m", "segments", "f_score")
     print_heading(["facade_brick, black for", "failed", *columns])
     with workers(os.cpu_count()) as pool:
         for lasts_s in (0, 2, 10):
             spans_s = [(at_s, at_s + lasts_s) for at_s in BLACK_FROM_S[: None if lasts_s else 1]]
-            runs = list(pool.map(partial(track_recorded, reference, "facade_brick", 0.0), spans_s))
+            runs = list(pool.map(partial(track_blackened, reference), spans_s))
             _print_runs(f"{lasts_s} s", runs, columns)
 
 
@@ -202,7 +164,7 @@ def _print_runs(name: str, runs: Sequence[Figures], columns: Sequence[str], *mor
     """A run that mapped nothing counts as infinitely far off, so that failing cannot improve a median."""
     cells = []
     for column in columns:
-        failure = [np.inf] if column in ("final_m", "live_m", "final_share", "live_share") else []
+        failure = [np.inf] if column in ("final_m", "live_m") else []
         values = [run[column] for run in runs if column in run] + failure * runs.count({})
         worst, form = min if column == "f_score" else max, FORMATS[column]
         cells.append(f"{np.median(values):{form}} / {worst(values):{form}}" if values else "")
@@ -223,7 +185,7 @@ def _prepare() -> None:
 def main() -> None:
     names = list(scenarios(0))
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(names)}.")
-    parser.add_argument("table", choices=["recordings", "blackouts", "simulated"])
+    parser.add_argument("table", choices=["blackouts", "simulated"])
     add_reference(parser)
     parser.add_argument("--seeds", type=int, default=10, help="flights of each scenario")
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME", help="scenarios")
@@ -232,8 +194,8 @@ def main() -> None:
     if given.seeds < 1:
         parser.error("--seeds must be 1 or more")
     print("Each cell is the median / the worst.\n", flush=True)
-    if given.table != "simulated":
-        (recordings if given.table == "recordings" else blackouts)(given.reference)
+    if given.table == "blackouts":
+        blackouts(given.reference)
         return
     wanted = {*given.only, *(MAPPED[:1] if set(MAPPED) & set(given.only) else ())}
     with workplace(given.keep) as folder:
