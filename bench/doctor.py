@@ -5,14 +5,15 @@ from pathlib import Path
 
 import cv2
 
-from cairn_bringup.doctor.findings import NOTE, PROBLEM, UNCHECKED, listed, subjects
 from cairn_bringup.doctor.inputs import Input
+from cairn_bringup.doctor.listing import listed, subjects
 from cairn_bringup.doctor.sensors import check_sensors
 from cairn_bringup.simulator.film import Film
 from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.scenes import SCENES
 from cairn_bringup.simulator.simulation import Simulation
+from cairn_tracking.checkup.findings import NOTE, PROBLEM, UNCHECKED
 from cairn_tracking.settings import TrackingSettings
 from common.scenarios import scenarios
 from common.store import add_keep, place_of, workplace

@@ -16,8 +16,8 @@ import spoiling as s
 from cairn_bringup.cli import main
 from cairn_bringup.config import load_config
 from cairn_bringup.doctor import machine
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, listed, subjects
 from cairn_bringup.doctor.inputs import open_input
+from cairn_bringup.doctor.listing import listed, subjects
 from cairn_bringup.doctor.sensors import check_sensors
 from cairn_bringup.doctor.streams import Stream, check_lasted, check_stream
 from cairn_bringup.recordings.bag import Topic
@@ -25,6 +25,7 @@ from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.measurements import Frame
 from cairn_depth.network import hub
 from cairn_depth.network.files import prepared_path
+from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED
 from spoiling import ACCEL, BAROMETER, GNSS, GYRO, IMAGE, IMU, INFO, MOUNT
 from tiny_models import write_tiny_model
 

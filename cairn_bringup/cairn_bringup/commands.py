@@ -15,7 +15,7 @@ from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording, open_source
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.repeats import NOTHING_NEW
-from cairn_bringup.report import check_lens
+from cairn_bringup.report import refuse_faulty
 from cairn_bringup.resuming import check_new, open_past
 from cairn_bringup.summary import summary
 from cairn_depth import warm_up as depth_kernels
@@ -71,4 +71,4 @@ def finish_scan(given: Namespace) -> None:
 
 def _conclude(report: dict, folder: Path) -> None:
     print(summary(report, folder))
-    check_lens(report)
+    refuse_faulty(report)

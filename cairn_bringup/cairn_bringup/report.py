@@ -66,6 +66,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[i
         "distortion_error": round(float(final.corrections[DISTORTION]), 6) + 0.0,
         "imu_noise": tracking["imu_noise"],
         "earth": place_on_earth(np.array(stamps_ns), final.map_from_body[main], np.concatenate(fixes)),
+        "fault": _fault(flights, final),
         "warnings": [
             *_flight_warnings(flights, shifts_ns, final),
             *_rig_warnings(scan, final),
@@ -80,13 +81,19 @@ def cpu_s(scan: Scan, meter: Meter) -> dict[str, float]:
     return {part: round(meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0), 3) for part in PARTS}
 
 
-def check_lens(report: dict) -> None:
-    if abs(report["focal_error"]) > _HOPELESS_FOCAL_ERROR:
-        raise InputError(
-            f"The calibration is not this camera's: the focal length is {abs(report['focal_error']):.0%} off "
-            "or more, as with another crop or lens. The run's files are kept, but do not trust their size "
-            "or shape. Calibrate in the mode that you fly in, and map again with --calibration."
-        )
+def refuse_faulty(report: dict) -> None:
+    """For each command that hands over a finished map."""
+    if fault := report.get("fault"):
+        raise InputError(f"{fault} The run's files are kept, but do not trust their size or shape.")
+
+
+def _fault(flights: list[Flight], final: AdjustedFlight) -> str:
+    if abs(error := final.corrections[FOCAL]) <= _HOPELESS_FOCAL_ERROR:
+        return ""
+    return (
+        f"The calibration is not this camera's: the focal length is {abs(error):.0%} off or more, as with "
+        "another crop or lens. Calibrate in the mode that you fly in, and map again with --calibration."
+    )
 
 
 def _flight(flight: Flight, shift_ns: int, final: AdjustedFlight) -> dict:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from cairn_bringup.config import Config, load_config
 from cairn_bringup.doctor import machine
-from cairn_bringup.doctor.findings import NOTE, PROBLEM, UNCHECKED, Finding, listed, subjects, table
 from cairn_bringup.doctor.inputs import Input, open_input
+from cairn_bringup.doctor.listing import listed, subjects, table
 from cairn_bringup.doctor.sensors import Examined, check_sensors
 from cairn_bringup.doctor.streams import check_lasted
 from cairn_bringup.recorder.listening import listen
 from cairn_core.errors import InputError
 from cairn_core.text import read_text
+from cairn_tracking.checkup.findings import NOTE, PROBLEM, UNCHECKED, Finding
 
 _WIDEST = 120
 

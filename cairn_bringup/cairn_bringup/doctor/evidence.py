@@ -1,12 +1,14 @@
 """One pass through a rig's samples: every stamp and reading, and the few frames that are worth decoding."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from cairn_bringup.recordings.source import Sample
-from cairn_core.measurements import GNSS, IMU, PRESSURE, GnssFix, ImuSample, Pressure, Shot
+from cairn_core.errors import InputError
+from cairn_core.measurements import GNSS, IMU, PRESSURE, Frame, GnssFix, ImuSample, Pressure, Shot
 
 _BURST_FRAMES = 16
 _LEAST_STEP_NS = 45_000_000  # within a burst: a faster camera's other frames add nothing
@@ -68,6 +70,14 @@ def possible(*readings: np.ndarray) -> np.ndarray:
 
 def valid(imu: np.ndarray) -> np.ndarray:
     return imu[possible(imu["gyro_rad_s"], imu["accel_m_s2"])]
+
+
+def decoded(shots: Sequence[Shot]) -> list[Frame]:
+    frames = []
+    for shot in shots:
+        with suppress(InputError):
+            frames.append(shot.decode())
+    return frames
 
 
 def gather(samples: Iterable[Sample], frame_count: int) -> tuple[Evidence, Footage]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cairn_bringup.doctor.findings import NOTE, PROBLEM, Finding
 from cairn_bringup.recorder.choice import IMAGES
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.bag_source import imu_samples
@@ -18,6 +17,7 @@ from cairn_core.driver_habits import lens_warnings
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU
 from cairn_core.rig import Rig
+from cairn_tracking.checkup.findings import NOTE, PROBLEM, Finding
 
 _KINDS = {
     "Camera": IMAGES,

@@ -11,7 +11,6 @@ from numba.core import event
 
 from cairn_bringup import SHARE
 from cairn_bringup.commands import warm_up
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, Level
 from cairn_core.clocks.words import duration
 from cairn_core.errors import InputError
 from cairn_core.scan_file import FILE_NAME, check_free
@@ -19,6 +18,7 @@ from cairn_depth.network import hub
 from cairn_depth.network.files import FLIGHT_NAMES, is_readable, is_repository, prepared_path
 from cairn_depth.network.opening import NoWeightsError, open_network
 from cairn_depth.settings import DepthSettings
+from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, Level
 
 _VULKAN_S = 60.0
 _SHARED_MB = 7 * 64  # the profile's segment, for each of the nodes and two drivers

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from cairn_bringup.config import Config
 from cairn_bringup.doctor.evidence import Evidence, Log, valid
-from cairn_bringup.doctor.findings import OK, PROBLEM, listed
 from cairn_bringup.doctor.inputs import names_of, open_input
+from cairn_bringup.doctor.listing import listed
 from cairn_bringup.doctor.readings import check_navigation, check_values
 from cairn_bringup.doctor.sensors import check_sensors
 from cairn_bringup.doctor.streams import streams_of, worst_step
 from cairn_bringup.recordings.source import Sample, Source
 from cairn_core.errors import InputError, NothingMappedError
+from cairn_tracking.checkup.findings import OK, PROBLEM
 from cairn_tracking.odometer import NOT_MOVED
 
 

@@ -1,28 +1,23 @@
-"""What the IMU, the GNSS receiver and the barometer read: units, dead or clipped axes, and vibration."""
+"""What the IMU, the GNSS receiver and the barometer read: invalid values, vibration, and no fix."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from cairn_bringup.doctor.evidence import Evidence, valid
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
 from cairn_bringup.doctor.streams import OTHER_EPOCH_S, in_order
 from cairn_core.clocks.words import duration
-from cairn_core.geometry import GRAVITY_M_S2
 from cairn_core.rig import ImuNoise
+from cairn_tracking.checkup.findings import NOTE, OK, UNCHECKED, Finding, graded
+from cairn_tracking.checkup.values import DAMP, check_values
 from cairn_tracking.navigation.readings import read_barometer, read_gnss
-from cairn_tracking.plausibility import gravity_advice
 from cairn_tracking.vibration import Vibration
 
-_SENSORS = {"gyro_rad_s": ("gyro", "rad/s"), "accel_m_s2": ("accelerometer", "m/s2")}
-_GRAVITY_ERROR = (0.04, 0.12)  # each pair: a note and a problem above these
-_INVALID_SHARE = (0.0, 0.5)
-_CLIPPED_SHARE = (0.0005, 0.03)
+_INVALID_SHARE = (0.0, 0.5)  # each pair: a note and a problem above these
 _ACCEL_NOISE_M_S2_RTHZ = (0.05, 0.2)
 _GYRO_NOISE_RAD_S_RTHZ = (0.01, 0.1)
 _STRETCH_S, _MOST_STRETCHES = 3.0, 40
 _MOTORS_M_S2 = 0.15  # of shaking, which a hand does not reach
-_DAMP = "Mount the rig on dampers, and balance the propellers."
 
 
 def usable(imu: np.ndarray) -> np.ndarray:
@@ -35,47 +30,6 @@ def check_imu(imu: np.ndarray) -> Iterator[Finding]:
         text = f"{invalid} of {len(imu)} IMU samples hold NaN or absurd values. Check its driver's units."
         yield Finding(graded(invalid / len(imu), *_INVALID_SHARE), "IMU", text)
     yield from check_values(valid(imu))
-
-
-def check_values(imu: np.ndarray) -> Iterator[Finding]:
-    """Of valid samples."""
-    if len(imu) < 2:
-        return
-    for field, (sensor, unit) in _SENSORS.items():
-        if not np.ptp(imu[field], axis=0).any():
-            text = f"The {sensor} never changes. Choose a topic that has both sensors, such as imu/data_raw."
-            yield Finding(PROBLEM, "IMU", text)
-            return
-        share, limit = max(_clipped(sign * axis) for axis in imu[field].T for sign in (1, -1))
-        if (level := graded(share, *_CLIPPED_SHARE)) is not OK:
-            text = f"The {sensor} clips at {limit:.3g} {unit} in {share:.1%} of its samples. Widen its range."
-            yield Finding(level, "IMU", f"{text} {_DAMP}")
-    yield from _check_gravity(imu)
-
-
-def _clipped(values: np.ndarray) -> tuple[float, float]:
-    """The share that is piled up at the top, and that value."""
-    top = values.max()
-    band = 0.005 * (reach := top - values.mean())
-    piled, next_below = np.count_nonzero(values > top - band), np.count_nonzero(values > top - 5 * band)
-    clips = top > 1.0 and reach > 0.5 and piled >= 5 and 2 * piled > 1.5 * next_below
-    return (piled / len(values) if clips else 0.0), float(top)
-
-
-def _check_gravity(imu: np.ndarray) -> Iterator[Finding]:
-    # In short runs, which a turning rig does not average away.
-    run = int(np.clip(0.25e9 / max(np.median(np.diff(imu["stamp_ns"])), 1e6), 1, len(imu)))
-    means = imu["accel_m_s2"][: len(imu) // run * run].reshape(-1, run, 3).mean(axis=1)
-    force = float(np.median(np.linalg.norm(means, axis=1)))
-    if abs(force - 1) < 0.12:
-        text = f"The accelerometer reads {force:.2f}, so it is in g. Have its driver publish m/s2."
-        yield Finding(PROBLEM, "IMU", text)
-    elif (level := graded(abs(force / GRAVITY_M_S2 - 1), *_GRAVITY_ERROR)) is not OK:
-        text = (
-            f"The accelerometer reads gravity as {force:.2f}, not 9.81. "
-            "If its gain is at fault, the map's size is off too. Calibrate it in the autopilot."
-        )
-        yield Finding(level, "IMU", gravity_advice(imu) or text)
 
 
 def check_vibration(imu: np.ndarray, live: bool) -> Finding:
@@ -93,9 +47,9 @@ def check_vibration(imu: np.ndarray, live: bool) -> Finding:
     gyro, accel, shaking = np.percentile(rows, 70, axis=0)  # part of a recording is spent on the ground
     if (level := graded(accel, *_ACCEL_NOISE_M_S2_RTHZ)) is not OK:
         text = f"The accelerometer's noise is {accel:.2g} m/s2/rtHz, which makes the map's size uncertain."
-        return Finding(level, "Vibration", f"{text} {_DAMP}")
+        return Finding(level, "Vibration", f"{text} {DAMP}")
     if (level := graded(gyro, *_GYRO_NOISE_RAD_S_RTHZ)) is not OK:
-        return Finding(level, "Vibration", f"The gyro's noise is {gyro:.2g} rad/s/rtHz. {_DAMP}")
+        return Finding(level, "Vibration", f"The gyro's noise is {gyro:.2g} rad/s/rtHz. {DAMP}")
     if live and shaking < _MOTORS_M_S2:
         return Finding(UNCHECKED, "Vibration", "The motors seem to be off. Check the bag of a short hover.")
     return Finding(OK, "Vibration", f"{shaking:.1f} m/s2, over a floor of {accel:.2g} m/s2/rtHz.")

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cairn_bringup.doctor.alignment import align
-from cairn_bringup.doctor.calibration import check_against_gyro, check_lever, check_offset
-from cairn_bringup.doctor.evidence import Evidence, Footage, gather
-from cairn_bringup.doctor.findings import NOTE, PROBLEM, UNCHECKED, Finding, subjects
-from cairn_bringup.doctor.following import decoded, follow
+from cairn_bringup.doctor.evidence import Evidence, Footage, decoded, gather
 from cairn_bringup.doctor.inputs import Input
+from cairn_bringup.doctor.listing import subjects
+from cairn_bringup.doctor.offset import check_offset
 from cairn_bringup.doctor.pictures import check_depth, check_pictures
 from cairn_bringup.doctor.readings import check_imu, check_navigation, check_vibration, usable
 from cairn_bringup.doctor.streams import check_stream, in_order, streams_of
 from cairn_bringup.doctor.trial import try_tracking
 from cairn_core.errors import InputError
 from cairn_tracking.airframe import Airframe
+from cairn_tracking.checkup.alignment import align
+from cairn_tracking.checkup.calibration import check_against_gyro, check_lever
+from cairn_tracking.checkup.findings import NOTE, PROBLEM, UNCHECKED, Finding
+from cairn_tracking.checkup.following import follow
 from cairn_tracking.settings import TrackingSettings
 
 _BY_TURNS = ("Clocks", "Lens", "Mount", "Tracking")

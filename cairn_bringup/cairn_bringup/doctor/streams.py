@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cairn_bringup.doctor.evidence import Evidence
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, Finding, graded
 from cairn_core.clocks.words import duration
+from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, Finding, graded
 from cairn_tracking.samples import STRAY_NS
 
 ONE_CLOCK = "Have both drivers stamp by one clock, and let it settle (NTP, the autopilot's time sync) first."

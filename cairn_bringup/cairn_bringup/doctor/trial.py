@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from cairn_bringup.doctor.findings import OK, PROBLEM, UNCHECKED, Finding
 from cairn_bringup.recordings.source import Sample
 from cairn_core.calibration_checks import check_image_size
 from cairn_core.depth_images import DepthTally
 from cairn_core.errors import InputError
 from cairn_core.measurements import Measurement, Shot
 from cairn_core.rig import Rig
+from cairn_tracking.checkup.findings import OK, PROBLEM, UNCHECKED, Finding
 from cairn_tracking.plausibility import DISAGREE
 from cairn_tracking.rest import is_pushed
 from cairn_tracking.settings import TrackingSettings

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cairn_bringup.doctor.epipolar import Fit, fit
-from cairn_bringup.doctor.following import Burst
-from cairn_bringup.doctor.gyro import Guess, Gyro, Likeness
 from cairn_core.camera import Camera
 from cairn_core.rig import Rig
+from cairn_tracking.checkup.epipolar import Fit, fit
+from cairn_tracking.checkup.following import Burst
+from cairn_tracking.checkup.gyro import Guess, Gyro, Likeness
 
 _REACH_S = np.arange(-1.0, 1.0, 0.01)
 _LEAST_TURNING_RAD_S = 0.015

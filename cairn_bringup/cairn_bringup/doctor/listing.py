@@ -1,34 +1,14 @@
-"""What the checks find, and the list that the pilot reads."""
+"""The list of findings that the pilot reads."""
 
 import textwrap
 from collections.abc import Iterable
-from enum import Enum
-from typing import NamedTuple
+
+from cairn_tracking.checkup.findings import OK, Finding, Level
 
 SUBJECTS = (
     *("Input", "Camera", "Depth", "IMU", "GNSS", "Barometer", "Clocks", "Picture", "Calibration"),
     *("Lens", "Mount", "Vibration", "Tracking", "Model", "Vulkan", "Kernels", "DDS", "Disk"),
 )
-
-
-class Level(Enum):
-    OK = "ok"
-    NOTE = "note"  # Cairn copes with it
-    UNCHECKED = "unchecked"
-    PROBLEM = "PROBLEM"  # it spoils the flight
-
-
-OK, NOTE, UNCHECKED, PROBLEM = Level
-
-
-class Finding(NamedTuple):
-    level: Level
-    subject: str
-    text: str  # what was found; then, unless all is well, the remedy. With none, it gets no line
-
-
-def graded(value: float, note: float, problem: float) -> Level:
-    return PROBLEM if value > problem else NOTE if value > note else OK
 
 
 def subjects(findings: Iterable[Finding], level: Level) -> list[str]:

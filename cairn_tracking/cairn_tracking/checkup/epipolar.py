@@ -12,9 +12,9 @@ from functools import lru_cache, reduce
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cairn_bringup.doctor.following import CORNERS, PINNED_EVERY, Burst
-from cairn_bringup.doctor.gyro import Guess, Gyro
 from cairn_core.camera import Camera
+from cairn_tracking.checkup.following import CORNERS, PINNED_EVERY, Burst
+from cairn_tracking.checkup.gyro import Guess, Gyro
 from cairn_tracking.corrections import FOCAL, MOUNT_TURN_RAD, READOUT_S, corrected_lens
 from cairn_tracking.tracks import MAX_RAY
 

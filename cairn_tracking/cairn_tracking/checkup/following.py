@@ -1,15 +1,13 @@
 """Corners followed through a burst of frames, with no help from the gyro or the calibration."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from cairn_core.camera import Camera, Pinhole
-from cairn_core.errors import InputError
-from cairn_core.measurements import Frame, Shot
+from cairn_core.measurements import Frame
 from cairn_tracking.small import exp
 from cairn_tracking.tracks import Tracks, shrink_factor
 
@@ -35,14 +33,6 @@ class Burst:
         """The pixels, in each of two frames, of the tracks that both have."""
         _, in_a, in_b = np.intersect1d(self.ids[a], self.ids[b], assume_unique=True, return_indices=True)
         return self.pixels[a][in_a], self.pixels[b][in_b]
-
-
-def decoded(shots: Sequence[Shot]) -> list[Frame]:
-    frames = []
-    for shot in shots:
-        with suppress(InputError):
-            frames.append(shot.decode())
-    return frames
 
 
 def follow(frames: Sequence[Frame], mask: bytes) -> Burst | None:

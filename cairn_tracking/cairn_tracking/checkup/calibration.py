@@ -1,31 +1,27 @@
-"""The stated lens, mount and time offset against what the pictures and the gyro show."""
+"""The stated lens and mount against what the pictures and the gyro show."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from cairn_bringup.doctor.alignment import Alignment, turn_between
-from cairn_bringup.doctor.epipolar import Fit
-from cairn_bringup.doctor.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
-from cairn_bringup.doctor.streams import ONE_CLOCK, OTHER_EPOCH_S, Stream
-from cairn_core.clocks.words import duration
 from cairn_core.rig import Rig
+from cairn_tracking.checkup.alignment import Alignment, turn_between
+from cairn_tracking.checkup.epipolar import Fit
+from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
 
 # A note and a problem above these. Between the two, tracking finds the error and allows for it.
 _MOUNT_DEG = (1.5, 10.0)
 _FOCAL_SHARE = (0.03, 0.12)
-_OFFSET_S = (0.03, 0.45)
 _LEVER_M = (1.0, 3.0)
-_GAIN_SHARE, _BIAS_RAD_S, _WAITING_FRAMES = 0.05, 0.25, 55  # problems above these
+_GAIN_SHARE, _BIAS_RAD_S = 0.05, 0.25  # problems above these
 _LEAST_SIGMA_DEG, _LEAST_FOCAL_SIGMA = 0.3, 0.015  # what real lenses and gyros leave, whatever the fit says
 _GOOD_MISFIT_PX = 0.25
-_LATE_S = 0.25
 
 _ABOUT_X, _ABOUT_Y = np.diag([1.0, -1.0, -1.0]), np.diag([-1.0, 1.0, -1.0])  # half turns
 _LINK_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 _AGAIN = "Run `cairn calibrate`."
-_COPES = "Cairn allows for it; `cairn calibrate` does better."
+COPES = "Cairn allows for it; `cairn calibrate` does better."
 _HOW_TO_TURN = "Before a textured wall, slowly pan the rig, nod it and roll it, 20 degrees each way."
 
 
@@ -97,7 +93,7 @@ def _check_mount(stated: np.ndarray, found: Fit) -> Finding:
     elif not shown:
         level, text = UNCHECKED, f"The rig did not turn about enough axes. {_HOW_TO_TURN}"
     elif level is NOTE:
-        text = f"{off} {_COPES}"
+        text = f"{off} {COPES}"
     else:
         text = f"It fits the gyro to {max(error_deg, worst_deg):.1f} degrees."
     return Finding(level, "Mount", text)
@@ -122,37 +118,3 @@ def _mistake(stated: np.ndarray, true: np.ndarray) -> str:
     ]
     error_deg, text = min((_degrees_between(mount, true), text) for mount, text in known)
     return text if error_deg < _MOUNT_DEG[1] else _AGAIN
-
-
-def check_offset(camera: Stream, rig: Rig | None, alignment: Alignment, arrived: bool) -> Iterator[Finding]:
-    """`arrived` if the samples' order is that of their arrival, and so tells of latency."""
-    stated_s, found = rig.time_offset_s if rig else 0.0, alignment.fit
-    if abs(apart_s := camera.lag_s - stated_s) > OTHER_EPOCH_S:
-        text = (
-            f"The camera's clock is {duration(apart_s)} {'behind' if apart_s > 0 else 'ahead of'} the IMU's."
-        )
-        yield Finding(PROBLEM, "Clocks", f"{text} {ONE_CLOCK}")
-        return
-    if alignment.offset_s is None or (found and found.offset_sigma_s > _OFFSET_S[0] / 3):
-        hint = f" By their arrival they are {duration(apart_s)} apart." * (abs(apart_s) > _LATE_S)
-        yield Finding(
-            UNCHECKED, "Clocks", f"The camera-IMU time offset takes the same turns as the mount.{hint}"
-        )
-        return
-    error_s, late_s = alignment.offset_s - stated_s, camera.lag_s - alignment.offset_s
-    off = (
-        f"The camera's stamps are {duration(error_s)} {'early' if error_s > 0 else 'late'} against the IMU's."
-    )
-    texts = {
-        OK: f"Camera and IMU agree to {duration(max(abs(error_s), 0.001))}"
-        + f"; pictures arrive {duration(late_s)} after the IMU" * (arrived and late_s > 0)
-        + ".",
-        NOTE: f"{off} {_COPES}",
-        PROBLEM: f"{off} {ONE_CLOCK} If it is steady, state timeshift_cam_imu: {alignment.offset_s:.3f}.",
-    }
-    yield Finding(level := graded(abs(error_s), *_OFFSET_S), "Clocks", texts[level])
-    if arrived and abs(late_s) > _LATE_S:
-        what = "Pictures arrive" if late_s > 0 else "IMU samples arrive"
-        harmful = -late_s * camera.rate_hz > _WAITING_FRAMES
-        text = f"{what} {duration(late_s)} late. Shorten the driver's queue, or speed up its link."
-        yield Finding(PROBLEM if harmful else NOTE, "Clocks", text)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cairn_bringup.doctor.following import Burst
+from cairn_tracking.checkup.following import Burst
 
 _LONGEST_GAP_S = 0.12
 _LEAST_STEPS = 8  # in a burst

@@ -1,0 +1,1 @@
+"""Holding a rig against its calibration, in flight and for the doctor."""
