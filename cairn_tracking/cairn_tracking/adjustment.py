@@ -6,12 +6,12 @@ follow, where they take part.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from cairn_tracking.cholesky import Cholesky
 from cairn_tracking.corrections import (
     CORRECTIONS,
     DISTORTION,
@@ -24,6 +24,7 @@ from cairn_tracking.corrections import (
     corrected_mount,
 )
 from cairn_tracking.draft import Draft, Exposures
+from cairn_tracking.hessian import Blocks, Hessian
 from cairn_tracking.inertial import Delta
 from cairn_tracking.linear import Solver
 from cairn_tracking.links import compare
@@ -43,7 +44,6 @@ from cairn_tracking.state import (
 OUTLIER_SIGMAS = 4.0
 
 _REST_SIGMA_M_S = 0.01
-_MOST_DENSE_NODES = 60
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,11 @@ class Sigmas(NamedTuple):
 class Linearised:
     estimate: Estimate
     cost: float
-    hessian: Any  # dense for a window, sparse for a flight
+    hessian: Hessian
     gradient: np.ndarray
     anchors: Anchors
     imu_misfit: float  # the IMU's residuals in sigmas, RMS
-    factor: Any = None  # of a flight's Hessian, as it was in the first round
+    factor: Cholesky | None = None  # of a flight's Hessian, as it was in an earlier round
 
     def sigmas(self) -> Sigmas:
         path_m = self.estimate.states[:, POSITION]
@@ -109,20 +109,19 @@ class Linearised:
         end = CORRECTIONS + growth.size
         directions[CORRECTIONS:end, 0] = growth.ravel() / max(np.sum(growth**2), 1e-12)
         directions[end - 1, 1] = directions[FOCAL, 2] = directions[DISTORTION, 3] = 1.0
-        spread = (
-            self.factor.solve(directions) if self.factor else Solver().solve(self.hessian, directions, 0.0)
-        )
-        return Sigmas(
-            *np.full(4, np.inf) if spread is None else np.sqrt(np.abs((directions * spread).sum(axis=0)))
-        )
+        factor = self.factor
+        spread = factor.solve(directions) if factor else Solver().solve(self.hessian.damped(0.0), directions)
+        if spread is None:
+            return Sigmas(*np.full(4, np.inf))
+        return Sigmas(*np.sqrt(np.abs((directions * spread).sum(axis=0))))
 
     def without_first_node(self) -> Prior:
         """What the rest must remember of it."""
-        gone = np.zeros(len(self.gradient), bool)
+        whole, gone = self.hessian.dense(), np.zeros(len(self.gradient), bool)
         gone[CORRECTIONS : CORRECTIONS + CHANGE] = True
-        link = self.hessian[gone][:, ~gone]
-        gain = np.linalg.solve(self.hessian[gone][:, gone], link).T
-        hessian = self.hessian[~gone][:, ~gone] - gain @ link
+        link = whole[gone][:, ~gone]
+        gain = np.linalg.solve(whole[gone][:, gone], link).T
+        hessian = whole[~gone][:, ~gone] - gain @ link
         rest = Estimate(self.estimate.corrections, self.estimate.states[1:])
         return Prior(rest, (hessian + hessian.T) / 2, self.gradient[~gone] - gain @ self.gradient[gone])
 
@@ -149,21 +148,11 @@ class Adjustment:
         self._vision_columns = np.vstack([np.arange(7) % 6, firsts[:, None] + [*range(6), CHANGE - 1]])
         self._imu_columns = firsts[: len(deltas), None] + np.arange(2 * CHANGE)
         self._rest_columns = (firsts[self._resting, None] + np.arange(6, 9)).reshape(-1, 1)
-        self._prior_columns = np.arange(len(prior.gradient))[None]
         mounts = np.tile(np.arange(CORRECTIONS)[MOUNT_TURN_RAD], (len(links), 1))
         ends = (self._vision_columns[1 + links[end]] for end in ("earlier", "later"))
         self._link_columns = np.hstack([mounts, *ends])
         self._size = CORRECTIONS + CHANGE * vision.nodes
-        self._columns = self._imu_columns, self._rest_columns, self._prior_columns, self._link_columns
-        squares = [(columns, columns) for columns in self._columns]
-        pairs = [tuple(self._vision_columns[vision.pairs.T]), *squares]
-        self._cells = np.concatenate([(r[:, :, None] * self._size + c[:, None, :]).ravel() for r, c in pairs])
-        # The Hessian is built as U + U', so blocks that are their own mirror image count half.
-        self._vision_share = np.where(vision.pairs[:, 0] == vision.pairs[:, 1], 0.5, 1.0)[:, None, None]
-
-    @cached_property
-    def _places(self) -> tuple[np.ndarray, ...]:
-        return tuple(axis.astype(np.int32) for axis in divmod(self._cells, self._size))
+        self._pair_rows, self._pair_columns = (self._vision_columns[blocks] for blocks in vision.pairs.T)
 
     def linearise(self, estimate: Estimate) -> Linearised:
         states, prior = estimate.states, self._prior
@@ -172,32 +161,47 @@ class Adjustment:
         # A change of the offset moves a camera along its path.
         by_change = np.tile(np.eye(6, 7), (len(states) + 1, 1, 1))
         by_change[1:, :, 6] = rates
-        left, right = by_change[self._vision.pairs.T]
-        blocks = left.swapaxes(1, 2) @ (seen.blocks * self._vision_share) @ right
         felt = self._whitening @ np.array([d.compare(*states[n : n + 2]) for n, d in enumerate(self._deltas)])
-        felt = felt.swapaxes(1, 2) @ felt
-        creep = states[self._resting, VELOCITY].ravel() / _REST_SIGMA_M_S
+        imu_cost = np.sum(felt[:, :, -1] ** 2)
+        creep = states[self._resting, VELOCITY].reshape(-1, 1, 1) / _REST_SIGMA_M_S
         offset = prior.offset(estimate)
         pull = prior.gradient + prior.hessian @ offset
+        cost = seen.cost + imu_cost + np.sum(creep**2) + offset @ (prior.gradient + pull)
 
-        cost = seen.cost + felt[:, -1, -1].sum() + creep @ creep + offset @ (prior.gradient + pull)
-        linked = np.empty((0, 18, 18))
+        whitened = [(self._imu_columns, felt)]
+        if len(creep):
+            whitened.append(
+                (self._rest_columns, np.dstack([np.full_like(creep, 1 / _REST_SIGMA_M_S), creep]))
+            )
         if len(self._links):
             mount = corrected_mount(self._vision.body_from_camera, estimate.corrections)
             link_cost, rows = compare(self._links, bodies, by_change[1:], mount)
-            cost, linked = cost + link_cost, rows.swapaxes(1, 2) @ rows
-        columns = (self._vision_columns, *self._columns)
-        slopes = (seen.gradient[:, None] @ by_change, felt[:, :-1, -1], creep / _REST_SIGMA_M_S, pull)
-        gradient = np.bincount(_joined(columns), _joined((*slopes, linked[:, :-1, -1])), self._size)
-        rest = np.full(len(creep), 0.5 / _REST_SIGMA_M_S**2)
-        values = _joined((blocks, felt[:, :-1, :-1] / 2, rest, prior.hessian / 2, linked[:, :-1, :-1] / 2))
-        if len(states) <= _MOST_DENSE_NODES:
-            upper = np.bincount(self._cells, values, self._size**2).reshape(self._size, self._size)
-        else:
-            upper = scipy.sparse.csc_array((values, self._places), (self._size, self._size))
-        return Linearised(
-            estimate, cost, upper + upper.T, gradient, seen.anchors, np.sqrt(felt[:, -1, -1].mean() / 9)
-        )
+            cost += link_cost
+            whitened.append((self._link_columns, rows))
+
+        blocks = _with_offsets(seen.blocks, *by_change[:, :, 6][self._vision.pairs.T])
+        known = np.arange(len(pull))[None]
+        parts = [
+            Blocks(self._pair_rows, self._pair_columns, blocks),
+            Blocks(known, known, prior.hessian[None]),
+        ]
+        gradient = np.zeros(self._size)
+        gradient[: len(pull)] = pull
+        np.add.at(gradient, self._vision_columns, (seen.gradient[:, None] @ by_change)[:, 0])
+        for columns, rows in whitened:  # each row is a Jacobian and then its residual
+            jacobians = rows[:, :, :-1]
+            parts.append(Blocks(columns, columns, jacobians.swapaxes(1, 2) @ jacobians))
+            np.add.at(gradient, columns, np.einsum("nij,ni->nj", jacobians, rows[:, :, -1]))
+        imu_misfit = np.sqrt(imu_cost / len(felt) / 9)
+        return Linearised(estimate, cost, Hessian(self._size, parts), gradient, seen.anchors, imu_misfit)
+
+
+def _with_offsets(blocks: np.ndarray, row_rates: np.ndarray, column_rates: np.ndarray) -> np.ndarray:
+    """(N, 7, 7) for two nodes' poses and offsets, from (N, 6, 6) for their poses alone."""
+    wider = np.empty((len(blocks), 7, 7))
+    wider[:, :6, :6], wider[:, :6, 6] = blocks, np.einsum("nij,nj->ni", blocks, column_rates)
+    wider[:, 6] = np.einsum("ni,nij->nj", row_rates, wider[:, :6])
+    return wider
 
 
 def with_navigation(solved: Linearised, navigation: Navigation) -> Linearised:
@@ -209,19 +213,17 @@ def with_navigation(solved: Linearised, navigation: Navigation) -> Linearised:
     jacobian = scipy.sparse.csr_array(
         (jacobian.data, columns[jacobian.indices], jacobian.indptr), (len(residuals), size)
     )
-    hessian = scipy.sparse.csc_array(solved.hessian)
-    hessian.resize(size, size)
+    upper = scipy.sparse.triu(jacobian.T @ jacobian, format="coo")
+    hessian = Hessian(size, [*solved.hessian.parts, Blocks.of_cells(upper.row, upper.col, upper.data)])
     gradient = np.pad(solved.gradient, (0, own)) + jacobian.T @ residuals
-    return replace(
-        solved, cost=solved.cost + cost, hessian=hessian + jacobian.T @ jacobian, gradient=gradient
-    )
+    return replace(solved, cost=solved.cost + cost, hessian=hessian, gradient=gradient)
 
 
 def solve(linearise: Callable[[Estimate], Linearised], estimate: Estimate, rounds: int) -> Linearised:
     """Levenberg-Marquardt, until a step promises to lower the cost by less than one."""
     best, damping, solver = linearise(estimate), 1e-10, Solver()
     for _ in range(rounds):
-        step = solver.solve(best.hessian, -best.gradient, damping)
+        step = solver.solve(best.hessian.damped(damping), -best.gradient)
         if step is not None and -step @ best.gradient < 1.0:
             break
         trial = None if step is None else linearise(best.estimate.moved(step))
@@ -229,8 +231,4 @@ def solve(linearise: Callable[[Estimate], Linearised], estimate: Estimate, round
             best, damping = trial, damping / 10
         else:
             damping = max(damping * 30, 1e-7)
-    return replace(best, factor=solver.first)
-
-
-def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate(arrays, axis=None)
+    return replace(best, factor=solver.factor)

@@ -1,11 +1,9 @@
 """What tracks say of the poses that saw them, with their anchors eliminated.
 
-Anchors are no part of the state. Each is triangulated afresh from the poses given, as a direction and an
-inverse depth in the first camera that saw it, and then removed by its Schur complement. Distant points and
-short baselines need no special case, and a change of scale is linear.
+Anchors are no part of the state. Each is triangulated afresh from the poses given, and then removed by its
+Schur complement.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +12,7 @@ from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
 from cairn_tracking.corrections import corrected_mount
 from cairn_tracking.sightings import corrected
-
-_CAUCHY_SIGMAS = 2.0
-_BEHIND_SIGMAS = 100.0  # the error charged to a camera that an anchor lies behind
-# Without a baseline an anchor rests at infinity instead of fitting the noise.
-_INVERSE_DEPTH_SIGMA = 2.0
-_LOOSE = 10.0  # times its inverse depth, on top of that, so that all anchors together say nothing of scale
+from cairn_tracking.triangulation import INVERSE_DEPTH_SIGMA, in_view, relate, triangulate
 
 
 class Anchors(NamedTuple):
@@ -55,11 +48,13 @@ class Reprojection:
         self._whitening, self._told = sightings["whitening"] / sigma, sightings["told"].copy()
         by_rig = self._whitening @ sightings["by_rig"].swapaxes(1, 2)
         self._by_rig = np.concatenate([by_rig, sightings["growth"][:, None]], axis=1)
-        self._slots = _number_pairs(self._starts, self._nodes, nodes)
-        self.pairs = np.argwhere(self._slots >= 0)
+        by_node = np.argsort(self._nodes, kind="stable")
+        keys = np.sort(_shared_pairs(self._starts, self._nodes, by_node, nodes))
+        self.pairs = np.column_stack(np.divmod(keys, nodes + 1))  # of blocks that share a track, row by row
+        self._diagonal = np.flatnonzero(self.pairs[:, 0] == self.pairs[:, 1])
 
     def reduce(self, odom_from_body: Pose, corrections: np.ndarray) -> Reduced:
-        blocks, gradient = np.zeros((len(self.pairs), 6, 6)), np.zeros((len(self._slots), 6))
+        blocks, gradient = np.zeros((len(self.pairs), 6, 6)), np.zeros((self.nodes + 1, 6))
         found = np.zeros((3, len(self._nodes)))
         mount = corrected_mount(self.body_from_camera, corrections)
         points, size = corrected(self._sightings, corrections)
@@ -73,7 +68,8 @@ class Reprojection:
             odom_from_body @ mount,
             mount,
             self._sigma,
-            self._slots,
+            self.pairs,
+            self._diagonal,
             blocks,
             gradient,
             found,
@@ -86,19 +82,23 @@ def by_track(sightings: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _number_pairs(starts: np.ndarray, nodes: np.ndarray, count: int) -> np.ndarray:
-    """Number the pairs of blocks that share a track, row by row; -1 for the rest."""
-    slots, total = np.zeros((count + 1, count + 1), np.int32), 0
+def _shared_pairs(starts: np.ndarray, nodes: np.ndarray, by_node: np.ndarray, count: int) -> np.ndarray:
+    """Each as row * (count + 1) + column. Every node pairs with the corrections, and with itself."""
+    ends, most = np.empty(len(nodes), np.int64), 2 * count + 1
     for track in range(len(starts) - 1):
         for a in range(starts[track], starts[track + 1]):
-            for b in range(a, starts[track + 1]):
-                slots[nodes[a] + 1, nodes[b] + 1] = 1
-    for a in range(count + 1):
-        for b in range(count + 1):
-            shared = a == 0 or slots[a, b] == 1
-            slots[a, b] = total if shared else -1
-            total += shared
-    return slots
+            ends[a], most = starts[track + 1], most + starts[track + 1] - a
+    keys, met = np.empty(most, np.int64), np.zeros(count + 1, np.int64)  # only what is written takes memory
+    for block in range(count + 1):
+        keys[count + block], keys[block] = block * (count + 2), block
+    total = 2 * count + 1
+    for a in by_node:
+        row = nodes[a] + 1
+        for b in range(a + 1, ends[a]):
+            if nodes[b] + 1 != row and met[nodes[b] + 1] != row:
+                met[nodes[b] + 1], keys[total] = row, row * (count + 1) + nodes[b] + 1
+                total += 1
+    return keys[:total]
 
 
 @kernel
@@ -112,7 +112,8 @@ def _reduce(
     cameras: np.ndarray,
     body_from_camera: np.ndarray,
     sigma: float,
-    slots: np.ndarray,
+    pairs: np.ndarray,
+    diagonal: np.ndarray,
     blocks: np.ndarray,
     gradient: np.ndarray,
     found: np.ndarray,
@@ -125,15 +126,11 @@ def _reduce(
         first, count = starts[track], starts[track + 1] - starts[track]
         if count < 2:
             found[1, first] = told[first, 0]
-            found[2, first] = 1.0 / told[first, 1] if told[first, 1] else _INVERSE_DEPTH_SIGMA
+            found[2, first] = 1.0 / told[first, 1] if told[first, 1] else INVERSE_DEPTH_SIGMA
             continue
         seen, weights, known = points[first : first + count], whitening[first:], told[first:]
-        _relate(cameras, nodes[first : first + count], views)
-        _guess_anchor(views, seen, sigma, anchor)
-        for _ in range(2):
-            _linearise(views, seen, weights, known, anchor, rows, normal, found[0, first:])
-            _step_anchor(normal, anchor)
-        cost += _linearise(views, seen, weights, known, anchor, rows, normal, found[0, first:])
+        relate(cameras, nodes[first : first + count], views)
+        cost += triangulate(views, seen, weights, known, sigma, anchor, rows, normal, found[0, first:])
         depth_sigma = 1.0 / normal[2, 2]
         if anchor[2] <= 0.0:  # held at infinity, so its depth is not free to be eliminated
             normal[2, 2], normal[2, 3] = np.inf, 0.0
@@ -142,158 +139,34 @@ def _reduce(
         for n in range(count):
             node, block = nodes[first + n], nodes[first + n] + 1
             members[n + 1] = block
-            x, y, z = _in_view(views[n], anchor)
+            x, y, z = in_view(views[n], anchor)
             found[1, first + n], found[2, first + n] = anchor[2] / z, depth_sigma / z**2
             for axis in range(3 if n == 0 or known[n, 1] else 2):
                 row = rows[n, axis]
                 pose_jacobian(row[4:7], x, y, z, anchor[2], cameras[node], body_from_camera, pose_row)
                 for i in range(3):
-                    rig_row[i] = row[7] * by_rig[first + n, axis, i] + row[3] * by_rig[first + n, 2, i] * (
-                        axis < 2
-                    )
+                    magnified = row[3] * by_rig[first + n, 2, i] if axis < 2 else 0.0
+                    rig_row[i] = row[7] * by_rig[first + n, axis, i] + magnified
                 rig_row[3], rig_row[4] = row[5] * z - row[6] * y, row[6] * x - row[4] * z
                 rig_row[5] = row[4] * y - row[5] * x
-                own, mixed = slots[block, block], slots[0, block]
-                for i in range(6):
-                    gradient[block, i] += pose_row[i] * row[3]
-                    for j in range(6):
-                        blocks[own, i, j] += pose_row[i] * pose_row[j]
-                    for k in range(3):
-                        links[n + 1, k, i] += row[k] * pose_row[i]
+                _add_outer(blocks[0], rig_row, rig_row)
+                _add_outer(blocks[block], rig_row, pose_row)
+                _add_outer(blocks[diagonal[block]], pose_row, pose_row)
                 for i in range(6):
                     gradient[0, i] += rig_row[i] * row[3]
-                    for j in range(6):
-                        blocks[0, i, j] += rig_row[i] * rig_row[j]
-                        blocks[mixed, i, j] += rig_row[i] * pose_row[j]
+                    gradient[block, i] += pose_row[i] * row[3]
                     for k in range(3):
                         links[0, k, i] += row[k] * rig_row[i]
-        _eliminate(normal, links, members[: count + 1], slots, blocks, gradient)
+                        links[n + 1, k, i] += row[k] * pose_row[i]
+        _eliminate(normal, links, members[: count + 1], pairs, diagonal, blocks, gradient)
     return cost
 
 
 @kernel
-def _relate(cameras: np.ndarray, nodes: np.ndarray, views: np.ndarray) -> None:
-    """views[n] = camera n from the first camera."""
-    host = nodes[0]
-    for n in range(len(nodes)):
-        for i in range(3):
-            for j in range(4):
-                total = 0.0
-                for k in range(3):
-                    origin = cameras[nodes[n], k, 3] if j == 3 else 0.0
-                    total += cameras[nodes[n], k, i] * (cameras[host, k, j] - origin)
-                views[n, i, j] = total
-
-
-@kernel
-def _in_view(view: np.ndarray, anchor: np.ndarray) -> tuple[float, float, float]:
-    """The anchor in a camera's frame, times its inverse depth."""
-    a, b, rho = anchor[0], anchor[1], anchor[2]
-    return (
-        view[0, 0] * a + view[0, 1] * b + view[0, 2] + view[0, 3] * rho,
-        view[1, 0] * a + view[1, 1] * b + view[1, 2] + view[1, 3] * rho,
-        view[2, 0] * a + view[2, 1] * b + view[2, 2] + view[2, 3] * rho,
-    )
-
-
-@kernel
-def _guess_anchor(views: np.ndarray, seen: np.ndarray, sigma: float, anchor: np.ndarray) -> None:
-    anchor[0], anchor[1], anchor[2] = seen[0, 0], seen[0, 1], 0.0
-    pull, stiffness = 0.0, (sigma / _INVERSE_DEPTH_SIGMA) ** 2
-    for n in range(1, len(seen)):
-        far = _in_view(views[n], anchor)
-        for axis in range(2):
-            lever = views[n, axis, 3] - seen[n, axis] * views[n, 2, 3]
-            pull += lever * (seen[n, axis] * far[2] - far[axis])
-            stiffness += lever * lever
-    anchor[2] = max(pull / stiffness, 0.0)
-
-
-@kernel
-def _linearise(
-    views: np.ndarray,
-    seen: np.ndarray,
-    whitening: np.ndarray,
-    told: np.ndarray,
-    anchor: np.ndarray,
-    rows: np.ndarray,
-    normal: np.ndarray,
-    errors: np.ndarray,
-) -> float:
-    """Returns the robust cost.
-
-    A row holds, weighted: the Jacobian for the anchor (3), the residual, the Jacobian for the point in the
-    camera (3), and the weight. A sighting has two for its point and one for its depth. `normal` gets
-    the anchor's Cholesky factor L, and L^-1 times its gradient.
-    """
-    cost = 0.0
-    normal[:] = 0.0
-    for n in range(len(seen)):
-        x, y, z = _in_view(views[n], anchor)
-        if z < 0.05:
-            errors[n], rows[n] = _BEHIND_SIGMAS, 0.0
-        else:
-            u, v = x / z, y / z
-            w, du, dv = whitening[n], u - seen[n, 0], v - seen[n, 1]
-            errors[n] = math.sqrt((w[0, 0] * du + w[0, 1] * dv) ** 2 + (w[1, 0] * du + w[1, 1] * dv) ** 2)
-            weight = 1.0 / math.sqrt(1.0 + (errors[n] / _CAUCHY_SIGMAS) ** 2)
-            cost += _weigh_depth(anchor[2] / z, told[n], n == 0, rows[n, 2])
-            for axis in range(3 if rows[n, 2, 7] else 2):
-                row, by_depth = rows[n, axis], 0.0
-                if axis < 2:
-                    a, b = weight * w[axis, 0] / z, weight * w[axis, 1] / z
-                    row[3], row[4], row[5], row[6], row[7] = (
-                        z * (a * du + b * dv),
-                        a,
-                        b,
-                        -a * u - b * v,
-                        weight,
-                    )
-                else:
-                    by_depth = row[7] / z
-                    row[4], row[5], row[6], row[7] = 0.0, 0.0, -by_depth * anchor[2] / z, 0.0
-                for k in range(3):
-                    column = k + k // 2
-                    row[k] = (
-                        row[4] * views[n, 0, column]
-                        + row[5] * views[n, 1, column]
-                        + row[6] * views[n, 2, column]
-                    )
-                row[2] += by_depth
-                for i in range(3):
-                    for j in range(4):
-                        normal[i, j] += row[i] * row[j]
-        cost += _CAUCHY_SIGMAS**2 * math.log(1.0 + (errors[n] / _CAUCHY_SIGMAS) ** 2)
-    for i in range(3):
-        for j in range(i, 4):
-            for k in range(i):
-                normal[i, j] -= normal[k, i] * normal[k, j]
-            normal[i, j] = math.sqrt(max(normal[i, i], 1e-9)) if j == i else normal[i, j] / normal[i, i]
-    return cost
-
-
-@kernel
-def _weigh_depth(inverse_depth: float, told: np.ndarray, first: bool, row: np.ndarray) -> float:
-    """Begins a row with its residual and weight. Returns the cost.
-
-    The first sighting's also damps the depth. That has to be the depth in its own camera: damping a place in
-    the world would pin the cameras there, and a few near anchors would hold the whole flight's scale.
-    """
-    miss = told[1] * (inverse_depth - told[0])
-    trust = 1.0 / (1.0 + (miss / _CAUCHY_SIGMAS) ** 2)
-    damping = first / (_INVERSE_DEPTH_SIGMA**2 + (_LOOSE * inverse_depth) ** 2)
-    row[6], row[7] = 0.0, math.sqrt(trust * told[1] ** 2 + damping)
-    row[3] = trust * told[1] * miss / row[7] if miss else 0.0
-    return -(_CAUCHY_SIGMAS**2) * math.log(trust) if miss else 0.0
-
-
-@kernel
-def _step_anchor(normal: np.ndarray, anchor: np.ndarray) -> None:
-    nearer = max(-normal[2, 3] / normal[2, 2], -anchor[2])
-    down = -(normal[1, 3] + normal[1, 2] * nearer) / normal[1, 1]
-    anchor[0] -= (normal[0, 3] + normal[0, 1] * down + normal[0, 2] * nearer) / normal[0, 0]
-    anchor[1] += down
-    anchor[2] += nearer
+def _add_outer(block: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    for i in range(6):
+        for j in range(6):
+            block[i, j] += left[i] * right[j]
 
 
 @kernel
@@ -323,7 +196,8 @@ def _eliminate(
     normal: np.ndarray,
     links: np.ndarray,
     members: np.ndarray,
-    slots: np.ndarray,
+    pairs: np.ndarray,
+    diagonal: np.ndarray,
     blocks: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
@@ -335,8 +209,12 @@ def _eliminate(
                 links[a, k, i] /= normal[k, k]
                 gradient[members[a], i] -= links[a, k, i] * normal[k, 3]
     for a in range(len(members)):
+        slot = np.uint64(diagonal[members[a]])
         for b in range(a, len(members)):
-            slot = np.uint64(slots[members[a], members[b]])
+            if a == 0:
+                slot = np.uint64(members[b])
+            while pairs[slot, 1] < members[b]:
+                slot += np.uint64(1)
             for i in range(6):
                 p, q, r = links[a, 0, i], links[a, 1, i], links[a, 2, i]
                 for j in range(6):

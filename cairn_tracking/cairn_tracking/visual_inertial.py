@@ -197,6 +197,5 @@ class VisualInertial:
 
 def _motion_covariance(solved: Linearised) -> np.ndarray:
     """Of the newest velocity and biases, given the newest pose."""
-    padded = solved.hessian + np.diag(1e-10 * solved.hessian.diagonal() + 1e-6)
-    root = np.linalg.cholesky(padded)[-CHANGE:, -CHANGE:]
+    root = np.linalg.cholesky(solved.hessian.damped(1e-10).dense())[-CHANGE:, -CHANGE:]
     return np.linalg.inv((root @ root.T)[6:, 6:])[:9, :9]

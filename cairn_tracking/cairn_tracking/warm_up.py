@@ -8,6 +8,7 @@ from cairn_core.registration import Reprojection
 from cairn_core.rig import Rig
 from cairn_core.sensed_depth import warm_up_sensing
 from cairn_tracking.adjustment import Prior
+from cairn_tracking.cholesky import Cholesky
 from cairn_tracking.draft import Draft
 from cairn_tracking.icp import warm_up_icp
 from cairn_tracking.navigation.wander import whiten
@@ -27,7 +28,8 @@ def warm_up() -> None:
         tracks.follow(grey, stamp_ns, np.eye(3))
         tracks.refresh()
         window.add(Draft(stamp_ns, 0.0, b"", tracks.mark_keyframe(), [], imu, imu[:0], imu[:0], state))
-    window.adjust(Prior.at_start(state, window.believed), rounds=1)
+    solved = window.adjust(Prior.at_start(state, window.believed), rounds=1)
+    Cholesky(solved.hessian.damped(1.0)).solve(solved.hessian @ solved.gradient)
 
     ids, points, ones = tracks.table["id"], tracks.points_at_mid_frame(0.0), np.ones(len(tracks))
     anchors = AnchorSet(ids, points, Anchors(ones, ones, 0.01 * ones), np.eye(4))

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from cairn_core.decoding import decode_photo
 from cairn_core.geometry import Pose, invert
+from cairn_core.images import compressed_frame
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
 from cairn_core.scan_notes import noted_noise
@@ -112,9 +111,8 @@ class _Segment:
         self.window.add(*drafts)
         if scan.rig().has_depth:
             self.window.links = measure_links(scan, members, self.window.cameras())
-        self._sensed = 2 * len(np.unique(self.window.links["later"])) > len(
-            drafts
-        )  # mostly, by a depth camera
+        linked = np.unique(self.window.links["later"])
+        self._sensed = 2 * len(linked) > len(drafts)  # mostly, by a depth camera
         self.tied: set[int] = set()
         self._first_state = drafts[0].state
 
@@ -157,4 +155,5 @@ class _Segment:
         return solved, Anchors(*(column[good] for column in solved.anchors))
 
     def _grey(self, node: int) -> np.ndarray:
-        return cv2.cvtColor(decode_photo(self._scan.keyframe(self._members[node]).photo), cv2.COLOR_RGB2GRAY)
+        keyframe = self._scan.keyframe(self._members[node])
+        return compressed_frame(keyframe.stamp_ns, keyframe.photo).grey

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import Pose, invert, make_pose
 from cairn_tracking.changes import by_ends, hats, misfit, nudged, turn_about_z
+from cairn_tracking.cholesky import symmetric_lu
 from cairn_tracking.loops.graph import EDGE, Graph, Guide
 from cairn_tracking.navigation.factors import Navigation
 
@@ -117,4 +117,4 @@ def _least_squares(rows: list[Rows], size: int) -> np.ndarray:
         hessian.resize(size, size)
         damped += hessian
         gradient[: jacobian.shape[1]] += jacobian.T @ errors
-    return splu(damped, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve(-gradient)
+    return symmetric_lu(damped).solve(-gradient)
