@@ -129,8 +129,18 @@ def rig_topics():
     }
 
 
+def serialized(message):
+    return bytes(TYPES.serialize_cdr(message, message.__msgtype__))
+
+
+def recorded_ns(message):
+    """A second after its stamp."""
+    stamp = getattr(message, "header", header(START_NS, "")).stamp
+    return (stamp.sec + 1) * 10**9 + stamp.nanosec
+
+
 def write_bag(path, topics, storage="MCAP", compression="NONE"):
-    """A ROS 1 bag if the name ends in .bag. Messages are recorded a second after their stamps."""
+    """A ROS 1 bag if the name ends in .bag."""
     ros1, types = path.suffix == ".bag", TYPES
     if ros1:
         writer, types = rosbag1.Writer(path), get_typestore(Stores.ROS1_NOETIC)
@@ -145,10 +155,9 @@ def write_bag(path, topics, storage="MCAP", compression="NONE"):
         for topic, messages in topics.items():
             connection = writer.add_connection(topic, messages[0].__msgtype__, typestore=types)
             for message in messages:
-                stamp = getattr(message, "header", header(START_NS, "")).stamp
-                data = TYPES.serialize_cdr(message, connection.msgtype)
+                data = serialized(message)
                 data = TYPES.cdr_to_ros1(data, connection.msgtype) if ros1 else data
-                records.append((connection, (stamp.sec + 1) * 10**9 + stamp.nanosec, data))
+                records.append((connection, recorded_ns(message), data))
         for record in sorted(records, key=lambda record: record[1]):
             writer.write(*record)
     return path

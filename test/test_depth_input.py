@@ -89,7 +89,7 @@ def test_every_form_gives_the_same_metres(message):
             makers.compressed(encoded(makers.picture(), ".jpg"), "16UC1; jpeg compressed"),
             "distances are lost",
         ),
-        (makers.compressed(b"\0" * 40, "16UC1; compressedDepth rvl"), "RVL"),
+        (makers.compressed(b"\0" * 40, "16UC1; compressedDepth rvl"), "no whole RVL"),
         (makers.compressed(b"", "32FC1; compressedDepth png"), "no whole"),
     ],
 )

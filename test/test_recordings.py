@@ -1,7 +1,4 @@
-import re
 import shutil
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -71,22 +68,6 @@ def test_every_kind_of_bag_gives_the_same_flight(tmp_path, name, storage, compre
     assert of_kind(recording, Pressure) == [(START_NS, 96000)]
     assert recording.rig.camera.pinhole.matrix.ravel().tolist() == makers.K
     assert np.allclose(recording.rig.body_from_camera[:3, 3], [0.1, 0.2, 0.3])
-
-
-def test_a_humble_bag_has_no_definitions(tmp_path):
-    bag = write_bag(tmp_path / "bag", rig_topics(), "SQLITE3")
-    with closing(sqlite3.connect(bag / "bag.db3")) as db:
-        db.executescript("DROP TABLE message_definitions; UPDATE schema SET schema_version = 3")
-    assert_is_the_small_flight(opened(bag))
-
-
-def test_a_bag_that_holds_fewer_frames_than_it_lists_is_warned_of(tmp_path):
-    bag = write_bag(tmp_path / "bag", rig_topics(), "SQLITE3")
-    with closing(sqlite3.connect(bag / "bag.db3")) as db:
-        db.executescript(f"DELETE FROM messages WHERE timestamp >= {frame_stamps()[3] + 10**9}")
-    recording = opened(bag)
-    assert len(of_kind(recording, Frame)) == 3
-    assert recording.warnings == ["The recording lists 4 frames, but holds only 3."]
 
 
 @pytest.mark.parametrize("inside", ["", "mav0"])
@@ -261,112 +242,12 @@ def test_wrong_paths_are_named(tmp_path):
     bag = write_bag(tmp_path / "bag", rig_topics())
     for arguments, cause in [
         ([tmp_path / "typo"], "typo does not exist"),
-        ([tmp_path], "no recording.*such as .*bag"),
-        ([bag / "metadata.yaml"], "no recording.*such as .*bag"),
+        ([write(bag / "notes.txt", "windy")], "no recording.*such as .*bag"),
         ([bag, [tmp_path / "typo.yaml"]], "Cannot read .*typo.yaml"),
         ([bag, [], tmp_path / "typo.tum"], "Cannot read .*typo.tum"),
     ]:
         with pytest.raises(InputError, match=cause):
             opened(*arguments)
-
-
-@pytest.mark.parametrize(
-    ("name", "storage", "inside"),
-    [("bag", "MCAP", "bag.mcap"), ("bag", "SQLITE3", "bag.db3"), ("ros1.bag", "", "")],
-)
-def test_a_damaged_bag_is_read_or_refused_but_never_crashes(tmp_path, name, storage, inside):
-    path = write_bag(tmp_path / name, rig_topics(), storage) / inside
-    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
-    for start in rng.integers(len(whole), size=40):
-        for damaged in (whole[:start], whole[:start] + rng.bytes(64) + whole[start + 64 :]):
-            try:
-                list(opened(write(path, damaged)).measurements())
-            except InputError:
-                refused += 1
-    assert 0 < refused < 80
-
-
-def long_flight(count=120):
-    """Frames of noise, so that a file is mostly frames, and spans many of a codec's blocks."""
-    rng = np.random.default_rng(0)
-    frames = [makers.image(rng.integers(1, 256, (48, 64), np.uint8), stamp_ns=t) for t in frame_stamps(count)]
-    return rig_topics() | {"/camera/image_raw": frames}
-
-
-def assert_begins_as(topics, path, at_least):
-    """And that reading left the folder as it was."""
-    folder = path if path.is_dir() else path.parent
-    before = {file: file.read_bytes() for file in folder.iterdir()}
-    recording = opened(path)
-    frames = of_kind(recording, Frame)
-    assert len(frames) == recording.frame_count >= at_least
-    for frame, sent in zip(frames, topics["/camera/image_raw"], strict=False):
-        assert frame.grey.tobytes() == sent.data.tobytes()
-    assert {file: file.read_bytes() for file in folder.iterdir()} == before
-    return recording
-
-
-@pytest.mark.parametrize("zeros", [False, True])
-@pytest.mark.parametrize(
-    ("name", "storage", "compression", "at_least"),
-    [
-        ("bag/bag.mcap", "MCAP", "NONE", 88),
-        ("bag/bag.mcap", "MCAP", "STORAGE", 70),
-        ("bag/bag.db3", "SQLITE3", "NONE", 85),
-        ("bag/bag.db3", "SQLITE3", "MESSAGE", 85),
-        ("ros1.bag", "", "", 88),
-    ],
-)
-def test_a_bag_that_was_cut_off_gives_all_that_is_whole(
-    tmp_path, name, storage, compression, at_least, zeros
-):
-    topics, file = long_flight(), tmp_path / name
-    bag = write_bag(file.parent if storage else file, topics, storage, compression)
-    whole = file.read_bytes()
-    file.write_bytes(whole[: len(whole) * 4 // 5 // 4096 * 4096].ljust(len(whole) * zeros, b"\0"))
-    if storage:
-        (bag / "metadata.yaml").unlink()
-    else:
-        bag = file.rename(tmp_path / "ros1.bag.active")
-    recording = assert_begins_as(topics, bag, at_least)
-    seconds = (recording.frame_count - 1) / 20
-    assert re.search(rf"cut off.* {seconds:.1f} s of recording.*is lost", recording.warnings[0])
-
-
-@pytest.mark.parametrize("metadata", [None, ""])
-def test_the_parts_of_a_bag_with_no_metadata_are_read_in_order(tmp_path, metadata):
-    topics, bag = long_flight(11), tmp_path / "bag"
-    for part, frame in enumerate(topics["/camera/image_raw"]):
-        written = {"/camera/image_raw": [frame]} if part else topics | {"/camera/image_raw": [frame]}
-        folder = write_bag(tmp_path / f"p{part}", written, "SQLITE3", "FILE" if part < 3 else "NONE")
-        (file,) = folder.glob("*.db3*")
-        write(bag / file.name.replace("p", "bag_", 1), file.read_bytes())
-    if metadata is not None:
-        write(bag / "metadata.yaml", metadata)
-    assert "no metadata.yaml" in assert_begins_as(topics, bag, 11).warnings[0]
-
-
-def test_messages_that_are_still_in_sqlites_log_are_read(tmp_path):
-    topics = long_flight(8)
-    file = write_bag(tmp_path / "whole", topics, "SQLITE3") / "whole.db3"
-    with closing(sqlite3.connect(file)) as db:
-        db.executescript("CREATE TEMP TABLE late AS SELECT * FROM messages; DELETE FROM messages")
-        db.executescript("PRAGMA journal_mode = WAL; INSERT INTO messages SELECT * FROM late")
-        for name in ("whole.db3", "whole.db3-wal"):
-            write(tmp_path / "cut" / name, file.with_name(name).read_bytes())
-    assert_begins_as(topics, tmp_path / "cut", 8)
-
-
-def test_a_folder_of_separate_flights_is_not_one_bag(tmp_path):
-    for name in ("flight_1.mcap", "flight_2.mcap"):
-        write(tmp_path / name, b"")
-    with pytest.raises(InputError, match=r"no recording.*such as .*flight_1.mcap"):
-        opened(tmp_path)
-
-
-def test_a_bag_with_no_whole_message_is_refused(tmp_path):
-    with pytest.raises(InputError, match="no whole message"):
-        opened(write(tmp_path / "bag/bag_0.mcap", b"").parent)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -17,10 +18,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 import recording_makers as makers
 from cairn_bringup import SHARE
 from cairn_bringup.recorder.listening import listen
+from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.opening import open_recording
-from cairn_bringup.recordings.salvage import salvage
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core import carried, decoding
+from cairn_core.errors import InputError
 from cairn_core.measurements import Frame, ImuSample
 from cairn_core.ros.inlet import message_class
 from cairn_core.ros.running import CairnNode
@@ -171,6 +173,12 @@ def test_a_card_that_is_too_full_to_begin_leaves_no_bag_and_says_why(graph):
     assert not (graph.folder / "flight").exists()
 
 
+def whole_messages(bag):
+    with suppress(InputError), Bag(bag) as opened:
+        return sum(opened.counts.values())
+    return 0
+
+
 def install_drivers(prefix):
     """Programs that note how they were started, where colcon would put them."""
     for package, name in (("camera_ros", "camera_node"), ("mavros", "mavros_node")):
@@ -202,7 +210,7 @@ def test_the_reference_rig_asks_for_its_imu_and_records_through_a_pulled_battery
     drivers.await_readers(*(name for name in rig.topics if not name.endswith(("/data", "diff_pressure"))))
     drivers.send(image, messages=[nothing()])
     drivers.send()
-    graph.until(lambda: sum(bool(cdr) for _, _, cdr in salvage(out / "bag-2/bag-2_0.mcap")) == 52)
+    graph.until(lambda: whole_messages(out / "bag-2") == 52)
     kill(pid_of(process, "recorder"))
     lens.unlink()
     process.send_signal(signal.SIGINT)

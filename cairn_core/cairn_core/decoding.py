@@ -8,8 +8,9 @@ import numpy as np
 
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, pose_from_row
-from cairn_core.images import compressed_frame, decode_photo, raw_frame
+from cairn_core.images import compressed_frame, decode_photo, frame_of
 from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
+from cairn_core.pixel_formats import BitDepth, raw_pixels
 
 __all__ = [
     "HECTOPASCALS",
@@ -48,19 +49,19 @@ def is_depth(message: Any) -> bool:
     return label.startswith(("16UC1", "32FC1")) or "compressedDepth" in label
 
 
-def decode_frame(message: Any) -> Frame:
-    """Takes an Image or a CompressedImage."""
-    stamp = stamp_ns(message.header.stamp)
+def decode_frame(message: Any, bit_depth: BitDepth | None = None) -> Frame:
+    """Takes an Image or a CompressedImage. One camera's images share a `bit_depth`."""
+    stamp, bit_depth = stamp_ns(message.header.stamp), bit_depth or BitDepth()
     if is_depth(message):
         raise InputError("The image is a depth image. Choose the camera's colour or grey topic.")
     if hasattr(message, "format"):
         # As in "bayer_rggb8; png compressed bgr8": the last word, if any, is what the codec was given.
         source, _, codec = message.format.partition(";")
         encoding = codec.partition("compressed")[2].strip() or source
-        return compressed_frame(stamp, bytes(message.data), encoding)
+        return compressed_frame(stamp, bytes(message.data), encoding, bit_depth)
     data = np.frombuffer(message.data, np.uint8)
-    size = (message.width, message.height)
-    return raw_frame(stamp, data, message.encoding, *size, message.step, bool(message.is_bigendian))
+    layout = message.encoding, message.width, message.height, message.step, bool(message.is_bigendian)
+    return frame_of(stamp, raw_pixels(data, *layout, bit_depth))
 
 
 def decode_imu(message: Any) -> ImuSample:

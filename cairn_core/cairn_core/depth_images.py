@@ -9,8 +9,11 @@ import numpy as np
 
 from cairn_core.decoding import stamp_ns
 from cairn_core.errors import InputError
-from cairn_core.images import decompress, rows_of
+from cairn_core.images import decompress
+from cairn_core.limits import check_pixels
 from cairn_core.measurements import DepthImage
+from cairn_core.pixel_formats import rows_of
+from cairn_core.rvl import decode_rvl
 
 _MILLIMETRES = 1000.0
 _FARTHEST_M = 200.0  # of floats
@@ -33,31 +36,25 @@ def decode_depth(message: Any) -> DepthImage:
 def _raw(message: Any) -> np.ndarray:
     if message.encoding not in _RAW:
         raise InputError(
-            f"A depth image has the encoding {message.encoding!r}. "
+            f"A depth image has the encoding {message.encoding[:40]!r}. "
             "Choose a topic of 16UC1 in millimetres, or 32FC1 in metres."
         )
+    check_pixels(message.width, message.height)
     kind = np.dtype((">" if message.is_bigendian else "<") + _RAW[message.encoding])
-    data = np.frombuffer(message.data, np.uint8)
-    return rows_of(data, message.height, message.width * kind.itemsize, message.step, message.encoding).view(
-        kind
-    )
+    data, row_bytes = np.frombuffer(message.data, np.uint8), message.width * kind.itemsize
+    return rows_of(data, message.height, row_bytes, message.step, message.encoding).view(kind)
 
 
 def _unpacked(message: Any) -> np.ndarray:
     data = bytes(message.data)
     if "compressedDepth" not in message.format:
         return _decompressed(data)
-    if "rvl" in message.format:
-        raise InputError(
-            "The depth images are compressed with RVL. Record them raw, or set their format to png."
-        )
-    values = _decompressed(data[_TRANSPORT_HEADER.size :])
+    values = (decode_rvl if "rvl" in message.format else _decompressed)(data[_TRANSPORT_HEADER.size :])
     if not message.format.startswith("32FC1"):
         return values
     _, a, b = _TRANSPORT_HEADER.unpack_from(data)
-    return np.divide(
-        a, values.astype(np.float32) - b, out=np.zeros(values.shape, np.float32), where=values > 0
-    )
+    with np.errstate(all="ignore"):
+        return np.where(values > 0, a / (values.astype(np.float32) - b), 0)
 
 
 def _decompressed(data: bytes) -> np.ndarray:

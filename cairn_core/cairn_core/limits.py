@@ -34,18 +34,21 @@ class RateCheck:
     """Judges a sensor by its first stamps alone, so that no flight is refused once it is under way."""
 
     def __init__(self, sensor: str, most_hz: int):
+        self.passed = False
         self._sensor, self._most_hz = sensor, most_hz
-        self._wanted = round(most_hz * _RATE_WINDOW_S) + 1
+        self._first_ns: int | None = None
         self._stamps_ns: set[int] = set()  # repeated stamps are another fault
 
     def add(self, stamp_ns: int) -> None:
-        if len(self._stamps_ns) == self._wanted:
+        if self.passed:
             return
+        self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         self._stamps_ns.add(stamp_ns)
-        if len(self._stamps_ns) == self._wanted:
-            rate_hz = (self._wanted - 1) * 1e9 / (max(self._stamps_ns) - min(self._stamps_ns))
-            if round(rate_hz) > self._most_hz:
-                raise LimitError(
-                    f"By its stamps the {self._sensor} runs at {rate_hz:,.0f} Hz, and the limit is "
-                    f"{self._most_hz:,} Hz. Check the stamps' unit, or lower the driver's rate."
-                )
+        if abs(stamp_ns - self._first_ns) >= _RATE_WINDOW_S * 1e9:
+            self.passed = True
+        elif len(self._stamps_ns) > self._most_hz * _RATE_WINDOW_S + 1:
+            rate_hz = (len(self._stamps_ns) - 1) * 1e9 / (max(self._stamps_ns) - min(self._stamps_ns))
+            raise LimitError(
+                f"By its stamps the {self._sensor} runs at {rate_hz:,.0f} Hz, and the limit is "
+                f"{self._most_hz:,} Hz. Check the stamps' unit, or lower the driver's rate."
+            )

@@ -11,8 +11,7 @@ from typing import Any
 import yaml
 from mcap.writer import CompressionType, Writer
 
-from cairn_bringup.recordings.bag import Topic, message_types
-from cairn_bringup.recordings.salvage import Record
+from cairn_bringup.recordings.bag import Record, Topic, message_types
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
 

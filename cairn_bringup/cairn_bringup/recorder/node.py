@@ -23,8 +23,7 @@ from cairn_bringup.recorder.choice import (
 )
 from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recorder.spool import Spool
-from cairn_bringup.recordings.bag import Topic
-from cairn_bringup.recordings.salvage import Record
+from cairn_bringup.recordings.bag import Record, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_core import carried
 from cairn_core.calibration import Calibration

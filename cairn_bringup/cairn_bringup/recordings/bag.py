@@ -1,25 +1,32 @@
 """A ROS 2 or ROS 1 bag, as serialized ROS 2 messages."""
 
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from cairn_bringup.recordings.salvage import Record, Topic
-from cairn_bringup.recordings.storage import is_ros1, open_storage
+from cairn_bringup.recordings.storage.blocks import DAMAGE, Contents, Topic
+from cairn_bringup.recordings.storage.codecs import ZSTD_MAGIC, unpack_message
+from cairn_bringup.recordings.storage.files import open_file
+from cairn_bringup.recordings.storage.parts import METADATA, Parts, find_bags
 from cairn_core import px4
 from cairn_core.decoding import is_empty_image
 from cairn_core.errors import InputError
 
-__all__ = ["Bag", "Topic", "message_types"]
+__all__ = ["Bag", "Record", "Topic", "is_bag", "message_types"]
 
-_MOST_EMPTY = 30
+Record = tuple[Topic, int, bytes]  # with the time of recording, in nanoseconds
+
+_MOST_UNUSABLE = 30  # of a topic's first messages
+_UNDECODABLE = (SerdeError, AssertionError, *DAMAGE)
 
 
 @cache
@@ -30,18 +37,27 @@ def message_types() -> Typestore:
     return types
 
 
+def is_bag(path: Path) -> bool:
+    return len(find_bags(path)) == 1
+
+
 class Bag:
     """Of one that was cut off, all that is whole; `warnings` then says so."""
 
     def __init__(self, path: Path):
-        self.path = path
-        self._ros1, self._types, stack = is_ros1(path), message_types(), ExitStack()
+        self.path, self._types, stack = path, message_types(), ExitStack()
         self.close = weakref.finalize(self, stack.close)
+        self._firsts: dict[Topic, Any] = {}
         with self._reading():
-            counts, self._read, self.warnings = open_storage(path, stack)
+            parts = _only_bag(path)
+            self._files = [open_file(file, path, stack) for file in parts.files]
+        counts = Counter[Topic]()
+        for file in self._files:
+            counts.update(file.counts())
         self.counts: dict[Topic, int] = dict(+counts)  # of the topics that have any message
-        self.silent = sorted(counts.keys() - self.counts.keys(), key=str)
-        if self.warnings and not self.counts:
+        self.silent = sorted(counts.keys() - self.counts.keys())
+        self.warnings = _losses(parts, self._files, counts.total())
+        if not self.counts and not all(file.whole for file in self._files):
             raise self._damaged("it holds no whole message")
 
     def __enter__(self) -> Self:
@@ -51,33 +67,76 @@ class Bag:
         self.close()
 
     def messages(self, topics: Iterable[Topic]) -> Iterator[Record]:
-        """Each message's topic, time of recording in nanoseconds and CDR bytes, in order of recording."""
+        """As CDR, in order of recording. They are fewer than `counts` says if some prove to be damaged."""
+        wanted = {topic: topic for topic in topics}  # the caller's own, which it may tell by identity
         with self._reading():
-            for topic, time_ns, data in self._read(list(topics)):
-                if self._ros1:
-                    data = bytes(self._types.ros1_to_cdr(data, topic.msgtype))
-                yield topic, time_ns, data
+            for file in self._files:
+                channels = {key: (wanted[t], ros1) for key, (t, ros1) in file.channels.items() if t in wanted}
+                for time_ns, key, data in file.messages(channels):
+                    topic, ros1 = channels[key]
+                    try:
+                        if ros1:
+                            data = bytes(self._types.ros1_to_cdr(data, topic.msgtype))
+                        elif data.startswith(ZSTD_MAGIC):  # as no CDR does
+                            data = unpack_message(data)
+                    except _UNDECODABLE:
+                        continue
+                    yield topic, time_ns, data
 
     def deserialize(self, topic: Topic, cdr: bytes) -> Any:
-        with self._reading():
+        try:
             return self._types.deserialize_cdr(memoryview(cdr), topic.msgtype)  # a view, to spare a copy
+        except _UNDECODABLE as error:
+            raise self._damaged(f"a message on {topic.name} is no {topic.msgtype}") from error
 
     def first(self, topic: Topic) -> Any:
-        """Of images, the first that is not empty."""
-        cdr = None
-        for _, _, cdr in islice(self.messages([topic]), _MOST_EMPTY):
-            if not (topic.msgtype.endswith("Image") and is_empty_image(cdr)):
-                break
-        if cdr is not None:
-            return self.deserialize(topic, cdr)
-        raise self._damaged(f"it lists messages on {topic.name} but holds none")
+        """The first that is not damaged; of images, that is not empty either, if there is one."""
+        if topic not in self._firsts:
+            for _, _, cdr in islice(self.messages([topic]), _MOST_UNUSABLE):
+                with suppress(InputError):
+                    self._firsts[topic] = self.deserialize(topic, cdr)
+                    if not (topic.msgtype.endswith("Image") and is_empty_image(cdr)):
+                        break
+        if topic not in self._firsts:
+            raise self._damaged(f"its messages on {topic.name} are damaged")
+        return self._firsts[topic]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # on bad bytes, rosbags lets through whatever its parsers and codecs raise
-            raise self._damaged(" ".join(str(error).split()).rstrip(".") or type(error).__name__) from error
+        except OSError as error:
+            raise self._damaged(error.strerror or str(error)) from error
 
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"Cannot read the bag {self.path}: {cause}. Check the path, or copy the bag again.")
+
+
+def _only_bag(path: Path) -> Parts:
+    bags = find_bags(path)
+    if not bags:
+        raise InputError(f"{path} holds no .mcap, .db3 or .bag file. Copy the bag again, with all its files.")
+    if len(bags) > 1:
+        raise InputError(f"{path} holds several bags. Name one: {', '.join(str(bag.path) for bag in bags)}.")
+    return bags[0]
+
+
+def _losses(parts: Parts, files: list[Contents], messages: int) -> list[str]:
+    cuts = [_cut(path, file) for path, file in zip(parts.files, files, strict=True) if not file.whole]
+    if cuts or parts.warnings:
+        return parts.warnings + cuts
+    if parts.listed_messages is None:
+        return [
+            f"The bag has no {METADATA} that can be read, as after a power cut. Its files were read whole."
+        ]
+    if parts.listed_messages > messages:
+        return [f"The bag's {METADATA} lists {parts.listed_messages:,} messages, but it holds {messages:,}."]
+    return []
+
+
+def _cut(path: Path, file: Contents) -> str:
+    kept = "It holds no whole message."
+    if count := file.counts().total():
+        seconds = file.duration_s()
+        kept = f"Its {count:,} whole messages were read, {seconds:.1f} s of recording; the rest is lost."
+    return f"{path.name} was cut off or is damaged, as after a power cut. {kept}"

@@ -1,13 +1,13 @@
 """A bag's measurements and calibration."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from cairn_bringup.recordings.bag import Bag, Topic
-from cairn_bringup.recordings.salvage import Record
+from cairn_bringup.recordings.bag import Bag, Record, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.source import WITHOUT_DEPTH, DepthShot, Sample, Source, no_imu_message, paired
 from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
@@ -26,6 +26,7 @@ from cairn_core.driver_habits import implied_transforms
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, ImuDecoder, imu_frame, serialize_imu
 from cairn_core.measurements import DepthImage, ImuSample, Shot
+from cairn_core.pixel_formats import BitDepth
 from cairn_core.registration import Registration
 from cairn_core.rig import Rig
 
@@ -43,7 +44,7 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     return Source(
         lambda: calibrated()[0],
         bag.counts[topics.image],
-        lambda: (_shot(bag, topic, cdr) for topic, _, cdr in bag.messages([topics.image])),
+        lambda: _shots(bag, topics.image),
         lambda: paired(_samples(bag, topics, calibrated, warnings), bool(topics.depth_image)),
         warnings,
         bag,
@@ -72,7 +73,8 @@ def imu_samples(bag: Bag, imu: Topic | None, decoder: ImuDecoder | None = None) 
     """Of the topic that `choose_imu` gave. The decoder keeps the warnings."""
     decoders = _imu_decoders(imu, decoder or ImuDecoder())
     for topic, _, cdr in bag.messages(decoders):
-        yield from decoders[topic](cdr)
+        with suppress(InputError):
+            yield from decoders[topic](cdr)
 
 
 def plain_messages(bag: Bag, topics: Topics, wanted: Iterable[Topic]) -> Iterator[Record]:
@@ -83,7 +85,8 @@ def plain_messages(bag: Bag, topics: Topics, wanted: Iterable[Topic]) -> Iterato
     decoders, frame = _imu_decoders(topics.imu, ImuDecoder()), sensor_frames(bag, topics)[1] or ""
     for topic, time_ns, cdr in bag.messages({*wanted, *decoders}):
         if topic in decoders:
-            yield from ((topics.imu, time_ns, serialize_imu(s, frame)) for s in decoders[topic](cdr))
+            with suppress(InputError):
+                yield from ((topics.imu, time_ns, serialize_imu(s, frame)) for s in decoders[topic](cdr))
         else:
             yield topic, time_ns, cdr
 
@@ -107,21 +110,30 @@ def _calibrated(bag: Bag, topics: Topics, files: Sequence[Path]) -> _Calibrated:
 def _samples(
     bag: Bag, topics: Topics, calibrated: Callable[[], _Calibrated], warnings: list[str]
 ) -> Iterator[Sample | DepthShot]:
-    decoder = ImuDecoder()
-    decoders = _imu_decoders(topics.imu, decoder)
+    imu_decoder, bit_depth = ImuDecoder(), BitDepth()
+    decoders = _imu_decoders(topics.imu, imu_decoder)
+
+    def decode(topic: Topic, cdr: bytes) -> list[Sample | DepthShot]:
+        message = bag.deserialize(topic, cdr)
+        if topic is topics.image:
+            return [_shot(message, bit_depth)]
+        if topic is topics.depth_image:
+            return [DepthShot(stamp_ns(message.header.stamp), partial(_depth, message, calibrated))]
+        sample = decode_pressure(message) if topic is topics.pressure else decode_gnss(message)
+        return [sample] if sample else []
+
+    lost = listed = sum(bag.counts[topic] for topic in topics.sensors())
     for topic, _, cdr in bag.messages(topics.sensors()):
-        if topic in decoders:
-            yield from decoders[topic](cdr)
-        elif topic is topics.image:
-            yield _shot(bag, topic, cdr)
-        elif topic is topics.depth_image:
-            message = bag.deserialize(topic, cdr)
-            yield DepthShot(stamp_ns(message.header.stamp), partial(_depth, message, calibrated))
-        elif topic is topics.pressure:
-            yield decode_pressure(bag.deserialize(topic, cdr))
-        elif fix := decode_gnss(bag.deserialize(topic, cdr)):
-            yield fix
-    warnings += [warning for warning in decoder.warnings() if warning not in warnings]
+        try:
+            samples = decoders[topic](cdr) if topic in decoders else decode(topic, cdr)
+        except InputError:
+            continue
+        lost -= 1
+        yield from samples
+    damage = (
+        f"{lost:,} of the sensors' {listed:,} messages are damaged, and were left out. Copy the bag again."
+    )
+    warnings += [new for new in imu_decoder.warnings() + [damage] * (lost > 0) if new not in warnings]
 
 
 def _depth(message: Any, calibrated: Callable[[], _Calibrated]) -> DepthImage:
@@ -130,6 +142,12 @@ def _depth(message: Any, calibrated: Callable[[], _Calibrated]) -> DepthImage:
     return register(decode_depth(message))
 
 
-def _shot(bag: Bag, topic: Topic, cdr: bytes) -> Shot:
-    message = bag.deserialize(topic, cdr)
-    return Shot(stamp_ns(message.header.stamp), partial(decode_frame, message))
+def _shots(bag: Bag, image: Topic) -> Iterator[Shot]:
+    bit_depth = BitDepth()
+    for _, _, cdr in bag.messages([image]):
+        with suppress(InputError):
+            yield _shot(bag.deserialize(image, cdr), bit_depth)
+
+
+def _shot(message: Any, bit_depth: BitDepth) -> Shot:
+    return Shot(stamp_ns(message.header.stamp), partial(decode_frame, message, bit_depth))

@@ -16,7 +16,9 @@ from cairn_core.calibration import Calibration
 from cairn_core.depth_images import read_depth
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
+from cairn_core.limits import LimitError
 from cairn_core.measurements import DepthImage, Frame, ImuSample, Shot
+from cairn_core.pixel_formats import BitDepth
 from cairn_core.registration import Registration
 from cairn_core.rig import Rig
 from cairn_core.tables import NANOSECONDS, SECONDS, number, read_table
@@ -114,7 +116,8 @@ def _read_imu(path: Path) -> list[ImuSample]:
 
 def _read_shots(listing: Path, images: Path, columns: str, time_unit_ns: int) -> list[Shot]:
     listed = _read_listing(listing, images, columns, time_unit_ns)
-    return [Shot(stamp_ns, partial(_read_frame, stamp_ns, path)) for stamp_ns, path in listed]
+    bit_depth = BitDepth()
+    return [Shot(stamp_ns, partial(_read_frame, stamp_ns, path, bit_depth)) for stamp_ns, path in listed]
 
 
 def _read_listing(listing: Path, images: Path, columns: str, time_unit_ns: int) -> list[tuple[int, Path]]:
@@ -122,10 +125,12 @@ def _read_listing(listing: Path, images: Path, columns: str, time_unit_ns: int) 
     return [(stamp_ns, images / name) for stamp_ns, (name,) in rows]
 
 
-def _read_frame(stamp_ns: int, path: Path) -> Frame:
+def _read_frame(stamp_ns: int, path: Path, bit_depth: BitDepth) -> Frame:
     data = _read_image(path)
     try:
-        return compressed_frame(stamp_ns, data)
+        return compressed_frame(stamp_ns, data, bit_depth=bit_depth)
+    except LimitError:
+        raise
     except InputError as error:
         raise InputError(
             f"{path} is no whole JPEG, PNG or TIFF. Restore it, or take it off the list."

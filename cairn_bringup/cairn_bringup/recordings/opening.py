@@ -9,8 +9,8 @@ from cairn_bringup.recordings.folders import open_euroc, open_tum
 from cairn_bringup.recordings.outside_poses import OutsidePoses
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.source import Source
-from cairn_bringup.recordings.storage import is_bag
+from cairn_bringup.recordings.source import Source, check_rates
+from cairn_bringup.recordings.storage.parts import METADATA, find_bags
 from cairn_core.errors import InputError
 
 Opener = Callable[[Path, Sequence[Path], ReadingSettings, bool], Source]
@@ -38,21 +38,19 @@ def open_source(
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
         ) from error
-    return opener(root, calibration, settings, needs_imu)
+    source = opener(root, calibration, settings, needs_imu)
+    check_rates(source.samples())
+    return source
 
 
 def _layout(path: Path) -> tuple[Opener, Path] | None:
-    if path.is_file():
-        return (open_bag, path) if is_bag(path) else None
-    if (path / "metadata.yaml").is_file():
-        return open_bag, path
     if (path / "mav0").is_dir():
         return open_euroc, path / "mav0"
     if any(path.glob("cam[0-9]*/data.csv")):
         return open_euroc, path
     if (path / "rgb.txt").is_file():
         return open_tum, path
-    return (open_bag, path) if is_bag(path) else None
+    return (open_bag, path) if find_bags(path) or (path / METADATA).is_file() else None
 
 
 def _refuse(path: Path) -> NoReturn:

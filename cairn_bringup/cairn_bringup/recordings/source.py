@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.topics import Topics
 from cairn_core.driver_habits import lens_warnings
+from cairn_core.limits import MOST_IMAGE_HZ, MOST_IMU_HZ, RateCheck
 from cairn_core.measurements import DepthImage, GnssFix, ImuSample, Pressure, Shot
 from cairn_core.pairing import Pairing
 from cairn_core.rig import Rig
 
 _PATIENCE_NS = 2_000_000_000
+_IMU_WAIT = 30  # frames; a recording may have no IMU
 WITHOUT_DEPTH = "To map without the depth images, give --set reading.depth=none; that needs an IMU or poses."
 
 
@@ -57,6 +60,19 @@ def paired(samples: Iterable[Sample | DepthShot], has_depth: bool = True) -> Ite
             continue
         yield from (shot._replace(depth=depth) for shot, depth in pairs)
     yield from (shot._replace(depth=depth) for shot, depth in pairing.flush())
+
+
+def check_rates(samples: Iterable[Sample]) -> None:
+    """Reads no further than it takes to tell, which is a few frames."""
+    camera, imu, shots = RateCheck("camera", MOST_IMAGE_HZ), RateCheck("IMU", MOST_IMU_HZ), 0
+    for sample in islice(samples, MOST_IMU_HZ):
+        if isinstance(sample, Shot):
+            camera.add(sample.stamp_ns)
+            shots += 1
+        elif isinstance(sample, ImuSample):
+            imu.add(sample.stamp_ns)
+        if (camera.passed and (imu.passed or shots > _IMU_WAIT)) or shots > MOST_IMAGE_HZ:
+            return
 
 
 def no_imu_message(where: object) -> str:

@@ -20,11 +20,10 @@ from tqdm import tqdm
 from cairn_bringup.finished_scan import is_finished
 from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
-from cairn_bringup.recordings.bag import Bag
+from cairn_bringup.recordings.bag import Bag, is_bag
 from cairn_bringup.recordings.bag_source import plain_messages, read_calibration, sensor_frames
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.storage import is_bag
 from cairn_bringup.recordings.topics import choose_odometry, choose_topics
 from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
 from cairn_bringup.summary import summary

@@ -18,8 +18,9 @@ from cairn_bringup.simulator.navigation import simulate_barometer, simulate_gnss
 from cairn_bringup.simulator.plan import FlightPlan, stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError
-from cairn_core.images import compressed_frame, raw_frame
+from cairn_core.images import compressed_frame, frame_of
 from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, Pressure, Shot
+from cairn_core.pixel_formats import BitDepth, raw_pixels
 
 _IMAGE_DELAY_S = 0.03  # from exposure to logging
 
@@ -86,8 +87,9 @@ def open_flight(plan: FlightPlan, pictures: Pictures | None = None) -> Recording
         picture = log.picture(exposure, film)
         if not plan.raw_images:
             return compressed_frame(exposure.stamp_ns, picture)
-        return raw_frame(
-            exposure.stamp_ns, np.frombuffer(picture, np.uint8), "rgb8", width, height, 3 * width, False
+        data = np.frombuffer(picture, np.uint8)
+        return frame_of(
+            exposure.stamp_ns, raw_pixels(data, "rgb8", width, height, 3 * width, False, BitDepth())
         )
 
     def decode_depth(exposure: Exposure) -> DepthImage:

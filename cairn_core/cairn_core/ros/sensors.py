@@ -19,6 +19,7 @@ from cairn_core.driver_habits import lens_warnings
 from cairn_core.errors import InputError
 from cairn_core.measurements import DepthImage, ImuSample, Measurement
 from cairn_core.outside_odometry import OutsideOdometry, frames_of
+from cairn_core.pixel_formats import BitDepth
 from cairn_core.rig import Rig
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.calibration_inlet import CalibrationInlet
@@ -58,6 +59,7 @@ class Sensors:
         self._clock = ClockWatch()
         self._notes: dict[str, None] = {}  # of what was converted or is doubted, each once
         self._camera_frame: str | None = None
+        self._bit_depth = BitDepth()
         self._odometry_frames: tuple[str, str] | None = None
         self._invalid_poses = False
         self._early_odometry: deque[Odometry] = deque(maxlen=_ODOMETRY_QUEUE)
@@ -250,7 +252,7 @@ class Sensors:
             self._frames_used += 1
             return
         try:
-            frame = replace(decoding.decode_frame(message), depth=depth)
+            frame = replace(decoding.decode_frame(message, self._bit_depth), depth=depth)
             check_image_size(frame, self.rig.camera)
         except InputError as error:
             self._unusable = self._unusable or f"Unusable images were skipped. {error}"

@@ -1,0 +1,26 @@
+"""A file as far as it was written. A power cut leaves one that is too short, or that ends in zeros."""
+
+import os
+from typing import BinaryIO
+
+from cairn_core.limits import MOST_MESSAGE_BYTES
+
+_STEP = 2**16
+
+
+class Written:
+    def __init__(self, file: BinaryIO):
+        self._file = file
+        self.size = file.seek(0, os.SEEK_END)
+        self.end = self._zeros_begin()  # at worst, this cuts one message that was whole
+
+    def read(self, start: int, count: int) -> bytes:
+        """Fewer bytes, if that is past the end or the limit on a message."""
+        count = min(count, self.end - start, MOST_MESSAGE_BYTES)
+        return os.pread(self._file.fileno(), count, start) if count > 0 else b""
+
+    def _zeros_begin(self) -> int:
+        for start in reversed(range(0, self.size, _STEP)):
+            if written := os.pread(self._file.fileno(), _STEP, start).rstrip(b"\0"):
+                return start + len(written)
+        return 0
