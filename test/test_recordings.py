@@ -86,12 +86,6 @@ def test_euroc_sensors_can_be_named(tmp_path):
         opened(folder, image="cam2")
 
 
-def test_an_imu_table_with_the_accelerometer_first_is_refused(tmp_path):
-    write(write_euroc(tmp_path) / "mav0/imu0/data.csv", "#t,ax,ay,az,wx,wy,wz\n1,0,0,9.8,0,0,0\n")
-    with pytest.raises(InputError, match="accelerometer before the gyro"):
-        opened(tmp_path)
-
-
 def test_a_tum_folder_is_read_only_with_poses_that_were_asked_for(tmp_path):
     poses = glide(tmp_path, [second * 10**9 for second in (1, 2, 3, 4)]).rename(tmp_path / "truth.tum")
     write_tum(tmp_path)

@@ -21,7 +21,8 @@ from cairn_bringup.recorder.listening import listen
 from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_core import carried, decoding
+from cairn_core import decoding
+from cairn_core.calibration import CARRIED_TOPIC
 from cairn_core.errors import InputError
 from cairn_core.measurements import Frame, ImuSample
 from cairn_core.ros.inlet import message_class
@@ -119,7 +120,7 @@ def test_a_played_bag_that_is_late_bursts_pauses_loops_and_is_followed_by_an_ear
     topics = makers.rig_topics() | {
         image: [makers.image(makers.picture(), stamp_ns=t) for t in stamps_ns],
         imu: [makers.imu(makers.START_NS + index * 13_000_000) for index in range(100)],
-        carried.TOPIC: [makers.make("std_msgs/String", makers.OST)],
+        CARRIED_TOPIC: [makers.make("std_msgs/String", makers.OST)],
     }
     decoded, decode = [], decoding.decode_frame
     monkeypatch.setattr(decoding, "decode_frame", lambda message: decoded.append(1) or decode(message))
@@ -131,7 +132,7 @@ def test_a_played_bag_that_is_late_bursts_pauses_loops_and_is_followed_by_an_ear
     graph.until(lambda: sensors.image.received == 25)
     graph.idle(0.6)
     assert not sensors.rig
-    player.send("/tf_static", carried.TOPIC)
+    player.send("/tf_static", CARRIED_TOPIC)
     graph.until(lambda: sensors.rig)
     assert (listener.frames, len(listener.fed[ImuSample]), sensors.rig.camera.pinhole.fx) == (25, 100, 60)
 

@@ -28,9 +28,9 @@ def test_later_files_and_profiles_win_setting_by_setting(tmp_path, monkeypatch):
     def tracking(*names):
         return read_configs(names, tmp_path / "shipped")["tracking"]
 
-    assert tracking("board, ./board,") == {"corners": 50, "coast_s": 2}
-    assert tracking("board", "a, b.yaml") == {"corners": 70, "coast_s": 2}
-    assert tracking("a, b.yaml", "board")["corners"] == 90
+    assert tracking("board, ./board,") == {"corners": "50", "coast_s": "2"}
+    assert tracking("board", "a, b.yaml") == {"corners": "70", "coast_s": "2"}
+    assert tracking("a, b.yaml", "board")["corners"] == "90"
     with pytest.raises(InputError, match=r"no profile or file called bord.*profiles: board"):
         tracking("bord")
 

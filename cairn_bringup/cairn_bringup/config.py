@@ -7,7 +7,6 @@ from typing import Any
 
 from cairn_bringup import SHARE
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_core.errors import InputError
 from cairn_core.settings import configure, read_configs
 from cairn_depth.settings import DepthSettings
 from cairn_fusion.settings import FusionSettings
@@ -29,13 +28,6 @@ STAGES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields
 
 def load_config(files: Sequence[str] | Path | None = None, assignments: Sequence[str] = ()) -> Config:
     """`files` are what `--config` was given: files and profiles."""
-    values = read_configs([str(files)] if isinstance(files, str | Path) else files or [], SHARE / "config")
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        stage, dot, name = name.strip().partition(".")
-        if not (equals and dot):
-            raise InputError(f"Cannot read --set {assignment}. Write it as stage.name=value.")
-        values.setdefault(stage, {})[name] = value.strip()
-    for stage in sorted(values.keys() - STAGES.keys()):
-        raise InputError(f"There is no stage called {stage!r}. Use one of: {', '.join(STAGES)}.")
+    names = [str(files)] if isinstance(files, str | Path) else files or []
+    values = read_configs(names, SHARE / "config", assignments)
     return Config(**{stage: configure(kind, stage, values.get(stage, {})) for stage, kind in STAGES.items()})

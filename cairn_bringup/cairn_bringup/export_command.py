@@ -9,8 +9,8 @@ import numpy as np
 from cairn_bringup.finished_scan import finished_camera, open_finished
 from cairn_bringup.run_folder import stored_report
 from cairn_core.errors import InputError, NothingMappedError
-from cairn_core.tables import number
 from cairn_core.tapes import typed_length_m
+from cairn_core.text import number
 from cairn_export import statements as say
 from cairn_export.exporting import Wishes, export
 from cairn_export.manifest import REPORT

@@ -46,9 +46,7 @@ class Camera:
     pinhole: Pinhole
     model: Literal["radtan", "equidistant"] = "radtan"
     distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)
-    readout_s: float = (
-        0.0  # of a rolling shutter, from the top row to the bottom; a stamp is the middle row's
-    )
+    readout_s: float = 0.0  # of a rolling shutter, from top row to bottom; a stamp is the middle row's
 
     @property
     def distorts(self) -> bool:

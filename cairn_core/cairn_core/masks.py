@@ -5,6 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from cairn_core.images import decompress
+
 
 def pack(hidden: np.ndarray) -> bytes:
     """The PNG is black where `hidden`, so that it can be given back as `tracking.mask`."""
@@ -17,8 +19,5 @@ def clear(mask: bytes, size: tuple[int, int]) -> np.ndarray:
     """For the photo at any size: 255 where nothing of a pixel is hidden, else 0. Do not write to it."""
     if not mask:
         return np.full(size[::-1], 255, np.uint8)
-    picture = cv2.imdecode(np.frombuffer(mask, np.uint8), cv2.IMREAD_GRAYSCALE)
-    assert picture is not None
-    return cv2.threshold(
-        cv2.resize(picture, size, interpolation=cv2.INTER_AREA), 254, 255, cv2.THRESH_BINARY
-    )[1]
+    picture = cv2.resize(decompress(mask, cv2.IMREAD_GRAYSCALE), size, interpolation=cv2.INTER_AREA)
+    return cv2.threshold(picture, 254, 255, cv2.THRESH_BINARY)[1]

@@ -6,25 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
+from cairn_core.calibration_checks import RIGID_TOLERANCE
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, pose_from_row, row_from_pose
-from cairn_core.tables import SECONDS, number, read_table
+from cairn_core.tables import SECONDS, measured, read_table
 
-_COLUMNS = "seconds x y z qx qy qz qw"
-_UNIT_TOLERANCE = 0.02  # passes a quaternion that was written with two decimals
+_COLUMNS = {axis: rf"(t|p|p rs r|(.* )?(pos|position|translation))? ?{axis}( m)?" for axis in "xyz"} | {
+    f"q{axis}": rf"(q|q rs|(.* )?(quat|quaternion|orientation|rotation)) ?{axis}" for axis in "xyzw"
+}
 
 
 def read_poses(path: Path) -> tuple[np.ndarray, Pose]:
-    """(N,) int64 stamps in nanoseconds and (N, 4, 4) poses, in the file's order."""
-    stamps_ns, cells = read_table(path, _COLUMNS, SECONDS, number)
-    rows = np.array(cells)
-    lengths = np.linalg.norm(rows[:, 3:], axis=1)
-    for index in np.flatnonzero(abs(lengths - 1) > _UNIT_TOLERANCE):
+    """(N,) int64 stamps in nanoseconds and (N, 4, 4) poses, in the file's order. A row with NaN is a gap."""
+    stamps_ns, rows = map(np.array, read_table(path, _COLUMNS, SECONDS, measured))
+    known = np.isfinite(rows).all(axis=1)
+    if not known.any():
+        raise InputError(f"Every pose in {path} has NaN in it. Give poses from a run that kept its track.")
+    stamps_ns, rows = stamps_ns[known], rows[known]
+    lengths = np.hypot.reduce(rows[:, 3:], axis=1)
+    for index in np.flatnonzero(abs(lengths - 1) > RIGID_TOLERANCE):
         raise InputError(
             f"{path}: the quaternion at {stamps_ns[index] / SECONDS:.3f} s has length {lengths[index]:.3g}, "
-            f"not 1. Write each row as: {_COLUMNS}."
+            f"not 1. Write each row as: seconds {' '.join(_COLUMNS)}."
         )
-    return np.array(stamps_ns, np.int64), pose_from_row(rows)
+    return stamps_ns, pose_from_row(rows)
 
 
 def write_poses(path: Path, stamps_ns: Sequence[int] | np.ndarray, poses: Pose) -> None:

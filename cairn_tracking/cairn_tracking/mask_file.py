@@ -1,10 +1,14 @@
 """The mask that a user painted. Black hides, as in OpenCV and COLMAP."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
 from cairn_core.errors import InputError
 from cairn_core.files import typed_path
+from cairn_core.images import decompress
+from cairn_core.limits import LimitError, check_message_bytes
 
 _MOST_HIDDEN = 0.65  # more is a mask drawn the other way round
 _MOST_GREY = 0.1  # of a drawing in two tones, for soft brushes and JPEG's ringing
@@ -19,16 +23,7 @@ _HOW = "Paint the propellers and legs pure black, on white or over one of the ca
 def read_mask(name: str) -> np.ndarray:
     """(H, W) at the file's own size: whether each pixel is hidden."""
     path = typed_path(name).absolute()
-    try:
-        image = cv2.imdecode(np.frombuffer(path.read_bytes() or b"0", np.uint8), cv2.IMREAD_UNCHANGED)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the mask {path}: {error.strerror}. Give tracking.mask a picture, auto or none."
-        ) from error
-    except cv2.error:  # a header that claims an absurd size
-        image = None
-    if image is None:
-        raise InputError(f"The mask {path} is no picture that Cairn reads. Save it as PNG.")
+    image = _picture(path)
     colours = _flattened(image)
     if _pieces(np.ptp(colours, axis=2) > 0.85).any():
         raise InputError(f"The mask {path} is painted in colour, which may mean to hide or to keep. {_HOW}")
@@ -57,6 +52,20 @@ def fitted(hidden: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:
             f"{size[1]}. Paint it over a whole frame, neither cropped nor turned."
         )
     return cv2.resize(hidden.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.1
+
+
+def _picture(path: Path) -> np.ndarray:
+    try:
+        check_message_bytes(path.stat().st_size, f"The mask {path}")
+        return decompress(path.read_bytes(), cv2.IMREAD_UNCHANGED)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the mask {path}: {error.strerror}. Give tracking.mask a picture, auto or none."
+        ) from error
+    except LimitError:
+        raise
+    except InputError as error:
+        raise InputError(f"The mask {path} is no picture that Cairn reads. Save it as PNG.") from error
 
 
 def _flattened(image: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ from cairn_bringup.doctor.listing import listed, subjects, table
 from cairn_bringup.doctor.sensors import Examined, check_sensors
 from cairn_bringup.doctor.streams import check_lasted
 from cairn_bringup.recorder.listening import listen
+from cairn_core.calibration_texts import read_texts
 from cairn_core.errors import InputError
-from cairn_core.text import read_text
 from cairn_tracking.checkup.findings import NOTE, PROBLEM, UNCHECKED, Finding
 
 _WIDEST = 120
@@ -49,8 +49,7 @@ def examine(given: Namespace) -> None:
 
 
 def _live(seconds: float, files: list[Path], config: Config) -> Examined:
-    for file in files:  # a mistyped name is told before the rig is waved
-        read_text(file)
+    read_texts(files)  # a mistyped name is told before the rig is waved
     print(
         f"Listening for {seconds:g} s. Hold the rig before a textured wall. Slowly pan it, nod it and "
         "roll it, and swing it from side to side.\n",

@@ -12,9 +12,9 @@ from cairn_bringup.recordings.settings import NONE, ReadingSettings
 from cairn_bringup.recordings.source import Sample, Source
 from cairn_bringup.recordings.topics import choose_imu, named_depth
 from cairn_core import px4
-from cairn_core.driver_habits import lens_warnings
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU
+from cairn_core.lens_doubts import lens_warnings
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.findings import NOTE, PROBLEM, Finding
 

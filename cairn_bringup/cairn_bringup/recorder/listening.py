@@ -18,8 +18,8 @@ from cairn_bringup import SHARE
 from cairn_bringup.dds import confined
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_core.calibration_texts import read_texts
 from cairn_core.errors import InputError
-from cairn_core.text import read_text
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,10 @@ def listen(
     with tempfile.TemporaryDirectory(prefix="cairn-listen-") as name:
         folder = Path(name)
         (folder / "topics.yaml").write_text(yaml.safe_dump({"reading": asdict(topics or ReadingSettings())}))
-        copies = [folder / f"calibration-{number}.yaml" for number, _ in enumerate(calibration)]
-        for copy, file in zip(copies, calibration, strict=True):
-            copy.write_text(read_text(file), encoding="utf-8")
+        texts = [each.text for each in read_texts(calibration)]
+        copies = [folder / f"calibration-{number}.yaml" for number, _ in enumerate(texts)]
+        for copy, text in zip(copies, texts, strict=True):
+            copy.write_text(text, encoding="utf-8")
         given = {"seconds": float(seconds), "spare_gb": 0.1, "bag": "./bag", "config": "topics.yaml"}
         given |= {"graph_file": "graph.json", "calibration": ",".join(copy.name for copy in copies)}
         said = _record(folder, [f"{key}:={json.dumps(value)}" for key, value in given.items()], tick)

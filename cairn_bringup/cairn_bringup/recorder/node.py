@@ -25,15 +25,14 @@ from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recorder.spool import Spool
 from cairn_bringup.recordings.bag import Record, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_core import carried
-from cairn_core.calibration import Calibration
+from cairn_core.calibration import CARRIED_TOPIC, Calibration
+from cairn_core.calibration_texts import read_texts
 from cairn_core.decoding import is_empty_image
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.inlet import Inlet
 from cairn_core.ros.running import CairnNode, run
-from cairn_core.text import read_text
 
 _ROLES = {"image": "image", "imu": "imu", "depth": "depth_image", "pressure": "pressure", "gnss": "gnss"}
 _DRAIN_S, _LOOK_S = 0.1, 0.5
@@ -54,7 +53,7 @@ class RecorderNode(CairnNode):
         self.graph_file = parameters.text(self, "graph_file", "", "Where to tell `listen` how it goes.")
         files = parameters.calibration_files(self)
         Calibration(files)  # a bad file is refused now, not after the flight
-        texts = [read_text(file) for file in files]
+        texts = [each.text for each in read_texts(files)]
         folder = new_folder(parameters.path(self, "bag", "cairn-bag", "The bag's folder."))
         self.inlets: dict[Topic, Inlet] = {}
         self.cameras: dict[str, tuple[Topic, float]] = {}  # the copy that is taken, and since when
@@ -67,7 +66,7 @@ class RecorderNode(CairnNode):
         self.carried = len(texts)
         self.spool = Spool(folder, self.limits)
         if texts:
-            topic = Topic(carried.TOPIC, "std_msgs/msg/String")
+            topic = Topic(CARRIED_TOPIC, "std_msgs/msg/String")
             self.spool.announce(topic, latched=True)
             self.batch += [(topic, time.time_ns(), serialize_message(String(data=text))) for text in texts]
         self.get_logger().info(f"Recording to {folder}.")

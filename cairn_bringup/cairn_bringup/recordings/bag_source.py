@@ -12,7 +12,6 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.source import WITHOUT_DEPTH, DepthShot, Sample, Source, no_imu_message, paired
 from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
 from cairn_core.calibration import Calibration
-from cairn_core.carried import calibration_with
 from cairn_core.decoding import (
     HECTOPASCALS,
     decode_frame,
@@ -22,7 +21,6 @@ from cairn_core.decoding import (
     stamp_ns,
 )
 from cairn_core.depth_images import decode_depth
-from cairn_core.driver_habits import implied_transforms
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, ImuDecoder, imu_frame, serialize_imu
 from cairn_core.measurements import DepthImage, ImuSample, Shot
@@ -54,12 +52,11 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
 
 def read_calibration(bag: Bag, topics: Topics, files: Sequence[Path]) -> Calibration:
     texts = [bag.deserialize(topic, cdr).data for topic, _, cdr in bag.messages(topics.calibration)]
-    calibration = calibration_with(texts, files, topics.image.name)
+    calibration = Calibration(files, topics.image.name, texts)
     if topics.camera_info:
         calibration.add_camera_info(bag.first(topics.camera_info))
-    messages = [bag.deserialize(topic, cdr) for topic, _, cdr in bag.messages(topics.transforms)]
-    for message in (*messages, implied_transforms(link for m in messages for link in m.transforms)):
-        calibration.add_transforms(message)
+    for topic, _, cdr in bag.messages(topics.transforms):
+        calibration.add_transforms(bag.deserialize(topic, cdr))
     return calibration
 
 

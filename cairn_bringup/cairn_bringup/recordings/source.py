@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cairn_bringup.recordings.bag import Bag
 from cairn_bringup.recordings.topics import Topics
-from cairn_core.driver_habits import lens_warnings
+from cairn_core.lens_doubts import lens_warnings
 from cairn_core.limits import MOST_IMAGE_HZ, MOST_IMU_HZ, RateCheck
 from cairn_core.measurements import DepthImage, GnssFix, ImuSample, Pressure, Shot
 from cairn_core.pairing import Pairing

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, NONE, ReadingSettings
-from cairn_core import carried, px4
+from cairn_core import px4
+from cairn_core.calibration import CARRIED_TOPIC
 from cairn_core.calibration_files import is_rectified
 from cairn_core.decoding import is_depth
 from cairn_core.errors import InputError
@@ -58,7 +59,7 @@ def choose_topics(bag: Bag, settings: ReadingSettings) -> Topics:
         _optional(receivers, settings.gnss, warnings),
         _optional(barometers, settings.pressure, warnings),
         [topic for topic in _of_type(bag, "tf2_msgs/msg/TFMessage") if topic.name.endswith("tf_static")],
-        [topic for topic in _of_type(bag, "std_msgs/msg/String") if topic.name == carried.TOPIC],
+        [topic for topic in _of_type(bag, "std_msgs/msg/String") if topic.name == CARRIED_TOPIC],
         warnings,
     )
 

@@ -27,7 +27,7 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.topics import choose_odometry, choose_topics
 from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
 from cairn_bringup.summary import summary
-from cairn_core import carried
+from cairn_core.calibration import CARRIED_TOPIC
 from cairn_core.errors import CairnError, InputError, NothingMappedError
 from cairn_core.imu_decoding import IMU
 from cairn_core.outside_odometry import frames_of
@@ -84,7 +84,7 @@ class ReplayNode(CairnNode):
             self.outlets[self.odometry] = self.create_publisher(Odometry, "odometry_in", qos.SAMPLES)
         self.transforms = self.create_publisher(TFMessage, "/tf_static", qos.STATIC_TF)
         if self.topics.calibration:
-            files = self.create_publisher(String, carried.TOPIC, qos.STATIC_TF)
+            files = self.create_publisher(String, CARRIED_TOPIC, qos.STATIC_TF)
             for _, _, cdr in self.bag.messages(self.topics.calibration):
                 files.publish(bytes(cdr))
         self.clock = self.create_publisher(Clock, "/clock", qos.STREAM)

@@ -8,9 +8,7 @@ from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
-from cairn_core import carried
-from cairn_core.calibration import Calibration
-from cairn_core.driver_habits import implied_transforms
+from cairn_core.calibration import CARRIED_TOPIC, Calibration
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.inlet import Gate, Inlet, info_beside, no_events, take_all
 from cairn_core.ros.running import CairnNode
@@ -25,7 +23,7 @@ class CalibrationInlet:
         # A replay sets this. It tells whether images are rectified, and which camera of a file they are.
         node.declare_parameter("recorded_image_topic", "")
         self._camera_info: CameraInfo | None = None
-        self._links: dict[str, Any] = {}  # by child frame
+        self._links: dict[frozenset[str], Any] = {}  # by their two frames
         self._texts: dict[str, None] = {}  # in order, and each once
         topics = [node.resolve_topic_name("camera_info"), *map(info_beside, image_topics)]
         self.info = Inlet(node, topics, [CameraInfo], 1, self._on_camera_info)
@@ -35,12 +33,12 @@ class CalibrationInlet:
         self._subscriptions: list[Any] = []
         for topic in _STATIC_TRANSFORMS:
             self._subscribe(TFMessage, topic, self._on_transforms)
-        self._subscribe(String, carried.TOPIC, lambda message: self._texts.setdefault(message.data))
+        self._subscribe(String, CARRIED_TOPIC, lambda message: self._texts.setdefault(message.data))
 
     @property
     def awaits_files(self) -> bool:
         """A bag that carries files is being played, and they have not come yet."""
-        return not self._texts and self._node.count_publishers(carried.TOPIC) > 0
+        return not self._texts and self._node.count_publishers(CARRIED_TOPIC) > 0
 
     def poll(self) -> None:
         self.info.connect()
@@ -51,10 +49,9 @@ class CalibrationInlet:
 
     def gathered(self, image_topic: str) -> Calibration:
         topic = self._node.get_parameter("recorded_image_topic").value or image_topic
-        calibration = carried.calibration_with(list(self._texts), self._files, topic)
+        calibration = Calibration(self._files, topic, list(self._texts))
         calibration.add_camera_info(self._camera_info)
         calibration.add_transforms(TFMessage(transforms=list(self._links.values())))
-        calibration.add_transforms(implied_transforms(self._links.values()))
         return calibration
 
     def hint(self) -> str:
@@ -73,4 +70,6 @@ class CalibrationInlet:
         self._camera_info = message
 
     def _on_transforms(self, message: TFMessage) -> None:
-        self._links |= {link.child_frame_id: link for link in message.transforms}
+        self._links |= {
+            frozenset((link.header.frame_id, link.child_frame_id)): link for link in message.transforms
+        }

@@ -10,12 +10,11 @@ from rclpy.node import Node
 
 from cairn_core.errors import InputError
 from cairn_core.files import typed_path
-from cairn_core.settings import TOPIC_NAME, Settings, configure, read_configs
+from cairn_core.settings import TOPIC_NAME, Settings, configure, listed, read_configs, tidy_name
 
-_STAGES = ("reading", "tracking", "depth", "fusion", "render")
-# For a node that no launch file started. The package is looked for, not imported: it lies above this one.
+# The package is looked for, not imported: it lies above this one.
 _BRINGUP = importlib.util.find_spec("cairn_bringup")
-_PROFILES = str(Path(_BRINGUP.origin).parent / "share/config") if _BRINGUP and _BRINGUP.origin else "config"
+_PROFILES = Path(_BRINGUP.origin).parent / "share/config" if _BRINGUP and _BRINGUP.origin else Path("config")
 _FRAMES = {"map": "map", "odom": "odom", "body": "cairn_body", "camera": "cairn_camera"}
 
 
@@ -38,7 +37,7 @@ def out(node: Node) -> Path:
 
 def calibration_files(node: Node) -> list[Path]:
     names = text(node, "calibration", "", "Calibration files, with commas between them.")
-    return [typed_path(name) for name in names.split(",") if name]
+    return [typed_path(name) for name in listed(names)]
 
 
 def frame(node: Node, role: str) -> str:
@@ -53,7 +52,7 @@ def rig_topic(node: Node, topic: str) -> str:
     """The full name that a remapping, or else `config`, gives one of the rig's topics; "none"; or ""."""
     if remapped(node, topic):
         return node.resolve_topic_name(topic)
-    name = str(_config(node).get("reading", {}).get(topic.removesuffix("_image")) or "").strip()
+    name = tidy_name(str(_config(node).get("reading", {}).get(topic.removesuffix("_image"), "")))
     if name not in ("", "none") and not TOPIC_NAME.fullmatch(name):
         raise InputError(f"{name!r} in the settings is no topic name. Give one like /rig/{topic}.")
     return name if name in ("", "none") else "/" + name.lstrip("/")
@@ -78,10 +77,7 @@ def settings(node: Node, kind: type[Settings], stage: str) -> Settings:
 
 def _config(node: Node) -> dict[str, dict[str, Any]]:
     names = text(node, "config", "", "Settings files or profiles, with commas between them.")
-    config = read_configs([names], path(node, "profiles", _PROFILES, "The folder of shipped profiles."))
-    for unknown in sorted(config.keys() - _STAGES):
-        raise InputError(f"{names} names no stage of Cairn's: {unknown}. Use one of: {', '.join(_STAGES)}.")
-    return config
+    return read_configs([names], _PROFILES)
 
 
 def declare(node: Node, name: str, default: Any, why: str) -> Any:

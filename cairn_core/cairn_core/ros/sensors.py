@@ -15,8 +15,8 @@ from cairn_core import decoding
 from cairn_core.calibration_checks import check_image_size
 from cairn_core.clock_watch import ClockWatch
 from cairn_core.depth_images import DepthTally
-from cairn_core.driver_habits import lens_warnings
 from cairn_core.errors import InputError
+from cairn_core.lens_doubts import lens_warnings
 from cairn_core.measurements import DepthImage, ImuSample, Measurement
 from cairn_core.outside_odometry import OutsideOdometry, frames_of
 from cairn_core.pixel_formats import BitDepth

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cairn_core.errors import InputError
-from cairn_core.tables import number
-from cairn_core.text import read_text
+from cairn_core.text import may_be_thousands, number, read_text
 
 FRAMES = {"elevation": "xy", "blender": "xyz", "obj": "xyz", "map": "xyz"}
 MAX_ROWS = 200
 
+_MOST_TITLES = 100  # lines above the header
 _PIXEL = ("projector_x", "projector_y")
 _HEADERS = (
     "Its header must name projector_x and projector_y, and the point by one of: elevation_x, elevation_y "
@@ -21,7 +21,7 @@ _HEADERS = (
     "obj_y, obj_z (metres as in mesh.obj, y up); map_x, map_y, map_z (from `cairn view`)."
 )
 _UNIT = re.compile(r"[\s_]*[(\[]?(?<![a-z])(px|pixels?|m|metres|meters)[)\]]?$")
-_THOUSANDS = re.compile(r"[1-9][0-9]?([.,])[0-9]{3}")
+_SUMMARY = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|summe|gesamt|average|mean):?")  # a spreadsheet's row
 
 
 class Row(NamedTuple):
@@ -34,11 +34,14 @@ class Row(NamedTuple):
 
 def read_rows(path: Path) -> tuple[list[Row], list[str]]:
     """And the names of the points that have no projector pixel yet."""
-    rows, waiting = [], []
+    rows: list[Row] = []
+    waiting: list[str] = []
     records = list(_records(path))
     for line, cells in records:
-        name = cells.get("name") or cells.get("point") or f"on line {line}"
+        name = _name(cells) or f"on line {line}"
         frames = [frame for frame in FRAMES if any(cells.get(f"{frame}_{axis}") for axis in "xyz")]
+        if not (rows or waiting or re.search(r"\d", "".join(cells.values()))):  # units, under the header
+            continue
         if not any(cells.get(column) for column in _PIXEL):
             waiting += [name] * bool(frames)
             continue
@@ -51,8 +54,10 @@ def read_rows(path: Path) -> tuple[list[Row], list[str]]:
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}. Correct that row.") from error
         rows.append(Row(name, frames[0], place, round(wall), [x, y]))
-    if len(rows) > MAX_ROWS:
-        raise InputError(f"{path} has {len(rows)} points. Keep at most {MAX_ROWS}, spread over the picture.")
+        if len(rows) > MAX_ROWS:
+            raise InputError(
+                f"{path} has over {MAX_ROWS} points. Keep at most that, spread over the picture."
+            )
     return rows, waiting
 
 
@@ -64,18 +69,24 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         reader = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True)
         for row in reader:
             cells, line = list(map(_tidied, row)), skipped + reader.line_num
+            record = dict(zip(header, cells, strict=False))
             # A spreadsheet's point may well be called #1.
             remark = bool(cells) and cells[0].startswith("#") and not cells[0][1:].isdigit()
-            if remark or _columns(row)[: len(header)] == header:
+            summary = _SUMMARY.fullmatch(next(filter(None, cells), "")) or _SUMMARY.fullmatch(_name(record))
+            if remark or summary or _columns(row)[: len(header)] == header:
                 continue
             if any(cells[len(header) :]):
                 raise InputError(
                     f"{path}, line {line}: it has more cells than the header. Write decimals with a point, "
                     "or part the cells with semicolons."
                 )
-            yield line, dict(zip(header, cells, strict=False))
+            yield line, record
     except csv.Error as error:
         raise InputError(f"{path} is no table: {error}. Save the points as CSV.") from error
+
+
+def _name(cells: dict[str, str]) -> str:
+    return cells.get("name") or cells.get("point", "")
 
 
 def _tidied(cell: str) -> str:
@@ -83,7 +94,7 @@ def _tidied(cell: str) -> str:
 
 
 def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    for skipped, line in enumerate(lines, 1):
+    for skipped, line in enumerate(lines[:_MOST_TITLES], 1):
         for delimiter in ",;\t| ":
             header = _columns(
                 next(csv.reader([line.lstrip("# ")], delimiter=delimiter, skipinitialspace=True), [])
@@ -106,25 +117,17 @@ def _number(cells: dict[str, str], column: str, records: list[tuple[int, dict[st
     in_pixels = column.startswith(("projector", "elevation"))
     if not (cell := cells.get(column)):
         raise ValueError(f"{column} is empty")
-    # Blender copies a coordinate with its unit.
     text = (
-        cell.lower()
-        .removesuffix("px" if in_pixels else "m")
-        .strip()
-        .lstrip("'")
-        .replace("\N{MINUS SIGN}", "-")
-    )
-    text = re.sub(r"(?<=[0-9])[ '\N{RIGHT SINGLE QUOTATION MARK}](?=[0-9]{3})", "", text)
-    if in_pixels and (mark := _THOUSANDS.fullmatch(text)):
-        decimal = re.compile(rf"[0-9]{{3,}}[{mark[1]}][0-9]")
+        cell.lower().removesuffix("px" if in_pixels else "m").strip()
+    )  # Blender copies a value with its unit
+    if in_pixels and may_be_thousands(text) and len(text) <= len("12,345"):
+        decimal = re.compile(rf"[0-9]{{3,}}[{text[-4]}][0-9]")
         if not any(decimal.match(other.get(column, "")) for _, other in records):
             raise ValueError(
                 f"{column} is {cell}, which may be thousands or a decimal; write thousands with no mark"
             )
-    if "," in text and "." in text:  # the first is that of the thousands
-        text = text.replace(min(",.", key=text.index), "")
     try:
-        return number(text.replace(",", "."))
+        return number(text)
     except ValueError:
         raise ValueError(
             f"{column} is {cell[:40]!r}, not a number of {'pixels' if in_pixels else 'metres'}"
