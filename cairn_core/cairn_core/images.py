@@ -1,5 +1,6 @@
 """Images as cameras and files deliver them, turned into frames, and a frame's photo turned back."""
 
+import warnings
 from contextlib import suppress
 from io import BytesIO
 
@@ -22,6 +23,7 @@ _BGR = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
 _REDUCTIONS = {2: cv2.IMREAD_REDUCED_GRAYSCALE_2, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}  # they add to _BGR too
 
 PIL.Image.MAX_IMAGE_PIXELS = None  # Cairn has a limit of its own
+warnings.filterwarnings("ignore", module=r"PIL\.")  # of spoilt metadata, which nothing here reads
 
 
 def decode_photo(photo: bytes) -> np.ndarray:
