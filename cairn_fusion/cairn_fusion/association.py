@@ -11,19 +11,20 @@ from cairn_fusion.kernels import (
     COARSE,
     DISPLACED,
     SAME_FACE,
-    Lens,
+    Gate,
     Vector,
     absorb,
     apart_squared,
     claim,
     dot,
+    gate_of,
     pixel_of,
     placed,
     projected,
     scaled,
     stretch_to,
 )
-from cairn_render.raster import MIN_RADIUS_PX, turned
+from cairn_render.raster import MIN_RADIUS_PX, Lens, turned
 
 _PEER_RADII_PX = (0.45, 2.4)  # outside these, surfel and frame show the surface in different detail
 _SHADOW_GATES = 2.0  # a parallel surfel this close behind the surface is its double
@@ -41,16 +42,16 @@ def associate(
     pose: np.ndarray,
     lens: Lens,
     samples: np.ndarray,
-    gate: tuple[float, float],
+    gate: Gate,
     displaced: bool,
     claims: np.ndarray,
     explained: np.ndarray,
 ) -> tuple[int, int]:
     """Update the surfels in place, those that stay first. Returns how many stay, and how many were judged.
 
-    `gate` is in sigmas and as a share of the range. From one call to the next, `claims` (H, W, 3) keeps where
-    the surfel lies that matched each pixel, and `explained` which samples have a surfel.
-    A black pixel is the airframe, or beyond the lens, and tells nothing.
+    From one call to the next, `claims` (H, W, 3) keeps where the surfel lies that matched each pixel, and
+    `explained` which samples have a surfel. A black pixel is the airframe, or beyond the lens: it tells
+    nothing.
     """
     kept = judged = 0
     for i in range(len(surfels)):
@@ -61,7 +62,7 @@ def associate(
             sample, normal = samples[row, column], turned(pose, surfel.normal)
             range_m, radius_px = math.sqrt(dot(point, point)), lens[0] * surfel.radius_m / point[2]
             stretch = stretch_to(sample, point)
-            gate_m = gate[0] * math.sqrt(surfel.sigma_m**2 + sample.sigma_m**2) + gate[1] * range_m
+            gate_m = gate_of(gate, surfel, sample, range_m)
             gap_m, facing, doubt = stretch * range_m, dot(sample.normal, normal), 0
             on_sample, room_m = scaled(point, 1 + stretch), surfel.radius_m
             if radius_px < _PEER_RADII_PX[1]:  # so that a reveal, whose disks are wide, is filled as densely

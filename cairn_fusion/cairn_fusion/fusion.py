@@ -9,7 +9,8 @@ from cairn_core.camera import Pinhole
 from cairn_core.records import NO_VIEW, SURFEL, DepthFrame, Key, KeyframePoses, MapUpdate, ModelView, Submap
 from cairn_core.surfels import fit_to_show, gather, is_precise, join, moved, select
 from cairn_fusion.association import associate
-from cairn_fusion.guesses import DROPPED, KEPT, facing, judge_guesses, measured_instead
+from cairn_fusion.drawing import draw
+from cairn_fusion.guesses import DROPPED, KEPT, judge_guesses, measured_instead
 from cairn_fusion.layer import Layer
 from cairn_fusion.merging import Merger
 from cairn_fusion.poll import exposure_gain, poll
@@ -129,7 +130,7 @@ class Fusion:
     def model_view(self, key: Key, view: Pinhole | None = None) -> ModelView:
         """Measured surfels only. By default in the view of the last measured frame, or else 0 x 0."""
         view = view or self.view
-        canvas = self._draw_measured(key, view)
+        canvas = draw(self._measured, key.keyframe, view, self._poses)
         return ModelView(key, view, canvas.depth_m(), canvas.sigma_m(), canvas.normal())
 
     def _fuse_measured(self, frame: DepthFrame) -> None:
@@ -143,8 +144,11 @@ class Fusion:
             self._judge_guesses(frame, np.where(measured, frame.depth_m, np.float32(0)), _NO_SAMPLES)
 
     def _fuse_inferred(self, frame: DepthFrame) -> None:
-        samples = samples_of(frame)
-        measured_m = measured_instead(self._draw_measured(frame.key, frame.view), samples)
+        samples, measured = (
+            samples_of(frame),
+            draw(self._measured, frame.key.keyframe, frame.view, self._poses),
+        )
+        measured_m = measured_instead(measured, samples)
         explained, hosts = self._judge_guesses(frame, measured_m, samples)
         wanted = (samples["views"] > 0) & (measured_m == 0) & ~explained
         self._inferred.add(frame.key, select(samples, wanted), hosts, self._poses)
@@ -181,13 +185,6 @@ class Fusion:
                 canvas.draw(guesses, pose, kept)
                 hosts.append(patch)
         return canvas.index >= 0, hosts
-
-    def _draw_measured(self, key: Key, view: Pinhole) -> Canvas:
-        canvas = Canvas(view)
-        for patch, pose in self._measured.in_view(key.keyframe, view, self._poses):
-            surfels = self._measured.surfels[patch]
-            canvas.draw(surfels, pose, fit_to_show(surfels) & facing(surfels, pose))
-        return canvas
 
     def _keys(self) -> dict[int, Key]:
         return self._measured.keys | self._inferred.keys

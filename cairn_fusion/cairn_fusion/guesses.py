@@ -3,8 +3,8 @@
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_fusion.kernels import COARSE, Lens, absorb, claim, dot, pixel_of, placed, scaled
-from cairn_render.raster import Canvas, turned
+from cairn_fusion.kernels import COARSE, absorb, claim, faces, pixel_of, placed, scaled
+from cairn_render.raster import Canvas, Lens
 
 # What a frame makes of a guess.
 UNSEEN, KEPT, DROPPED = range(3)
@@ -12,7 +12,6 @@ UNSEEN, KEPT, DROPPED = range(3)
 _PATIENCE = 3  # frames in a row that must disagree with a guess, at most, to replace it
 _HIDDEN = 2.0  # no guess is this many times too far: it lies behind what the camera sees
 _GATE = 0.25  # guesses this close, as a share of their depth, are of the same surface
-_FAR_SIDE = 0.2  # the cosine between ray and normal beyond which a surfel shows its back
 _ALIKE = 0.9  # the cosine between normals
 _BEHIND = 1.1  # a measured surface that faces another way is another one, from this many times as far
 
@@ -28,16 +27,6 @@ def measured_instead(measured: Canvas, samples: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def facing(surfels: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """A mask of those that do not belong to the far side of something."""
-    mask = np.empty(len(surfels), np.bool_)
-    for i in range(len(surfels)):
-        point = placed(surfels[i], pose)
-        mask[i] = dot(point, turned(pose, surfels[i].normal)) < _FAR_SIDE * np.sqrt(dot(point, point))
-    return mask
-
-
-@kernel
 def judge_guesses(
     guesses: np.ndarray,
     pose: np.ndarray,
@@ -47,12 +36,12 @@ def judge_guesses(
     claims: np.ndarray,
 ) -> np.ndarray:
     """A verdict on each. `measured_m` is the measured depth, or 0; `samples` are inferred, or 0 x 0."""
-    verdicts, faces = np.zeros(len(guesses), np.uint8), facing(guesses, pose)
+    verdicts = np.zeros(len(guesses), np.uint8)
     for i in range(len(guesses)):
         guess = guesses[i]
         point = placed(guess, pose)
         (inside, row, column), z = pixel_of(point, lens, measured_m.shape), point[2]
-        if not (inside and faces[i]):
+        if not (inside and faces(guess, point, pose)):
             continue
         if measured_m[row, column] > 0:
             if z < _HIDDEN * measured_m[row, column]:

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_render.raster import NEAR_M, turned
+from cairn_render.raster import NEAR_M, Lens, turned
 
-Lens = tuple[float, float, float, float]
+Gate = tuple[float, float]  # in sigmas, and as a share of the range
 Vector = tuple[float, float, float]
 
 SAME_FACE = 0.8  # the cosine between normals; a lower bound melts a window's reveal into its wall
 COARSE = 1.6  # a surfel this many times as wide as another gives way to it
 DISPLACED = 0.1  # as a share of its range, the farthest that a pose's error puts a wall from itself
 
+_FAR_SIDE = 0.2  # the cosine between ray and normal beyond which a surfel shows its back
 _BEST_GAIN = 0.33  # frames share photos and poses, so no number of them beats one by more than this
 _CROWDED = 0.8  # in radii; of two surfels closer than this, the later is not needed
 
@@ -58,6 +59,18 @@ def pixel_of(point: Vector, lens: Lens, shape: tuple[int, ...]) -> tuple[bool, A
     if point[2] > NEAR_M and -0.5 <= u < shape[1] - 0.5 and -0.5 <= v < shape[0] - 0.5:
         return True, np.uint32(v + 0.5), np.uint32(u + 0.5)  # unsigned, which spares a test at each index
     return False, np.uint32(0), np.uint32(0)
+
+
+@kernel
+def faces(surfel: Any, point: Vector, pose: np.ndarray) -> bool:
+    """Whether the surfel at that point does not belong to the far side of something."""
+    return dot(point, turned(pose, surfel.normal)) < _FAR_SIDE * math.sqrt(dot(point, point))
+
+
+@kernel
+def gate_of(gate: Gate, one: Any, other: Any, range_m: float) -> float:
+    """How many metres apart two surfels at that range may lie, and still be the same."""
+    return gate[0] * math.sqrt(one.sigma_m**2 + other.sigma_m**2) + gate[1] * range_m
 
 
 @kernel

@@ -13,11 +13,12 @@ from cairn_fusion.kernels import (
     COARSE,
     DISPLACED,
     SAME_FACE,
-    Lens,
+    Gate,
     Vector,
     absorb,
     apart_squared,
     dot,
+    gate_of,
     height_m,
     pixel_of,
     placed,
@@ -25,7 +26,7 @@ from cairn_fusion.kernels import (
     shifted,
 )
 from cairn_fusion.layer import Layer
-from cairn_render.raster import Canvas, lens_of, turned
+from cairn_render.raster import Canvas, Lens, lens_of, turned
 
 _SLIP = 0.004  # as a share of their depth; patches that move less against each other stay within the gate
 _MAX_TANGENT = 1.5  # of the half angle of a patch's picture
@@ -41,7 +42,7 @@ _UNRELATED, _NEARBY, _PARALLEL, _WITHIN, _ABSORBED = range(5)
 class Merger:
     """Finds the pairs of a layer's patches that have moved against each other, and works them off."""
 
-    def __init__(self, layer: Layer, gate: tuple[float, float]):
+    def __init__(self, layer: Layer, gate: Gate):
         self._layer, self._gate = layer, gate
         self._queue: dict[int, set[int]] = {}  # each patch, with those whose doubles it is to take over
         self._displaced: set[int] = set()  # found to be so since the queue was last empty
@@ -116,7 +117,7 @@ def _take_over(
     lens: Lens,
     surfels: np.ndarray,
     pose: np.ndarray,
-    gate: tuple[float, float],
+    gate: Gate,
 ) -> np.ndarray:
     """A verdict on each surfel; the keepers, which `index` pictures, absorb their doubles."""
     verdicts = np.zeros(len(surfels), np.uint8)
@@ -130,8 +131,7 @@ def _take_over(
         facing, gap_m = dot(keeper.normal, normal), height_m(point, keeper)
         if keeper.radius_m > COARSE * surfel.radius_m or facing < 0:
             continue
-        gate_m = gate[0] * math.sqrt(surfel.sigma_m**2 + keeper.sigma_m**2) + gate[1] * range_m
-        if abs(gap_m) > gate_m + surfel.radius_m:
+        if abs(gap_m) > gate_of(gate, surfel, keeper, range_m) + surfel.radius_m:
             verdicts[i] = _PARALLEL if facing > SAME_FACE else _NEARBY
         elif facing > SAME_FACE:
             surfel.normal[0], surfel.normal[1], surfel.normal[2] = normal  # it goes, so its frame may change

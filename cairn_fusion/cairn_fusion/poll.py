@@ -6,8 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cairn_core.jit import kernel
-from cairn_fusion.kernels import DISPLACED, SAME_FACE, Lens, crossing, dot, pixel_of, placed, stretch_to
-from cairn_render.raster import turned
+from cairn_fusion.kernels import (
+    DISPLACED,
+    SAME_FACE,
+    Gate,
+    crossing,
+    dot,
+    gate_of,
+    pixel_of,
+    placed,
+    stretch_to,
+)
+from cairn_render.raster import Lens, turned
 
 _STRIDE = 23
 _MIN_SHARE = 0.02  # of the frame; less of a patch than this may all be behind one pilaster
@@ -38,9 +48,7 @@ class Poll(NamedTuple):
         return self.just_behind > max(2 * self.agree, _MIN_SHARE * pixels / _STRIDE)
 
 
-def poll(
-    surfels: np.ndarray, pose: np.ndarray, lens: Lens, samples: np.ndarray, gate: tuple[float, float]
-) -> Poll:
+def poll(surfels: np.ndarray, pose: np.ndarray, lens: Lens, samples: np.ndarray, gate: Gate) -> Poll:
     return Poll(*_count(surfels, pose, lens, samples, gate))
 
 
@@ -53,7 +61,7 @@ def exposure_gain(polls: list[Poll]) -> float:
 
 @kernel
 def _count(
-    surfels: np.ndarray, pose: np.ndarray, lens: Lens, samples: np.ndarray, gate: tuple[float, float]
+    surfels: np.ndarray, pose: np.ndarray, lens: Lens, samples: np.ndarray, gate: Gate
 ) -> tuple[int, int, int, float, float]:
     agree = before = just_behind = 0
     map_light = frame_light = 0.0
@@ -64,8 +72,8 @@ def _count(
         sample = samples[row, column]
         if not (inside and sample.views):
             continue
-        stretch = stretch_to(sample, point)
-        reach = gate[0] * math.sqrt((surfel.sigma_m**2 + sample.sigma_m**2) / dot(point, point)) + gate[1]
+        stretch, range_m = stretch_to(sample, point), math.sqrt(dot(point, point))
+        reach = gate_of(gate, surfel, sample, range_m) / range_m
         if stretch > reach:
             before += 1
         elif stretch > -reach:

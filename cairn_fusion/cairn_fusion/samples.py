@@ -7,8 +7,9 @@ import numpy as np
 
 from cairn_core.jit import kernel
 from cairn_core.records import SURFEL, DepthFrame
-from cairn_render.raster import lens_of
+from cairn_render.raster import Lens, lens_of
 
+_LEAST_M, _MOST_M = 1e-8, 1e5  # beyond these, products of lengths leave the range of float32
 _COVER = 0.75  # disks of this radius leave no gap on a grid of side 1
 _MIN_COSINE = 0.5  # a disk grows with its tilt to cover its pixel, but no more than this allows
 _REACH = 2  # pixels to each side over which a normal is taken
@@ -20,7 +21,7 @@ _RIM_CONTRAST = 60  # summed over red, green and blue
 
 def samples_of(frame: DepthFrame) -> np.ndarray:
     """(H, W) SURFEL; `views` is 0 where the frame has no depth, and only `rgb` is set there."""
-    usable = (frame.depth_m > 0) & (frame.sigma_m > 0) & np.isfinite(frame.depth_m + frame.sigma_m)
+    usable = _is_sound(frame.depth_m) & _is_sound(frame.sigma_m)
     rgb, ring = frame.rgb.copy(), np.ones((2 * _RIM + 1,) * 2, np.uint8)
     if not (frame.inferred or frame.sensed):
         usable = _trimmed(usable, usable & (cv2.erode(usable.view(np.uint8), ring) == 0), rgb)
@@ -32,6 +33,10 @@ def samples_of(frame: DepthFrame) -> np.ndarray:
     if frame.sensed:  # on a rim the normal is a guess, so there it waits for a second view
         samples["views"] += cv2.erode(usable.view(np.uint8), ring)
     return samples
+
+
+def _is_sound(lengths_m: np.ndarray) -> np.ndarray:
+    return (lengths_m > _LEAST_M) & (lengths_m < _MOST_M)
 
 
 def brighten(samples: np.ndarray, gain: float) -> None:
@@ -52,7 +57,7 @@ def _fill(
     depth_m: np.ndarray,
     sigma_m: np.ndarray,
     rgb: np.ndarray,
-    lens: tuple[float, float, float, float],
+    lens: Lens,
 ) -> None:
     height, width = depth_m.shape
     fx, fy, cx, cy = lens
