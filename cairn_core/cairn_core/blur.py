@@ -41,9 +41,7 @@ def smear_px(grey: np.ndarray, pixels: np.ndarray, flow_px_s: np.ndarray) -> flo
         small = cv2.resize(grey, None, fx=1 / _SHRINK, fy=1 / _SHRINK, interpolation=cv2.INTER_AREA)
         coarse = _excess_px(small, pixels / _SHRINK, along, across)
         smear = _SHRINK * coarse if coarse > HARMFUL_PX else smear
-    if smear > HARMFUL_PX and _are_boards(
-        *(_lines(grey, pixels + way, along) for way in (across / 2, -across / 2))
-    ):
+    if smear > HARMFUL_PX and _are_boards(grey, pixels, along, across):
         return 0.0
     return float(min(smear, most_px))
 
@@ -54,8 +52,9 @@ def _excess_px(grey: np.ndarray, pixels: np.ndarray, along: np.ndarray, across: 
     return max(smear**2 - _length_px(_lines(grey, pixels, across)) ** 2, 0.0) ** 0.5 if smear else 0.0
 
 
-def _are_boards(left: np.ndarray, right: np.ndarray) -> bool:
+def _are_boards(grey: np.ndarray, pixels: np.ndarray, along: np.ndarray, across: np.ndarray) -> bool:
     """Stripes at a slant to the flow look smeared along it. But there a line is the next one, shifted."""
+    left, right = (_lines(grey, pixels + way, along) for way in (across / 2, -across / 2))
     ahead, aside = (
         cv2.GaussianBlur(slopes, (25, 1), 4)[:, 12:-12]
         for slopes in (np.gradient(left + right, axis=1), left - right)

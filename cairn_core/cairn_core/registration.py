@@ -97,10 +97,8 @@ def _reproject(
                 continue
             u = lens[0] * (along * ray[0] + origin_m[0]) / z + lens[2]
             v = lens[1] * (along * ray[1] + origin_m[1]) / z + lens[3]
-            for row in range(
-                max(math.ceil(v - reach_px[1]), 0), min(math.floor(v + reach_px[1]) + 1, height)
-            ):
-                for column in range(
-                    max(math.ceil(u - reach_px[0]), 0), min(math.floor(u + reach_px[0]) + 1, width)
-                ):
+            left, right = max(math.ceil(u - reach_px[0]), 0), min(math.floor(u + reach_px[0]) + 1, width)
+            top, bottom = max(math.ceil(v - reach_px[1]), 0), min(math.floor(v + reach_px[1]) + 1, height)
+            for row in range(top, bottom):
+                for column in range(left, right):
                     seen_m[row, column] = z if seen_m[row, column] == 0 else min(z, seen_m[row, column])

@@ -53,9 +53,8 @@ def flying(inverse_depth: np.ndarray, focal_px: float) -> np.ndarray:
     """Cells that hang between a near surface and a far one, or lie on one that is seen edge-on."""
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     nearer, farther = cv2.dilate(inverse_depth, cross), cv2.erode(inverse_depth, cross)
-    return np.minimum(nearer - inverse_depth, inverse_depth - farther) > inverse_depth * (
-        _MAX_SLOPE / focal_px
-    )
+    least_step = np.minimum(nearer - inverse_depth, inverse_depth - farther)
+    return least_step > inverse_depth * (_MAX_SLOPE / focal_px)
 
 
 def speckles(labels: np.ndarray, keep: np.ndarray) -> np.ndarray:

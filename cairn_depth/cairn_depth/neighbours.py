@@ -11,6 +11,11 @@ _MIN_AXIS_COSINE = 0.7
 _MIN_BASELINE_M = 0.05
 
 
+def within_reach(offsets_m: np.ndarray, typical_m: float) -> np.ndarray:
+    """A mask of the cameras, by their (N, 3) offsets from the reference, that `choose` need look at."""
+    return np.linalg.norm(offsets_m, axis=1) * min(PARALLAX_BY_AXIS) < _MAX_PARALLAX_RAD * typical_m
+
+
 def choose(
     poses: np.ndarray, apart: np.ndarray, view: Pinhole, typical_m: float, far_rad: float
 ) -> list[int]:

@@ -1,45 +1,34 @@
 """The depth node: keyframes in, depth frames out."""
 
-import math
 import sys
-import threading
 import time
 from typing import Any
 
 from cairn_msgs import msg
-from cairn_msgs.srv import GetKeyframes, GetModelView, RepeatDepth
-from sensor_msgs.msg import Image
+from cairn_msgs.srv import GetKeyframes, RepeatDepth
 
 from cairn_core.records import DepthFrame
-from cairn_core.ros import parameters, qos
+from cairn_core.ros import qos
 from cairn_core.ros.catch_up import Asker, Backlog
-from cairn_core.ros.convert import depth_frame_to_msg, key_to_msg, keyframe_from_msg, model_view_from_msg
+from cairn_core.ros.convert import depth_frame_to_msg, keyframe_from_msg
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
-from cairn_core.ros.standard import header, image_to_msg
-from cairn_core.ros.worker import Worker
 from cairn_core.scan import Scan
 from cairn_core.strain import Thermometer, give_way
 from cairn_depth.depth import Depth, thrift_for
 from cairn_depth.lull import Lull
-from cairn_depth.network.files import is_repository
-from cairn_depth.network.opening import NoWeightsError, open_network
-from cairn_depth.network.prediction import Predictor
-from cairn_depth.prior.guess import Guess, drawn, pack
-from cairn_depth.prior.prior import Prior
+from cairn_depth.prior.ros import Guesser
 from cairn_depth.settings import DepthSettings
 from cairn_depth.warm_up import warm_up
 
 _TICK_S = 0.25
-_FIRST_RETRY_S = 5.0  # for weights that were not to be had; each wait is twice the last
-_FETCHING = "The depth network has not arrived yet, so Cairn maps by measured depth alone."
 
 
 class DepthNode(FollowerNode[DepthSettings]):
     def __init__(self) -> None:
         super().__init__("depth", DepthSettings, warm_up)
         self.backlog, self.lull = Backlog(), Lull()
-        self.guesser, self.thermometer = Guesser(self), Thermometer()
+        self.guesser, self.thermometer = Guesser(self, self.publish), Thermometer()
 
     def start(self) -> None:
         give_way(self.stage)
@@ -76,7 +65,7 @@ class DepthNode(FollowerNode[DepthSettings]):
         if self.backlog.missing is None:
             if self.lull.has_come(time.monotonic()):
                 self.send(self.depth.flush())
-            self.guesser.tick()
+            self.guesser.tick(self.sent, strained=self.depth.thrift > 1)
 
     def pace(self) -> None:
         lag = len(self.poses) - self.backlog.next
@@ -101,9 +90,12 @@ class DepthNode(FollowerNode[DepthSettings]):
             self.send(self.depth.flush())
             self.note_cpu()
 
+    def publish(self, frame: DepthFrame) -> None:
+        self.frames.publish(depth_frame_to_msg(frame))
+
     def send(self, frames: list[DepthFrame]) -> None:
         for frame in frames:
-            self.frames.publish(depth_frame_to_msg(frame))
+            self.publish(frame)
             self.sent = frame.key.keyframe + 1
             self.guesser.prior.follow_stereo(frame)
         for keyframe, packed in self.depth.take_surveys():
@@ -142,87 +134,6 @@ class DepthNode(FollowerNode[DepthSettings]):
             "network": network,
             "network_passes": self.guesser.prior.progress()["passes"],
         }
-
-
-class Guesser:
-    """The node's network. It is fetched and run on other threads, and nothing ever waits for those."""
-
-    def __init__(self, node: DepthNode):
-        self.node, self.worker = node, Worker(node, self.accept)
-        self.network: Predictor | None = None
-        self.lack = ""  # why there is none
-        self.fusion = Asker(node, GetModelView, "get_model_view", self.on_model_view)
-        self.shown = node.create_publisher(Image, "provisional_depth", qos.PICTURE)
-        self.camera_frame = parameters.frame(node, "camera")
-        if is_repository(model := node.settings.model):
-            self.lack = _FETCHING
-            threading.Thread(target=self.fetch, args=[model], daemon=True).start()
-        elif model != "none":
-            self.network = open_network(model)
-
-    def fetch(self, model: str) -> None:
-        wait_s = _FIRST_RETRY_S
-        while not self.network:
-            try:
-                with self.node.charging("network"):
-                    self.network, self.lack = open_network(model, math.inf), ""
-            except NoWeightsError as error:
-                self.lack = str(error) if self.lack == _FETCHING else self.lack
-                time.sleep(wait_s)
-                wait_s *= 2
-
-    def begin_scan(self) -> None:
-        self.prior = Prior(self.node.settings)
-        self.noted: dict = {}
-        self.last_tick: tuple[Any, int | None] = None, None
-        self.settled: int | None = None
-        self.worker.disown()
-
-    def tick(self) -> None:
-        self.worker.collect()
-        if self.worker.failure:
-            self.network, self.lack = None, f"The depth network failed with {self.worker.failure}."
-        if self.network and not self.worker.busy and self.node.depth.thrift == 1:
-            self.begin_pass(self.network)
-        idle = not self.network or (self.prior.settled and not self.worker.busy)
-        wanted, settled = this_tick = self.prior.wanted_view(), self.node.sent if idle else None
-        # Both wait a tick, for fusion to take the frames that were sent before.
-        if wanted and wanted == self.last_tick[0]:
-            self.fusion.ask(key=key_to_msg(wanted[0]))
-        self.settled = settled if settled == self.last_tick[1] and self.node.poses.closed else None
-        self.last_tick = this_tick
-        self.note()
-
-    def begin_pass(self, network: Predictor) -> None:
-        if job := self.prior.take_job(network, time.monotonic(), self.node.poses.closed):
-            self.worker.begin(self.node.charging("network")(job))
-
-    def accept(self, guess: Guess | None) -> None:
-        self.prior.accept(guess, time.monotonic())
-        if guess and self.node.writer:
-            self.node.writer.write(
-                Scan.put_depth, "prediction", guess.keyframe.key.keyframe, pack(guess.prediction)
-            )
-        if guess and self.shown.get_subscription_count():
-            self.shown.publish(image_to_msg(header(guess.keyframe.stamp_ns, self.camera_frame), drawn(guess)))
-
-    def on_model_view(self, answer: GetModelView.Response) -> None:
-        with self.node.charging("network"):
-            if answer.ready and (frame := self.prior.learn(model_view_from_msg(answer.model))):
-                self.node.frames.publish(depth_frame_to_msg(frame))
-
-    def note(self) -> None:
-        """`settled` tells replay for how many keyframes all is done."""
-        if not self.node.writer:  # until there is a scan, only /diagnostics tells of a lack
-            return
-        progress: dict = self.prior.progress() | {"settled": self.settled}
-        progress["warnings"] += [self.lack] * bool(self.lack)
-        if progress != self.noted:
-            for warning in set(progress["warnings"]) - {_FETCHING}:
-                self.node.warn_once(warning)
-            self.node.note_cpu()
-            self.node.writer.write(Scan.set_note, "network", progress)
-            self.noted = progress
 
 
 def main() -> int:

@@ -16,6 +16,8 @@ from cairn_depth.photo import Photo
 
 PARALLAX_BY_AXIS = (1.0, 1.0, 0.45)  # a move along the optical axis gives less than half as much
 
+_TRIALS = 48
+
 
 class Neighbour(NamedTuple):
     photo: Photo
@@ -42,13 +44,20 @@ def plane_image(plane: np.ndarray, view: Pinhole) -> np.ndarray:
     return across.astype(np.float32) + down.astype(np.float32)[:, None]
 
 
+def trial_planes(
+    rays: np.ndarray, inverse_depth: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(count, 3), each through three of the points at random."""
+    triples = rng.integers(len(rays), size=(count, 3))
+    return (np.linalg.pinv(rays[triples]) @ inverse_depth[triples, None])[..., 0]
+
+
 def main_plane(inverse_depth: np.ndarray, trusted: np.ndarray, view: Pinhole, within: float) -> np.ndarray:
     """The plane that most trusted pixels lie on, to `within`, or one that faces the camera if none does."""
     rows, columns = (axis[:: 1 + len(axis) // 500] for axis in np.nonzero(trusted))
     values = inverse_depth[rows, columns].astype(float)
     rays = view.rays(rows, columns)
-    triples = np.random.default_rng(0).integers(len(rows), size=(48, 3))
-    planes = (np.linalg.pinv(rays[triples]) @ values[triples, None])[..., 0]
+    planes = trial_planes(rays, values, _TRIALS, np.random.default_rng(0))
     # A floor, seen at a grazing angle, would shear everything that stands on it.
     planes = planes[np.hypot(planes[:, 0], planes[:, 1]) < 1.8 * planes[:, 2]]
     planes = np.vstack([planes, [0.0, 0.0, np.median(values)]])

@@ -13,6 +13,7 @@ _NOISE = 3.0  # grey levels squared: no match is taken to be better than this
 _ROUNDING = 0.3  # the same for correlation, so that two flat patches are not alike
 _BIAS_CELLS = 19  # over which the light may differ between two photos
 _MAX_SLIP_PX = 1.5  # in one round; the linear model holds no further
+_THIRDS = np.full(3, 1 / 3, np.float32)
 
 
 class Reference:
@@ -23,8 +24,8 @@ class Reference:
         grey = self.grey.astype(np.float32)
         slopes = (cv2.Sobel(grey, cv2.CV_32F, x, 1 - x, ksize=1, scale=0.5) for x in (1, 0))
         self.cells = by_cell(np.stack([grey, *slopes]))
-        self.brightness = _around(halve(grey), 3)
-        self.contrast = _around(halve(grey * grey), 3) - self.brightness**2
+        self.brightness = _around(halve(grey))
+        self.contrast = _around(halve(grey * grey)) - self.brightness**2
 
 
 class Comparison:
@@ -46,8 +47,8 @@ class Comparison:
         cells, sums = self._reference.cells, self._sums
         slipped = self._homography @ [[1, 0, self.slip_px[0]], [0, 1, self.slip_px[1]], [0, 0, 1]]
         compare(cells, self._taps, self._gain, labels, slipped.astype(np.float32), self._epipole, sums)
-        self._mean, bias = _around(sums[R], 3), _bias(sums[R], sums[R_R])
-        self._misfit = _around(sums[R_R], 3) - self._mean**2
+        self._mean, bias = _around(sums[R]), _bias(sums[R], sums[R_R])
+        self._misfit = _around(sums[R_R]) - self._mean**2
         _weigh(sums, bias, self._mean, self._misfit, information, pull)
         grey = cells[:, 0, 0]
         self._gain *= np.float32(exposure_gain(grey, (grey + sums[FIRST_R]) * (sums[G_G] > 0)))
@@ -59,11 +60,8 @@ class Comparison:
 
     def likeness(self) -> np.ndarray:
         """The correlation of the two photos over 3 x 3 cells, as last compared."""
-        covariance = (
-            self._reference.contrast
-            + _around(self._sums[GREY_R], 3)
-            - self._mean * self._reference.brightness
-        )
+        reference = self._reference
+        covariance = reference.contrast + _around(self._sums[GREY_R]) - self._mean * reference.brightness
         return covariance / (np.abs(covariance) + (np.abs(self._misfit) + _ROUNDING) / 2)
 
 
@@ -74,9 +72,9 @@ def _bias(residuals: np.ndarray, squares: np.ndarray) -> np.ndarray:
     return cv2.resize(bias, residuals.shape[::-1])
 
 
-def _around(cells: np.ndarray, side: int) -> np.ndarray:
-    ones = np.full(side, 1 / side, np.float32)
-    return cv2.sepFilter2D(cells, -1, ones, ones)
+def _around(cells: np.ndarray) -> np.ndarray:
+    """The mean over 3 x 3."""
+    return cv2.sepFilter2D(cells, -1, _THIRDS, _THIRDS)
 
 
 @kernel

@@ -28,11 +28,8 @@ def measure(
     estimate = search(photo, neighbours, typical_m)
     if estimate is None:
         return None
-    refined, step, view = (
-        refine(photo, neighbours, estimate),
-        np.float32(estimate.step),
-        photo.views[DEPTH_LEVEL],
-    )
+    refined = refine(photo, neighbours, estimate)
+    step, view = np.float32(estimate.step), photo.views[DEPTH_LEVEL]
     wall = plane_image(estimate.plane, view)
     inverse_depth = wall + refined.labels * step
     sigma = step * _sigma_labels(refined)

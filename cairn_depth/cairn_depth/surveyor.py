@@ -71,10 +71,8 @@ class Surveyor:
         from_reference = _from_reference(index, flown.neighbours, poses)
         survey = revised(flown, self._load(index), from_reference, self._photo(index).views[DEPTH_LEVEL])
         best = self._choose(index, candidates[candidates != index], poses, flown.typical_m)
-        gain = neighbours.parallax_m(_from_reference(index, best, poses)) / neighbours.parallax_m(
-            from_reference
-        )
-        if survey is None or gain > _WORTH_REPEATING:
+        best_m = neighbours.parallax_m(_from_reference(index, best, poses))
+        if survey is None or best_m > _WORTH_REPEATING * neighbours.parallax_m(from_reference):
             survey = self.survey(index, candidates, poses) or survey
         self._last = (index, survey.typical_m) if survey else self._last
         return survey
@@ -94,6 +92,8 @@ class Surveyor:
 
     def _choose(self, index: int, others: np.ndarray, poses: KeyframePoses, typical_m: float) -> list[int]:
         view, far_rad = self._photo(index).views[0], np.radians(self._settings.baseline_deg)
+        centres_m = poses.map_from_camera[:, :3, 3]
+        others = others[neighbours.within_reach(centres_m[others] - centres_m[index], typical_m)]
         relative, apart = _from_reference(index, others, poses), np.abs(others - index)
         return others[neighbours.choose(relative, apart, view, typical_m, far_rad)].tolist()
 

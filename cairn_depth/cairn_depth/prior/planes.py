@@ -5,6 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cairn_depth.parallax import trial_planes
 from cairn_depth.prior.fit import Estimate, Fit
 from cairn_depth.prior.guess import Guess
 from cairn_depth.prior.kriging import NETWORK_ERROR
@@ -89,7 +90,7 @@ def _planes(inverse_depth: np.ndarray, picture: Picture) -> list[_Plane]:
     planes: list[_Plane] = []
     rng = np.random.default_rng(0)
     while len(points) >= _MIN_POINTS and len(planes) < _MOST_PLANES:
-        trials = np.linalg.pinv(points[rng.integers(len(points), size=(_TRIALS, 3))]).sum(axis=2)
+        trials = trial_planes(points, np.ones(len(points)), _TRIALS, rng)
         normal = trials[np.minimum(np.abs(points @ trials.T - 1), _ON_PLANE).sum(axis=0).argmin()]
         for _ in range(3):
             on = points[np.abs(points @ normal - 1) < _ON_PLANE]

@@ -41,9 +41,7 @@ class Prior:
     def __init__(self, settings: DepthSettings):
         self._settings, self._fitter = settings, Fitter()
         self._passes = 0
-        self._newest: tuple[Keyframe, np.ndarray] | None = (
-            None  # with its up direction, until it is looked at
-        )
+        self._newest: tuple[Keyframe, np.ndarray] | None = None  # with its up; until it is looked at
         self._waiting: deque[Guess] = deque(maxlen=_MOST_WAITING)
         self._added = self._surveyed = -1  # the newest keyframe, and the newest that stereo has passed
         self._yields: deque[float] = deque(maxlen=_RECENT_KEYFRAMES)
