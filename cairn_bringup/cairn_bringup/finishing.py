@@ -78,10 +78,9 @@ def write_map(
 
 
 def _build_surface(scan: Scan, final: AdjustedFlight) -> tuple[list[Submap], dict]:
-    poses = final.poses
-    submaps, counts = rebuild(scan, poses, corrected_lens(scan.rig().camera, final.corrections))
-    landed = list(scan.submaps("landed")), scan.poses("landed")
-    for segment, folder in files.segment_folders(scan.folder, landed[1]).items():
-        write_surfels(folder / files.LANDED / files.SURFELS, gather(*landed, segment))
-    counts["surfels"] = write_map(scan, poses, submaps)
+    landed = scan.poses("landed")  # first, so that one map is in memory at a time
+    for segment, folder in files.segment_folders(scan.folder, landed).items():
+        write_surfels(folder / files.LANDED / files.SURFELS, gather(scan.submaps("landed"), landed, segment))
+    submaps, counts = rebuild(scan, final.poses, corrected_lens(scan.rig().camera, final.corrections))
+    counts["surfels"] = write_map(scan, final.poses, submaps)
     return submaps, counts

@@ -13,17 +13,15 @@ from cairn_depth.prior.guess import pack
 from cairn_depth.prior.prior import Prior
 from cairn_fusion.fusion import Fusion
 
-_STORE_EVERY = 25  # keyframes, so that an interrupted run has a landed map too
+# An interrupted run has a landed map too. Storing rewrites much of it, so that comes ever more seldom.
+_FIRST_STORE_KEYFRAMES = 25
 
 
 class Mapper:
     def __init__(self, scan: Scan, config: Config, meter: Meter, network: Predictor | None):
         self._scan, self._meter, self._network = scan, meter, network
-        self._depth, self._prior, self._fusion = (
-            Depth(config.depth),
-            Prior(config.depth),
-            Fusion(config.fusion),
-        )
+        self._depth, self._prior = Depth(config.depth), Prior(config.depth)
+        self._fusion, self._store_at = Fusion(config.fusion), _FIRST_STORE_KEYFRAMES
         self._lull, self._closed = Lull(), False
         self._passes_before = scan.note("network", {}).get("passes", 0)
 
@@ -70,7 +68,8 @@ class Mapper:
         for frame in frames:
             self._prior.follow_stereo(frame)
             self._fusion.integrate(frame)
-        if any(frame.key.keyframe % _STORE_EVERY == 0 for frame in frames):
+        if frames and frames[-1].key.keyframe >= self._store_at:
+            self._store_at = 2 * frames[-1].key.keyframe
             self.store()
         self._meter.charge("fusion")
         return frames
