@@ -11,4 +11,6 @@ from cairn_render.scene import Scene
 def warm_up() -> None:
     scene = Scene(CpuBackend())
     scene.put(0, np.zeros(1, SURFEL))
-    scene.draw(np.eye(4)[None], Pinhole(8, 8, 8.0, 8.0, 3.5, 3.5)).rgb()
+    picture = scene.draw(np.eye(4)[None], Pinhole(8, 8, 8.0, 8.0, 3.5, 3.5))
+    picture.rgb()
+    picture.normal()
