@@ -83,7 +83,7 @@ CASES = {
         [
             (NOTE, "IMU", "gravity as 10.", "Calibrate it"),
             (PROBLEM, "IMU", "2 times the true turn", "range"),
-            (NOTE, "GNSS", "12 days", "IMU's clock"),
+            (NOTE, "Clocks", "12 days", "one clock"),
             (NOTE, "Clocks", "IMU samples arrive", "queue"),
             (PROBLEM, "Mount", "126 m from the IMU", "metres"),
         ],
@@ -92,7 +92,7 @@ CASES = {
         [s.intrinsics(lambda k: 0 * k), s.shifted(IMAGE, 100 - EPOCH_NS * 1e-9), s.thinned(IMU, 8)],
         [
             (PROBLEM, "IMU", "25 Hz", "200 Hz"),
-            (PROBLEM, "Clocks", "57 years behind", "one clock"),
+            (NOTE, "Clocks", "57 years behind", "one clock"),
             (PROBLEM, "Calibration", "all zero", "alibrate"),
             (NOTE, "Vibration", "noise", "dampers"),
         ],
@@ -111,7 +111,7 @@ CASES = {
             s.shifted(IMU, 0.2, LATER),
         ],
         [
-            (PROBLEM, "Clocks", "steps ahead by 200 ms, 6 s in", "one clock"),
+            (NOTE, "Clocks", "stepped ahead by 200 ms, 6 s in", "one clock"),
             (NOTE, "Picture", "blurred", "focus"),
             (PROBLEM, "Calibration", "320 x 240", "calibrated size"),
         ],

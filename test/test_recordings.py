@@ -142,12 +142,12 @@ def test_the_imu_can_be_left_out_so_that_poses_are_the_cameras(tmp_path):
     assert (recording.rig.body_from_camera == np.eye(4)).all() and not of_kind(recording, ImuSample)
 
 
-def test_unusable_images_are_skipped_with_their_poses_and_warned_of_once(tmp_path):
+def test_unusable_images_are_skipped_and_warned_of_once(tmp_path):
     write(write_tum(tmp_path) / "rgb/0.png", b"junk")
     write(tmp_path / "rgb/1.png", makers.encoded(makers.picture()[:10]))
     (tmp_path / "rgb/3.png").unlink()
     recording = opened(tmp_path, poses=glide(tmp_path, [second * 10**9 for second in (1, 2, 3, 4)]))
-    assert [measurement.stamp_ns for measurement in recording.measurements()] == [3 * 10**9] * 2
+    assert [frame.stamp_ns for frame in of_kind(recording, Frame)] == [3 * 10**9]
     assert recording.frames_dropped == 3
     assert len(recording.warnings) == 1 and "0.png is no whole" in recording.warnings[0]
 

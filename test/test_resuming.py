@@ -9,10 +9,6 @@ import pytest
 
 from cairn_bringup import offline
 from cairn_bringup.cli import main
-from cairn_bringup.config import load_config
-from cairn_bringup.meter import Meter
-from cairn_bringup.recordings.opening import open_recording
-from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.simulator.faults import RTK, Barometer, Route
 from cairn_bringup.simulator.flight import FlightPlan, write_flight
 from cairn_bringup.simulator.motion import Motion
@@ -23,11 +19,8 @@ from cairn_core.scan import Scan
 from cairn_core.scan_writer import find_scan
 from cairn_core.tum import read_poses, write_poses
 from cairn_tracking.claim import claimed
-from cairn_tracking.flights import flights_of
 from cairn_tracking.past import Past
 from cairn_tracking.rejoining import choose_scan, note_launch
-from cairn_tracking.settings import TrackingSettings
-from cairn_tracking.tracker import Tracker
 from common.cutting import cut
 from common.scoring import fit
 
@@ -210,15 +203,3 @@ def test_a_node_takes_its_own_scan_or_the_newest_on_request(out):
             note_launch(scan, "mine", standing)
         chosen = choose_scan(out, "mine", resume=False)
         assert (chosen.folder, chosen.past is not None, chosen.paused) == (folder, rejoins, rejoins)
-
-
-def test_a_clock_that_is_set_back_in_a_recording_begins_a_second_flight(bags, tmp_path):
-    recording = open_recording(bags[0], [], None, ReadingSettings())
-    second = open_recording(cut(bags[1], tmp_path / "bag", 0, 99, -5000), [], None, ReadingSettings())
-    measurements = [*recording.measurements(), *second.measurements()]
-    recording.measurements = lambda: iter(measurements)
-    offline.fly(
-        recording, Tracker(recording.rig, TrackingSettings()), tmp_path, load_config(), Meter(), False
-    )
-    with Scan(tmp_path) as scan:
-        assert len(flights_of(scan)) == 2 and set(scan.poses("landed").segments) == {0}

@@ -5,14 +5,12 @@ from contextlib import closing
 
 import pytest
 
-import field_rigs
 import recording_makers as makers
 from cairn_bringup.config import load_config
 from cairn_bringup.imu_rate.requests import HIGHRES_IMU, RAW_IMU, Requests
 from cairn_bringup.recordings.bag_source import plain_messages
 from cairn_bringup.recordings.opening import open_recording, open_source
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_core.clock_watch import ClockWatch
 from cairn_core.decoding import decode_imu
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, ImuDecoder, serialize_imu
@@ -75,18 +73,6 @@ def test_no_acceleration_is_made_up_across_a_gap_and_a_clock_may_step_back():
         stamps_ms += [sample.stamp_ns // 10**6 for sample in samples]
     assert stamps_ms == [*range(5000, 5110, 10), *range(5300, 5390, 10), *range(1010, 1090, 10)]
     assert decoder.warnings()[0].startswith("19 gyro samples were left out")
-
-
-def test_a_loop_is_told_from_a_new_clock_and_both_from_stray_stamps():
-    watch, first = ClockWatch(), field_rigs.START_NS
-
-    def verdicts(frames):
-        return [watch.judge(first + frame * 50_000_000) for frame in frames]
-
-    assert set(verdicts([*range(5, 40), 39, 9999, *range(40, 100), -500, 100])) == {"new"}
-    assert verdicts(range(101)) == ["new"] * 5 + ["seen"] * 96  # its first frames were missed before
-    assert verdicts([101]) == ["new"] and not watch.looping
-    assert verdicts(range(-300, -200)) == ["new"] * 29 + ["new clock"] + ["new"] * 70
 
 
 def test_the_imu_is_asked_for_again_only_while_it_is_slow():

@@ -76,16 +76,12 @@ class Listener:
 
         node = type("Tracking", (CairnNode, InGraph), {})("tracking")
         graph.node.executor.add_node(node)
-        self.fed, self.new_clocks = defaultdict(list), []
-        self.sensors = Sensors(node, lambda _: None, self._feed, self._on_new_clock)
+        self.fed = defaultdict(list)
+        self.sensors = Sensors(node, lambda _: None, self._feed)
 
     @property
     def frames(self):
         return len(self.fed[Frame])
-
-    def _on_new_clock(self):
-        self.new_clocks.append(self.frames)
-        self.sensors.count_afresh()
 
     def _feed(self, measurement):
         self.fed[type(measurement)].append(measurement)
@@ -98,9 +94,11 @@ def test_a_rig_needs_only_its_profiles(graph, name):
     drivers = Drivers(graph, rig.topics, rig.terms)
     listener = Listener(graph, config=rig.config, **{"calibration": lens} if rig.lens_file else {})
     sensors = listener.sensors
-    graph.until(lambda: sensors.imu.offered and sensors.image.offered)
+    graph.until(lambda: sensors.inlets.imu.offered and sensors.inlets.image.offered)
     drivers.send()
-    graph.until(lambda: sensors.rig and sensors.image.received == 4 and len(listener.fed[ImuSample]) == 40)
+    graph.until(
+        lambda: sensors.rig and sensors.inlets.image.received == 4 and len(listener.fed[ImuSample]) == 40
+    )
     sensors.flush()
     rig.check(sensors.rig, [m for kind in listener.fed.values() for m in kind], sensors.warnings())
 
@@ -109,7 +107,7 @@ def test_px4_without_its_messages_is_named(graph, monkeypatch):
     rig = RIGS["px4 and usb_cam"]
     Drivers(graph, rig.topics, rig.terms)
     monkeypatch.setitem(sys.modules, "px4_msgs.msg", None)
-    imu = Listener(graph, config="px4_dds").sensors.imu
+    imu = Listener(graph, config="px4_dds").sensors.inlets.imu
     graph.until(lambda: imu.offered)
     assert "/fmu/out/sensor_combined cannot be read without px4_msgs" in imu.why_silent("imu")
 
@@ -123,13 +121,13 @@ def test_a_played_bag_that_is_late_bursts_pauses_loops_and_is_followed_by_an_ear
         CARRIED_TOPIC: [makers.make("std_msgs/String", makers.OST)],
     }
     decoded, decode = [], decoding.decode_frame
-    monkeypatch.setattr(decoding, "decode_frame", lambda message: decoded.append(1) or decode(message))
+    monkeypatch.setattr(decoding, "decode_frame", lambda *given: decoded.append(1) or decode(*given))
     listener = Listener(graph, "-r", f"image:={image}", "-r", f"imu:={imu}", use_sim_time="true")
     sensors, player = listener.sensors, Drivers(graph, topics, {imu: {BEST_EFFORT}})
     player.send("/camera/camera_info")  # once, and before tracking has looked at the graph again
     player.await_readers(image, imu)
     player.send(image, imu)
-    graph.until(lambda: sensors.image.received == 25)
+    graph.until(lambda: sensors.inlets.image.received == 25)
     graph.idle(0.6)
     assert not sensors.rig
     player.send("/tf_static", CARRIED_TOPIC)
@@ -137,15 +135,17 @@ def test_a_played_bag_that_is_late_bursts_pauses_loops_and_is_followed_by_an_ear
     assert (listener.frames, len(listener.fed[ImuSample]), sensors.rig.camera.pinhole.fx) == (25, 100, 60)
 
     player.send()
-    graph.until(lambda: sensors.image.received == 50 and "bag that loops" in sensors.trouble)
-    assert (listener.frames, len(decoded), sensors.frames_dropped, listener.new_clocks) == (25, 25, 0, [])
+    graph.until(lambda: sensors.inlets.image.received == 50 and "bag that loops" in sensors.trouble)
+    assert (listener.frames, len(decoded), sensors.frames_dropped) == (25, 25, 0)
 
     earlier = [makers.image(makers.picture(), stamp_ns=t - 10**12) for t in makers.frame_stamps(40)]
     for count, burst in ((70, earlier[:20]), (90, earlier[20:])):
         player.send(image, messages=burst)
-        graph.until(lambda count=count: sensors.image.received == count)
+        graph.until(lambda count=count: sensors.inlets.image.received == count)
     graph.until(lambda: "loops" not in sensors.trouble)
-    assert (listener.frames, listener.new_clocks, sensors.frames_dropped) == (65, [54], 0)
+    assert (listener.frames, sensors.frames_dropped) == (65, 0)
+    stamps_ns = [frame.stamp_ns for frame in listener.fed[Frame]]
+    assert stamps_ns == sorted(set(stamps_ns)) and "back by 17 minutes" in sensors.warnings()[0]
 
 
 def test_listening_finds_the_rig_and_what_is_silent(graph, monkeypatch):

@@ -11,7 +11,7 @@ from cairn_bringup.config import Config
 from cairn_bringup.mapper import Mapper
 from cairn_bringup.meter import PARTS, Meter
 from cairn_bringup.recordings.recording import Recording
-from cairn_bringup.repeats import by_clock, held_spans, without
+from cairn_bringup.repeats import held_spans, without
 from cairn_bringup.run_folder import clear
 from cairn_core.errors import NothingMappedError
 from cairn_core.measurements import Frame, Measurement
@@ -42,28 +42,22 @@ def fly(
     """
     network, warnings = _open(config.depth.model) if mapping and not network else (network, [])
     meter.charge("startup")
-    held, added = held_spans(recording, out) if tracker.past else [], False
-    for measurements in by_clock(without(_shown(recording), held)):
-        if added:
-            tracker = tracker.successor(Past.load(out, same_frame=True))
-        elif tracker.state != "waiting":
-            tracker = tracker.successor(tracker.past)
-        batches = _track(measurements, tracker, meter)
-        if not (first := next((batch for batch in batches if batch[1]), None)):
-            continue
-        with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
-            assert first[1][0].poses
-            scan.set_note("scan", first[1][0].poses.scan)  # by which a second battery's nodes find the map
-            for stage, settings in dataclasses.asdict(config).items():
-                scan.set_note(f"settings.{stage}", settings)
-            scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})
-            mapper = Mapper(scan, config, meter, network) if mapping else None
-            _store(chain([first], batches), recording, tracker, scan, mapper, meter)
-        added = True
-    if not (added or held):
+    held = held_spans(recording, out) if tracker.past else []
+    batches = _track(without(_shown(recording), held), tracker, meter)
+    if not (first := next((batch for batch in batches if batch[1]), None)):
+        if held:
+            return False
         unchanged = f" The scan in {out} is as it was." * bool(tracker.past)
         raise NothingMappedError(f"Nothing was mapped. {tracker.advice}{unchanged}")
-    return added
+    with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
+        assert first[1][0].poses
+        scan.set_note("scan", first[1][0].poses.scan)  # by which a second battery's nodes find the map
+        for stage, settings in dataclasses.asdict(config).items():
+            scan.set_note(f"settings.{stage}", settings)
+        scan.set_note("network", scan.note("network", {}) | {"warnings": warnings})
+        mapper = Mapper(scan, config, meter, network) if mapping else None
+        _store(chain([first], batches), recording, tracker, scan, mapper, meter)
+    return True
 
 
 def _store(

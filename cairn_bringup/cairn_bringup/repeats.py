@@ -1,13 +1,11 @@
-"""Stamps that come again: a recording that the scan holds already, or one whose clock is set back."""
+"""The parts of a recording that a scan holds already."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from cairn_bringup.recordings.recording import Recording
-from cairn_core.clock_watch import ClockWatch
 from cairn_core.errors import InputError
 from cairn_core.measurements import Frame, Measurement
 from cairn_core.scan import Scan
@@ -55,15 +53,3 @@ def without(measurements: Iterable[Measurement], spans: list[tuple[int, int]]) -
     for measurement in measurements:
         if not (isinstance(measurement, Frame) and within(spans, measurement.stamp_ns)):
             yield measurement
-
-
-def by_clock(measurements: Iterable[Measurement]) -> Iterator[Iterator[Measurement]]:
-    """In parts, with a new one wherever the camera's stamps have gone back for good."""
-    watch, part = ClockWatch(), 0
-
-    def number(measurement: Measurement) -> int:
-        nonlocal part
-        part += isinstance(measurement, Frame) and watch.judge(measurement.stamp_ns) == "new clock"
-        return part
-
-    return (group for _, group in groupby(measurements, number))

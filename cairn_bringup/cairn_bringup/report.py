@@ -58,7 +58,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[i
         "segments": len(np.unique(final.poses.segments)),
         "flights": [_flight(*pair, final) for pair in zip(flights, shifts_ns, strict=True)],
         "scale_sigma": final.scale_sigma,
-        "time_offset_s": float(final.offsets_s[-1]),
+        "time_offset_s": _time_offset_s(flights[-1], final),
         "time_offset_drift_s": float(final.offsets_s[-1] - final.offsets_s[flights[-1].keyframes[0]]),
         "readout_s": float(final.corrections[READOUT_S]),
         "mount_error_deg": np.degrees(final.corrections[MOUNT_TURN_RAD]).round(3).tolist(),
@@ -101,9 +101,13 @@ def _flight(flight: Flight, shift_ns: int, final: AdjustedFlight) -> dict:
         **{name: flight.progress[name] for name in _COUNTS},
         "keyframes": len(flight.keyframes),
         "segments": np.unique(final.poses.segments[flight.keyframes]).tolist(),
-        "time_offset_s": float(final.offsets_s[flight.keyframes[-1]]),
+        "time_offset_s": _time_offset_s(flight, final),
         "clock_shift_s": shift_ns // 10**9,
     }
+
+
+def _time_offset_s(flight: Flight, final: AdjustedFlight) -> float:
+    return float(final.offsets_s[flight.keyframes[-1]] + flight.progress.get("epoch_ns", 0) * 1e-9)
 
 
 def _flight_warnings(flights: list[Flight], shifts_ns: list[int], final: AdjustedFlight) -> list[str]:

@@ -8,26 +8,9 @@ import numpy as np
 
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, pose_from_row
-from cairn_core.images import compressed_frame, decode_photo, frame_of
-from cairn_core.measurements import Frame, GnssFix, ImuSample, Pressure
+from cairn_core.images import compressed_frame, frame_of
+from cairn_core.measurements import AIR_PA, Frame, GnssFix, ImuSample, Pressure
 from cairn_core.pixel_formats import BitDepth, raw_pixels
-
-__all__ = [
-    "HECTOPASCALS",
-    "decode_frame",
-    "decode_gnss",
-    "decode_imu",
-    "decode_photo",
-    "decode_pose",
-    "decode_pressure",
-    "decode_serialized_imu",
-    "holds_no_pixels",
-    "in_hectopascals",
-    "is_depth",
-    "is_empty_image",
-    "serialized_frame",
-    "stamp_ns",
-]
 
 # sensor_msgs/Imu in CDR, by its first two bytes: the stamp and the length of the frame's name; then, past the
 # name, the two vectors between the orientation and the covariances.
@@ -36,7 +19,8 @@ _IMU_LAYOUTS = {
     for mark, order in ((b"\0\0", ">"), (b"\0\1", "<"))
 }
 _EMPTY_IMAGE_BYTES = 64
-HECTOPASCALS = "The barometer's readings are in hPa, and were converted to Pa."
+_PASCALS = {"Pa": 1.0, "hPa": 100.0, "kPa": 1000.0}
+_MOST_VARIANCE_M2 = 1e12
 
 
 def stamp_ns(header_stamp: Any) -> int:
@@ -98,12 +82,14 @@ def is_empty_image(cdr: bytes) -> bool:
 
 
 def decode_gnss(message: Any) -> GnssFix | None:
-    """None while the receiver has no fix."""
-    if message.status.status < 0 or not math.isfinite(message.latitude + message.longitude):
+    """None while the receiver has no fix. Some drivers say so only by a place of 0, 0."""
+    on_earth = abs(message.latitude) <= 90 and abs(message.longitude) <= 360  # NaN fails too
+    if message.status.status < 0 or not on_earth or not (message.latitude or message.longitude):
         return None
     known = message.position_covariance_type != 0 and message.position_covariance[0] > 0
     east, north, up = (
-        math.sqrt(v) if known and v > 0 else math.nan for v in message.position_covariance[::4]
+        math.sqrt(min(v, _MOST_VARIANCE_M2)) if known and v > 0 else math.nan
+        for v in message.position_covariance[::4]
     )
     stamp = stamp_ns(message.header.stamp)
     return GnssFix(stamp, message.latitude, message.longitude, message.altitude, (east, north, up))
@@ -118,10 +104,16 @@ def decode_pose(message: Any) -> Pose | None:
 
 
 def decode_pressure(message: Any) -> Pressure:
-    """MAVROS has sent hectopascals. No air that a drone flies in is that thin, so the size tells."""
     value = message.fluid_pressure
-    return Pressure(stamp_ns(message.header.stamp), value * 100 if in_hectopascals(value) else value)
+    return Pressure(stamp_ns(message.header.stamp), value * _PASCALS[_pressure_unit(value)])
 
 
-def in_hectopascals(pressure: float) -> bool:
-    return 300 < pressure < 1200
+def pressure_note(message: Any) -> str:
+    unit = _pressure_unit(message.fluid_pressure)
+    return f"The barometer's readings are in {unit}, and were converted to Pa." * (unit != "Pa")
+
+
+def _pressure_unit(value: float) -> str:
+    """MAVROS has sent hectopascals. No air that a drone flies in is that thin, so the size tells."""
+    low_pa, high_pa = AIR_PA
+    return next((unit for unit, size in _PASCALS.items() if low_pa < value * size < high_pa), "Pa")

@@ -9,6 +9,7 @@ import numpy as np
 from cairn_core.geometry import Pose
 
 Vector = tuple[float, float, float]
+AIR_PA = (30_000.0, 115_000.0)  # from above Everest to below the Dead Sea
 
 
 class DepthImage(NamedTuple):
@@ -27,6 +28,7 @@ class Frame:
     photo: Callable[[], bytes]  # the picture as JPEG or PNG; lazy, since most frames never need it
     # The nearest in time, within a frame or so. It has the size of `grey`, and its lens, distortion included.
     depth: DepthImage | None = None
+    epoch_ns: int = 0  # what was added to its stamp, if the camera counts from another epoch than the IMU
 
 
 class Shot(NamedTuple):

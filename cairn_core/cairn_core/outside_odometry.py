@@ -17,6 +17,17 @@ _STALE_S = np.array([0.02, 0.1])  # MAVROS pairs each position with the last att
 _ACCELERATION = np.array([10.0, 10.0])  # per s2
 _BASELINE_NS = 100_000_000  # motion is measured over this long, so that noise does not pass for it
 _RESTART_NS = 1_000_000_000  # an estimator that sent no valid pose for this long has begun anew
+_FARTHEST_M = 16_000.0  # float32 has steps of a millimetre there
+
+
+def too_far(poses: Pose, source: str) -> str:
+    """Why they cannot be mapped from, if they cannot."""
+    if (farthest_m := np.abs(poses[..., :3, 3]).max()) <= _FARTHEST_M:
+        return ""
+    return (
+        f"The poses in {source} lie up to {farthest_m / 1000:,.0f} km from their origin, where a "
+        "map's 32-bit coordinates would be too coarse. Subtract a point of the site from them."
+    )
 
 
 class OutsideOdometry:
@@ -27,14 +38,18 @@ class OutsideOdometry:
         self._motion: np.ndarray | None = None  # velocity and turn rate, in the child's frame
         self._resets = 0
         self._restarting = False
+        self.too_far = ""  # of the first pose that was, while they are
 
     def decode(self, message: Any) -> OutsidePose | None:
-        """None for a message with no valid pose, or in other frames."""
+        """None for a message with no valid pose, in other frames, or too far from their origin."""
         if frames_of(message) != self.frames:
             return None
         now_ns, odom_from_child = stamp_ns(message.header.stamp), decode_pose(message.pose.pose)
         since_ns = now_ns - self._recent[-1][0] if self._recent else 0
-        if odom_from_child is None:
+        if odom_from_child is not None:
+            far = too_far(odom_from_child, f"the frame {self.frames[0]}")
+            self.too_far = far and (self.too_far or far)
+        if odom_from_child is None or self.too_far:
             self._restarting |= since_ns > _RESTART_NS
             return None
         if since_ns <= 0:  # tracking sorts out stamps that are out of order

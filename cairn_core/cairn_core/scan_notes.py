@@ -73,6 +73,7 @@ class _Flight(TypedDict):
     outside_poses: bool
     warnings: list[str]
     advice: str
+    epoch_ns: NotRequired[Stamp]
     began_ns: NotRequired[Stamp | None]
     loop_ends: NotRequired[list[tuple[Index, Index]]]
     ambiguous: NotRequired[bool]

@@ -95,7 +95,7 @@ class Intake:
 
     def _queue(self, frame: Frame) -> None:
         self.frames += 1
-        if self._waiting and self._waiting[-1].stamp_ns > frame.stamp_ns + STRAY_NS:
+        while self._waiting and self._waiting[-1].stamp_ns > frame.stamp_ns + STRAY_NS:
             self._waiting.pop()
             self.dropped += 1
         self.dropped += len(self._waiting) == _MOST_WAITING_FRAMES

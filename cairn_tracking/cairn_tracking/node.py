@@ -74,7 +74,7 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.offer(action.__name__, action)
         self.worker, self.feedback = Worker(self, self.accept), Feedback(self, self.learn)
         self.create_timer(0.5, self.tick)
-        self.sensors, self.started = Sensors(self, self.on_rig, self.feed, self.on_new_clock), True
+        self.sensors, self.started = Sensors(self, self.on_rig, self.feed), True
         if self.past:
             self.sensors.paused = self.was_paused
             self.reopen_scan(ScanWriter(self.folder), self.past)
@@ -88,18 +88,6 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.motion.mount(rig.body_from_camera, outside.frames[0] if outside else None, first_keyframe)
         self.worker.disown()
         self.held.clear()
-
-    def on_new_clock(self) -> None:
-        """The flight ends, and another goes on with its scan, as after a change of battery."""
-        self.close_flight()
-        if self.writer and not self.writer.flush(_STORE_WAIT_S):  # it cannot be read back
-            self.get_logger().warning(f"The clock was set back while the disk was out. {self.new_scan()}")
-            return
-        if self.writer:
-            self.past = Past.load(self.folder, same_frame=True)
-            self.reopen_scan(self.writer, self.past)
-        self.sensors.count_afresh()
-        self.on_rig(self.rig)
 
     def feed(self, measurement: Measurement) -> bool:
         assert self.tracker
@@ -219,11 +207,8 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.leave_scan()
             self.left.append(self.folder)
             self.folder, self.past = next_folder(self.out, self.folder), None
-        if self.tracker:
-            self.on_rig(self.rig)
         self.feedback.follow(None)
-        self.sensors.count_afresh()
-        self.sensors.paused = self.sensors.mapping = False
+        self.sensors.begin_afresh()
         return f"The new scan goes to {self.folder}."
 
     def commit(self) -> None:
@@ -237,7 +222,7 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.tell_pilot(f"Nothing was mapped. {self.status()[0]}")
 
     def tell_pilot(self, sentence: str) -> None:
-        if not self.sensors.replayed:
+        if not self.sensors.inlets.replayed:
             self.get_logger().info(sentence)
 
     def close_flight(self) -> None:
@@ -271,9 +256,9 @@ class TrackingNode(StageNode[TrackingSettings]):
 
     def status(self) -> tuple[str, dict[str, Any]]:
         sensors = self.sensors
-        figures: dict[str, Any] = {"images_seen": sensors.image.received + sensors.image.lost}
-        figures |= {"imu_received": sensors.imu.received, "imu_lost": sensors.imu.lost}
-        figures |= {"odometry_received": sensors.odometry.received}
+        figures: dict[str, Any] = {"images_seen": sensors.inlets.image.received + sensors.inlets.image.lost}
+        figures |= {"imu_received": sensors.inlets.imu.received, "imu_lost": sensors.inlets.imu.lost}
+        figures |= {"odometry_received": sensors.inlets.odometry.received}
         figures |= {"pending": self.worker.busy + self.feedback.awaited}
         state = self.tracker.state if self.tracker and sensors.rig else "waiting"
         figures |= {"state": "paused" if sensors.paused else state, "paused": sensors.paused}
@@ -281,11 +266,11 @@ class TrackingNode(StageNode[TrackingSettings]):
         figures |= {"scan": self.scan if self.writer else ""}
         figures |= {"flight": 1 + (len(self.past.flights) if self.past else 0)}
         if not (self.tracker and sensors.rig):
-            motion = "IMU samples" if sensors.motion is sensors.imu else "odometry"
+            motion = "IMU samples" if sensors.inlets.motion is sensors.inlets.imu else "odometry"
             return sensors.trouble or f"Waiting for images, {motion} and calibration.", figures
         progress = self.progress()
         figures |= {name: progress[name] for name in ("frames", "frames_dropped", "loops", "time_offset_s")}
-        if not sensors.replayed:
+        if not sensors.inlets.replayed:
             self.warn_once(progress["advice"])
         return sensors.trouble or progress["advice"] or "".join(self.job_warnings()), figures
 

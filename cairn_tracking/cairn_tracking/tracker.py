@@ -82,9 +82,6 @@ class Tracker:
         self._coasting = Coasting(self._intake.samples[ImuSample], self._logbook)
         self._wanted_views: list[Key] = []
 
-    def successor(self, past: Past | None) -> "Tracker":
-        return Tracker(self._rig, self._settings, self._outside_poses, past)
-
     def feed(self, measurement: Measurement, hurry: Callable[[Odometry], None] | None = None) -> list[Step]:
         """Sensors may interleave in any way: a frame waits until the IMU has reached its stamp.
 
@@ -159,6 +156,7 @@ class Tracker:
             "frames_dropped": intake.dropped + frames_lost,
             "imu_samples": intake.samples[ImuSample].received,
             "time_offset_s": self._odometer.window.offset_s,
+            "epoch_ns": intake.frame.epoch_ns if intake.frame else 0,
             "corrections": self._odometer.window.corrections.tolist(),
             "imu_noise": self._odometer.window.vibration.measured if inertial else None,
             "depth_noise": self._depth.noise if self._depth else 0.0,

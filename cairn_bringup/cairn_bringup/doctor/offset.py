@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from cairn_bringup.doctor.streams import ONE_CLOCK, OTHER_EPOCH_S, Stream
-from cairn_core.clocks.words import duration
+from cairn_bringup.doctor.streams import OTHER_EPOCH_S, Stream
+from cairn_core.clocks.words import ONE_CLOCK, duration
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.alignment import Alignment
 from cairn_tracking.checkup.calibration import COPES

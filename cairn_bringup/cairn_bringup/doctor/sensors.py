@@ -11,6 +11,7 @@ from cairn_bringup.doctor.pictures import check_depth, check_pictures
 from cairn_bringup.doctor.readings import check_imu, check_navigation, check_vibration, usable
 from cairn_bringup.doctor.streams import check_stream, in_order, streams_of
 from cairn_bringup.doctor.trial import try_tracking
+from cairn_core.clocks.words import ONE_CLOCK
 from cairn_core.errors import InputError
 from cairn_tracking.airframe import Airframe
 from cairn_tracking.checkup.alignment import align
@@ -35,7 +36,8 @@ def check_sensors(given: Input, settings: TrackingSettings, live: bool, trial: b
     except InputError as error:
         return Examined([*findings, Finding(PROBLEM, "Input", str(error))], 0, 0.0)
     said = {finding.text for finding in findings}
-    findings += [Finding(NOTE, "Input", warning) for warning in given.warnings if warning not in said]
+    unsaid = [warning for warning in given.warnings if warning not in said]
+    findings += [Finding(NOTE, "Clocks" if ONE_CLOCK in warning else "Input", warning) for warning in unsaid]
     try:
         mask = Airframe(rig.camera, settings.mask, may_search=False).mask if rig else b""
     except InputError as error:

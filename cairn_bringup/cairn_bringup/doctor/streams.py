@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cairn_bringup.doctor.evidence import Evidence
-from cairn_core.clocks.words import duration
+from cairn_core.clocks.words import ONE_CLOCK, duration
 from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, Finding, graded
 from cairn_tracking.samples import STRAY_NS
 
-ONE_CLOCK = "Have both drivers stamp by one clock, and let it settle (NTP, the autopilot's time sync) first."
 OTHER_EPOCH_S = 60.0
 
 _RATES_HZ = {"Camera": (8.0, 1.5), "IMU": (45.0, 33.0)}  # a note and a problem below these
@@ -45,7 +44,7 @@ def _strays(stamps_ns: np.ndarray) -> np.ndarray:
         stamps_ns[2:],
     )
     strays[1:-1] = (before < after) & ((own > after + STRAY_NS) | (own < before - STRAY_NS))
-    for last in np.flatnonzero(np.diff(stamps_ns) > OTHER_EPOCH_S * 1e9)[:1]:
+    for last in np.flatnonzero(abs(np.diff(stamps_ns)) > OTHER_EPOCH_S * 1e9)[:1]:
         strays[: last + 1] |= not strays[last + 1] and 0 <= stamps_ns[last] - stamps_ns[0] < _UNSET_NS
     return strays
 

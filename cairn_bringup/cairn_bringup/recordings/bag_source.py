@@ -13,11 +13,10 @@ from cairn_bringup.recordings.source import WITHOUT_DEPTH, DepthShot, Sample, So
 from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
 from cairn_core.calibration import Calibration
 from cairn_core.decoding import (
-    HECTOPASCALS,
     decode_frame,
     decode_gnss,
     decode_pressure,
-    in_hectopascals,
+    pressure_note,
     stamp_ns,
 )
 from cairn_core.depth_images import decode_depth
@@ -37,8 +36,8 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     if needs_imu and not (topics.imu or topics.depth_image):
         raise InputError(" ".join([no_imu_message(path), *topics.warnings]))
     calibrated, warnings = cache(lambda: _calibrated(bag, topics, files)), list(topics.warnings)
-    if topics.pressure and in_hectopascals(bag.first(topics.pressure).fluid_pressure):
-        warnings.append(HECTOPASCALS)
+    if topics.pressure and (note := pressure_note(bag.first(topics.pressure))):
+        warnings.append(note)
     return Source(
         lambda: calibrated()[0],
         bag.counts[topics.image],

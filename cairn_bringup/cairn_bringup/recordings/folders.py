@@ -15,6 +15,7 @@ import numpy as np
 from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
 from cairn_bringup.recordings.source import DepthShot, Sample, Source, no_imu_message, paired
 from cairn_core.calibration import Calibration
+from cairn_core.clocks.tables import as_arrived
 from cairn_core.depth_images import read_depth
 from cairn_core.errors import InputError
 from cairn_core.images import compressed_frame
@@ -53,10 +54,7 @@ def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, n
     shots = _read_shots(camera / "data.csv", camera / "data", NANOSECONDS)
     imu_samples = _read_imu(imu / "data.csv") if imu else []
 
-    def samples() -> Iterator[Sample]:
-        streams: list[Sequence[Sample]] = [imu_samples, shots]
-        return iter(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
-
+    samples = partial(as_arrived, imu_samples, shots)
     return Source(
         rig, len(shots), shots.__iter__, samples, [_EUROC_DEPTH] if (folder / "depth0").is_dir() else []
     )

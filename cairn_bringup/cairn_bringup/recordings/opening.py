@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from cairn_bringup.recordings.bag_source import open_bag
 from cairn_bringup.recordings.folders import open_euroc, open_tum
+from cairn_bringup.recordings.one_clock import on_one_clock
 from cairn_bringup.recordings.outside_poses import OutsidePoses
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.settings import ReadingSettings
@@ -24,14 +25,21 @@ def open_recording(
     needs_imu: bool = True,
 ) -> Recording:
     """Whatever can be known to be wrong before reading the recording through is an InputError here."""
-    source = open_source(path, calibration, settings, needs_imu and poses is None)
-    return Recording(source, OutsidePoses(poses) if poses else None)
+    if poses:
+        return Recording(_as_recorded(path, calibration, settings, False), OutsidePoses(poses))
+    return Recording(open_source(path, calibration, settings, needs_imu), None)
 
 
 def open_source(
     path: Path, calibration: Sequence[Path], settings: ReadingSettings, needs_imu: bool = False
 ) -> Source:
     """Unchecked, and whether or not it has a calibration."""
+    return on_one_clock(_as_recorded(path, calibration, settings, needs_imu))
+
+
+def _as_recorded(
+    path: Path, calibration: Sequence[Path], settings: ReadingSettings, needs_imu: bool
+) -> Source:
     try:
         opener, root = _layout(path) or _refuse(path)
     except OSError as error:

@@ -6,10 +6,10 @@ import numpy as np
 
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, interpolate
+from cairn_core.outside_odometry import too_far
 from cairn_core.tum import read_poses
 
 _SAME_TIME_NS = 500_000  # covers times that were written to the millisecond
-_FARTHEST_M = 16_000.0  # float32 has steps of a millimetre there
 _SMOOTH_NS = 250_000_000  # a drone's path is nearly straight for this long
 
 
@@ -17,11 +17,8 @@ class OutsidePoses:
     def __init__(self, path: Path):
         self.path = path
         stamps_ns, poses = read_poses(path)
-        if (farthest_m := np.abs(poses[:, :3, 3]).max()) > _FARTHEST_M:
-            raise InputError(
-                f"The poses in {path} lie up to {farthest_m / 1000:,.0f} km from their origin, where a "
-                "map's 32-bit coordinates would be too coarse. Subtract a point of the site from them."
-            )
+        if refusal := too_far(poses, str(path)):
+            raise InputError(refusal)
         self.stamps_ns, rows = np.unique(stamps_ns, return_index=True)
         self._poses = poses[rows]
         step_ns = float(np.median(np.diff(self.stamps_ns))) if len(rows) > 1 else 0.0

@@ -1,18 +1,17 @@
 """A recording of any layout, as the stream that tracking takes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
+from cairn_bringup.recordings.one_clock import through
 from cairn_bringup.recordings.outside_poses import OutsidePoses
-from cairn_bringup.recordings.source import WITHOUT_DEPTH, Source
+from cairn_bringup.recordings.source import WITHOUT_DEPTH, Sample, Source
 from cairn_core.calibration_checks import check_image_size
-from cairn_core.depth_images import DepthTally
+from cairn_core.clocks.timeline import Timeline
 from cairn_core.errors import InputError
-from cairn_core.measurements import Frame, Measurement, OutsidePose, Shot
+from cairn_core.frames import PATIENCE, Frames
+from cairn_core.measurements import Measurement, OutsidePose, Shot
 from cairn_core.pairing import FARTHEST_NS
-
-_PATIENCE = 30  # a camera may start with a few bad frames, but this many mean that all will be
 
 
 class Recording:
@@ -20,8 +19,7 @@ class Recording:
 
     def __init__(self, source: Source, poses: OutsidePoses | None):
         self.rig, self.frame_count = source.rig, source.frame_count
-        self.shots = source.shots  # not decoded
-        self.frames_dropped = 0
+        self._frames = Frames()
         self.warnings = list(source.warnings)
         self._source, self._poses = source, poses
         self._offset_ns = round(source.rig.time_offset_s * 1e9)
@@ -31,48 +29,56 @@ class Recording:
         if poses:
             self._check_overlap(poses)
 
+    @property
+    def frames_dropped(self) -> int:
+        return self._frames.unusable
+
     def measurements(self) -> Iterator[Measurement]:
         """With outside poses, each frame comes just after its pose; frames with none are left out."""
-        self.frames_dropped, self.warnings[:] = 0, self._source.warnings
-        found, unposed, tally = 0, 0, DepthTally()
-        for sample in self._source.samples():
+        self._frames, self.warnings[:] = Frames(), self._source.warnings
+        for sample in self._samples(self.warnings):
             if not isinstance(sample, Shot):
                 yield sample
-                continue
-            found += 1
-            stamp_ns = sample.stamp_ns + self._offset_ns
-            pose = self._poses.at(stamp_ns) if self._poses else None
-            if self._poses and pose is None:
-                unposed += 1
-            elif frame := self._decode_or_drop(sample):
-                if pose is not None:
-                    yield OutsidePose(stamp_ns, pose)
-                yield replace(frame, depth=tally.take(sample.depth)) if self.rig.has_depth else frame
-        self.warnings += [new for new in self._source.warnings if new not in self.warnings]
-        self.warnings += tally.warnings()
-        if found < self.frame_count:
-            self.warnings.append(f"The recording lists {self.frame_count} frames, but holds only {found}.")
-        if unposed:
-            self.warnings.append(
-                f"{unposed} of {self.frame_count} frames have no outside pose and were left out."
-            )
+            elif frame := self._frames.decode(sample, self.rig):
+                yield frame
+        self.warnings += self._frames.warnings()
 
-    def _decode_or_drop(self, shot: Shot) -> Frame | None:
-        try:
-            frame = shot.decode()
-            check_image_size(frame, self.rig.camera)
-        except InputError as error:
-            if not self.frames_dropped:
-                self.warnings.append(
-                    f"Unusable images were skipped, first at {shot.stamp_ns / 1e9:.3f} s. {error}"
+    def shots(self) -> Iterator[Shot]:
+        """Not decoded, and with the stamps that their frames have."""
+        return (sample for sample in self._samples([]) if isinstance(sample, Shot))
+
+    def _samples(self, warnings: list[str]) -> Iterator[Sample | OutsidePose]:
+        found = 0
+        samples = self._posed(self._poses, warnings) if self._poses else self._source.samples()
+        for sample in samples:
+            found += isinstance(sample, Shot)
+            yield sample
+        warnings += [new for new in self._source.warnings if new not in warnings]
+        if found < self.frame_count and not self._poses:
+            warnings.append(f"The recording lists {self.frame_count} frames, but holds only {found}.")
+
+    def _posed(self, poses: OutsidePoses, warnings: list[str]) -> Iterator[Sample | OutsidePose]:
+        """Poses are looked up by the stamps as they were recorded, and only then put on one clock."""
+
+        def samples() -> Iterator[Sample | OutsidePose]:
+            unposed = 0
+            for sample in self._source.samples():
+                if not isinstance(sample, Shot):
+                    yield sample
+                elif (pose := poses.at(stamp_ns := sample.stamp_ns + self._offset_ns)) is None:
+                    unposed += 1
+                else:
+                    yield from (OutsidePose(stamp_ns, pose), sample)
+            if unposed:
+                warnings.append(
+                    f"{unposed} of {self.frame_count} frames have no outside pose and were left out."
                 )
-            self.frames_dropped += 1
-            return None
-        return frame
+
+        return through(Timeline(self.rig.time_offset_s, outside_poses=True), samples(), warnings)
 
     def _check_images(self) -> None:
         errors = []
-        for shot in islice(self._source.shots(), _PATIENCE):
+        for shot in islice(self._source.shots(), PATIENCE):
             try:
                 check_image_size(shot.decode(), self.rig.camera)
                 return
@@ -86,7 +92,7 @@ class Recording:
             "Have both cameras stamp by one clock."
         )
         decoders = (shot.depth for shot in self._source.samples() if isinstance(shot, Shot) and shot.depth)
-        for decode in islice(decoders, _PATIENCE):
+        for decode in islice(decoders, PATIENCE):
             try:
                 decode()
                 return

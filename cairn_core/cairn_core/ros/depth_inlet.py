@@ -8,7 +8,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from cairn_core.calibration import Calibration
 from cairn_core.camera import Camera
 from cairn_core.decoding import stamp_ns
-from cairn_core.depth_images import DepthTally, decode_depth
+from cairn_core.depth_images import decode_depth
 from cairn_core.errors import InputError
 from cairn_core.measurements import DepthImage
 from cairn_core.pairing import Pairing
@@ -22,17 +22,17 @@ _PATIENCE_NS = 300_000_000
 
 
 class DepthInlet:
-    def __init__(self, node: CairnNode, on_pair: Callable[[Any, DepthImage | None], None]):
-        """`on_pair` gets each image message that was given to `add_image`, with its depth."""
+    def __init__(self, node: CairnNode):
+        # It gets each image that was given to `add_image`, with its depth.
+        self.on_pair: Callable[[Any, Callable[[], DepthImage] | None], None] = lambda *_: None
         names = parameters.rig_topics(node, "depth_image")
         topics = [name + transport for name in names for transport in ("", "/compressedDepth")]
         self.images = Inlet(node, topics, (Image, CompressedImage), _QUEUE, self._on_depth)
         infos = [node.resolve_topic_name("depth_info"), *map(info_beside, names)]
         self._infos = Inlet(node, infos, [CameraInfo], 1, self._on_info)
-        self._node, self._on_pair = node, on_pair
-        node.declare_parameter(
-            "recorded_depth_topic", ""
-        )  # a replay sets it: the name tells if it is rectified
+        self._node = node
+        # A replay sets it: the name tells if it is rectified.
+        node.declare_parameter("recorded_depth_topic", "")
         required = parameters.text(
             node, "depth_camera", "auto", "`required` waits for depth_image; or `auto`."
         )
@@ -41,7 +41,6 @@ class DepthInlet:
         self._named = required == "required" or parameters.remapped(node, "depth_image")
         self._in_settings = len(names) > 1
         self.frame: str | None = None  # once a depth image has come
-        self.tally = DepthTally()
         self._info: CameraInfo | None = None
         self._pairing: Pairing[Any, Any] = Pairing(_PATIENCE_NS)
         self._unpaired = 0  # frames in a row
@@ -50,10 +49,6 @@ class DepthInlet:
     @property
     def wanted(self) -> bool:
         return self._named or self._in_settings or self.images.offered
-
-    @property
-    def waiting(self) -> int:
-        return self._pairing.waiting
 
     def confine(self, prefix: str) -> None:
         self._in_settings = False
@@ -71,8 +66,8 @@ class DepthInlet:
         self._registration = calibration.registration(camera, camera_frame, self.frame, self._info, topic)
         self._infos.close()
 
-    def add_image(self, message: Any) -> None:
-        self._hand_over(self._pairing.add_image(stamp_ns(message.header.stamp), message))
+    def add_image(self, image_ns: int, image: Any) -> None:
+        self._hand_over(self._pairing.add_image(image_ns, image))
 
     def flush(self) -> None:
         self.images.drain()
@@ -93,8 +88,7 @@ class DepthInlet:
     def _hand_over(self, pairs: list[tuple[Any, Any]]) -> None:
         for image, depth in pairs:
             self._unpaired = 0 if depth else self._unpaired + 1
-            self._on_pair(image, self.tally.take(depth and self._decoder(depth)))
-            self._node.warn_once(self.tally.fault)
+            self.on_pair(image, depth and self._decoder(depth))
 
     def _decoder(self, message: Any) -> Callable[[], DepthImage]:
         registration = self._registration

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -69,6 +70,7 @@ class Inlet:
         self.msgtype = self.lack = ""  # of the topic that is taken; why one that is offered cannot be
         self.received = self.lost = 0
         self.arrival_ns = 0  # of the newest message, on the system's clock
+        self.steady_ns = 0  # the same on a clock that is never set
         self._node, self._topics, self._depth, self._callback, self._raw = node, topics, depth, callback, raw
         self._kinds = [
             kind if isinstance(kind, str) else f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
@@ -176,4 +178,6 @@ class Inlet:
         self._sequence = sequence
         self.received += 1
         self.arrival_ns = info["received_timestamp"]
+        waited_ns = max(time.time_ns() - self.arrival_ns, 0) if self.arrival_ns else 0
+        self.steady_ns = max(self.steady_ns, time.monotonic_ns() - waited_ns)
         self._callback(message)

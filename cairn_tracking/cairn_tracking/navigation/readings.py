@@ -7,12 +7,12 @@ from scipy.interpolate import CubicHermiteSpline, make_interp_spline
 
 from cairn_core.earth import ecef_from_place, local_from_place, place_from_ecef
 from cairn_core.geometry import Pose
+from cairn_core.measurements import AIR_PA
 
 _USUAL_SIGMA_M = (2.5, 5.0)  # across and up, for a receiver that declares none
 _LEAST_SIGMA_M = 0.01
 _MOST_RTK_SIGMA_M, _LEAST_PLAIN_SIGMA_M = 0.1, (1.5, 3.0)  # receivers without RTK flatter themselves
 _BAROMETER_SIGMA_M = 0.5
-_PRESSURES_PA = (30_000.0, 115_000.0)  # from above Everest to below the Dead Sea
 _SPEED_M_S, _SWERVE_M_S2 = 1.0, 0.1  # what a drone may do unseen between two nodes
 
 
@@ -50,7 +50,7 @@ def read_gnss(gnss: np.ndarray) -> tuple[np.ndarray, Readings, Readings] | None:
 
 def read_barometer(pressure: np.ndarray) -> Readings:
     """Heights in the standard atmosphere."""
-    low_pa, high_pa = _PRESSURES_PA
+    low_pa, high_pa = AIR_PA
     pressure = pressure[(pressure["pressure_pa"] > low_pa) & (pressure["pressure_pa"] < high_pa)]
     pressure = _fresh(pressure, "pressure_pa")
     heights_m = 44_330.8 * (1 - (pressure["pressure_pa"] / 101_325.0) ** 0.190263)

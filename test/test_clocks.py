@@ -1,0 +1,204 @@
+"""Stamps as clocks spoil them, through a timeline: each sample must come out with its true stamp."""
+
+import math
+
+import numpy as np
+import pytest
+
+from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_core.clocks.tables import as_arrived
+from cairn_core.clocks.timeline import Timeline
+from cairn_core.looping import LoopWatch
+from cairn_core.measurements import Frame, GnssFix, ImuSample, OutsidePose, Pressure, Shot
+
+ALL = (Shot, ImuSample, GnssFix, Pressure)
+LATER, ALWAYS = (6.01, math.inf), (-math.inf, math.inf)
+BOOT_S = 100 - EPOCH_NS // 10**9
+
+
+@pytest.fixture(scope="module")
+def true(stream):
+    return [Shot(m.stamp_ns, lambda m=m: m) if isinstance(m, Frame) else m for m in stream]
+
+
+def during(sample, span_s):
+    return span_s[0] <= (sample.stamp_ns - EPOCH_NS) * 1e-9 < span_s[1]
+
+
+def spoilt(true, *changes):
+    """Each change is the kinds of sample, seconds to add to their stamps or None for zero, and a span."""
+
+    def spoil(sample):
+        added = [
+            by_s for kinds, by_s, span_s in changes if isinstance(sample, kinds) and during(sample, span_s)
+        ]
+        return sample._replace(stamp_ns=0 if None in added else sample.stamp_ns + round(sum(added) * 1e9))
+
+    return list(map(spoil, true))
+
+
+def without(true, kinds, span_s):
+    return [sample for sample in true if not (isinstance(sample, kinds) and during(sample, span_s))]
+
+
+def mended(samples, **options):
+    timeline = Timeline(0.0, **options)
+    ready = [each for sample in samples for each in timeline.add(sample)] + timeline.flush()
+    return ready, " ".join(timeline.notes.values())
+
+
+def stamps_s(samples, kind):
+    return np.array([(sample.stamp_ns - EPOCH_NS) * 1e-9 for sample in samples if isinstance(sample, kind)])
+
+
+def errors_s(samples, true, kind):
+    return abs(stamps_s(samples, kind) - stamps_s(true, kind))
+
+
+@pytest.mark.parametrize("by_s", [0.1, -0.1, 0.2, -0.2, 2, -2, 3600, -3600, 3e7])
+@pytest.mark.parametrize(
+    ("kinds", "whose"),
+    [
+        (Shot, "camera"),
+        (ImuSample, "IMU"),
+        (ALL[1:], "IMU"),
+        (ALL[:2], "camera and the IMU"),
+        (ALL, "camera and the IMU"),
+    ],
+)
+def test_a_step_is_taken_out_and_named(true, kinds, whose, by_s):
+    samples, said = mended(spoilt(true, (kinds, by_s, LATER)))
+    assert max(errors_s(samples, true, kind).max() for kind in ALL[:2]) < 1e-4
+    assert max(np.quantile(errors_s(samples, true, kind), 0.95) for kind in ALL[2:]) < 1e-4
+    assert (
+        said.count("stepped") == 1
+        and f"The clock of the {whose} stepped {'ahead' if by_s > 0 else 'back'}" in said
+    )
+    assert "6 s in" in said
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [(Shot, 3600, LATER), (ImuSample, 3600, (8, math.inf))],
+        [(ImuSample, -2, (4, 7))],
+        [(ALL, -3600, (4, math.inf)), (Shot, 0.5, (8, math.inf))],
+    ],
+    ids=["the IMU follows later", "there and back", "both, then one"],
+)
+def test_several_steps_are_taken_out(true, changes):
+    samples, _ = mended(spoilt(true, *changes))
+    assert max(errors_s(samples, true, kind).max() for kind in ALL[:2]) < 1e-4
+
+
+@pytest.mark.parametrize("by_s", [3600, -3600])
+@pytest.mark.parametrize("kind", [Shot, ImuSample])
+def test_a_driver_that_restarts_on_another_clock_leaves_a_gap_of_the_true_length(true, kind, by_s):
+    true = without(true, kind, (5.5, LATER[0]))
+    samples, _ = mended(spoilt(true, (kind, by_s, LATER)))
+    assert max(errors_s(samples, true, kind).max() for kind in ALL[:2]) < 0.006
+
+
+@pytest.mark.parametrize("kinds", [Shot, ImuSample, ALL[:2], ALL])
+@pytest.mark.parametrize("length_s", [0.15, 0.3, 2.0])
+def test_a_gap_is_never_taken_for_a_step(true, kinds, length_s):
+    for start_s in np.arange(0.3, 9.5, 0.7):
+        gapped = without(true, kinds, (start_s, start_s + length_s))
+        samples, said = mended(gapped)
+        assert not said and all(not errors_s(samples, gapped, kind).any() for kind in ALL)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_jitter_losses_stalls_and_late_sensors_change_no_stamp(true, seed):
+    rng = np.random.default_rng(seed)
+    kept = [sample for sample in true if rng.random() > 0.3 * isinstance(sample, Shot)]
+    late_s = dict(zip(ALL, rng.uniform(0, 0.4, 4), strict=True))
+    for kind in ALL[:2]:
+        kept = without(kept, kind, (at_s := rng.uniform(2, 10), at_s + rng.uniform(0.1, 1)))
+    arrivals_s = np.empty(len(kept))
+    for kind in ALL:
+        rows = [row for row, sample in enumerate(kept) if isinstance(sample, kind)]
+        stalls_s = (rng.random(len(rows)) < 4 / len(rows)) * rng.uniform(0.1, 1.0, len(rows))
+        own_s = stamps_s(kept, kind) + late_s[kind] + rng.exponential(0.01, len(rows)) + stalls_s
+        arrivals_s[rows] = np.maximum.accumulate(own_s)
+    samples, said = mended([kept[row] for row in np.argsort(arrivals_s, kind="stable")])
+    assert not said and all(not errors_s(samples, kept, kind).any() for kind in ALL)
+
+
+def test_a_clean_flight_goes_through_untouched_and_at_once(true):
+    timeline = Timeline(0.0)
+    assert all(timeline.add(sample) == [sample] for sample in true) and not timeline.notes
+
+
+@pytest.mark.parametrize("by_s", [None, 1e5, -1e5, 0.5, -0.5])
+@pytest.mark.parametrize(("kind", "span_s"), [(Shot, (6, 6.06)), (Shot, (6, 6.13)), (ImuSample, (6, 6.05))])
+def test_strays_come_out_as_repeats_which_tracking_counts(true, kind, span_s, by_s):
+    samples, said = mended(spoilt(true, (kind, by_s, span_s)))
+    strays = sum(isinstance(sample, kind) and during(sample, span_s) for sample in true)
+    assert (np.diff(stamps_s(samples, kind)) >= 0).all() and "stepped" not in said
+    assert (errors_s(samples, true, kind) > 0.006).sum() <= strays
+    assert errors_s(samples, true, kind)[-1] == 0
+
+
+def test_three_epochs_are_aligned_by_arrival_to_within_the_latency(true):
+    changes = (Shot, BOOT_S, ALWAYS), (GnssFix, 18, ALWAYS), (Pressure, None, ALWAYS)
+    samples, said = mended(spoilt(true, *changes))
+    assert not errors_s(samples, true, ImuSample).any()
+    assert errors_s(samples, true, Shot).max() < 0.035
+    assert max(errors_s(samples, true, kind)[2:].max() for kind in ALL[2:]) < 0.02
+    assert (
+        "camera's clock is 57 years behind the IMU's" in said
+        and "GNSS receiver's clock is 18.0 s ahead" in said
+    )
+    shot = next(sample for sample in samples if isinstance(sample, Shot))
+    assert shot.decode().stamp_ns == shot.stamp_ns
+    assert shot.decode().epoch_ns * 1e-9 == pytest.approx(-BOOT_S, abs=0.035)
+
+
+@pytest.mark.parametrize("kinds", [Shot, ImuSample, ALL])
+def test_a_clock_that_is_set_just_after_the_start_is_the_one_that_counts(true, kinds):
+    samples, _ = mended(spoilt(true, (kinds, BOOT_S, (-1, 0.15))))
+    assert max(errors_s(samples, true, kind)[-100:].max() for kind in ALL[:2]) < 0.035
+
+
+def test_a_camera_without_stamps_is_stamped_by_arrival(true):
+    samples, said = mended(spoilt(true, (Shot, None, ALWAYS)))
+    assert errors_s(samples, true, Shot)[1:].max() < 0.035 and "stamps are zero" in said
+
+
+def test_a_second_flight_on_an_earlier_clock_is_set_well_apart(true):
+    samples, said = mended(true + spoilt(true, (ALL, -5000, ALWAYS)))
+    for kind in ALL[:2]:
+        first, second = np.split(stamps_s(samples, kind), 2)
+        assert second - first == pytest.approx(np.ptp(stamps_s(true, ImuSample)) + 100, abs=0.04)
+    assert "A new segment began there" in said
+
+
+def test_outside_poses_on_another_epoch_are_named_and_not_guessed(true):
+    posed = [OutsidePose(s.stamp_ns, np.eye(4)) if isinstance(s, ImuSample) else s for s in true]
+    apart = spoilt(posed, (Shot, -3600, ALWAYS))
+    samples, said = mended(apart, outside_poses=True)
+    assert not errors_s(samples, apart, Shot).any() and "60 minutes behind the odometry's" in said
+    samples, _ = mended(spoilt(posed, (OutsidePose, 3600, LATER)), outside_poses=True)
+    assert errors_s(samples, posed, OutsidePose).max() < 1e-4
+
+
+@pytest.mark.parametrize("by_s", [2, -2, -0.2, 3600, -3600])
+@pytest.mark.parametrize("kinds", [Shot, ImuSample, ALL[:2]])
+def test_a_folders_tables_are_mended_too(true, kinds, by_s):
+    stepped = spoilt(true, (kinds, by_s, LATER), (ImuSample, 1e5, (3, 3.004)))
+    samples, _ = mended(
+        as_arrived(*([s for s in stepped if isinstance(s, kind)] for kind in (ImuSample, Shot)))
+    )
+    assert max(np.sort(errors_s(samples, true, kind))[-2] for kind in ALL[:2]) < 1e-4
+
+
+def test_a_loop_is_told_from_a_frame_sent_twice_and_from_stamps_that_come_again_with_other_pictures():
+    watch = LoopWatch()
+
+    def repeats(frames, take=0):
+        return [watch.repeats(EPOCH_NS + n * 50_000_000, memoryview(bytes([take]) * 99)) for n in frames]
+
+    assert not any(repeats([*range(40), 39, *range(42, 100)]))
+    assert all(repeats(range(100)))  # two of which were missed before
+    assert not any(repeats([100]) + repeats(range(70, 110), take=1))
