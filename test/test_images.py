@@ -18,6 +18,7 @@ import recording_makers as makers
 from cairn_core import decoding
 from cairn_core.depth_images import decode_depth
 from cairn_core.errors import InputError
+from cairn_core.images import decode_photo
 from cairn_core.pixel_formats import BitDepth
 from recording_makers import HEIGHT, START_NS, WIDTH
 
@@ -47,7 +48,7 @@ def assert_shows(frame, grey, rgb):
     assert frame.stamp_ns == START_NS
     assert frame.grey.dtype == np.uint8 and frame.grey.flags.c_contiguous and frame.grey.flags.writeable
     assert abs(frame.grey - grey.astype(float))[2:-2, 2:-2].max() <= 2
-    assert abs(decoding.decode_photo(frame.photo()) - rgb.astype(float))[2:-2, 2:-2].max() <= 7
+    assert abs(decode_photo(frame.photo()) - rgb.astype(float))[2:-2, 2:-2].max() <= 7
 
 
 LAYOUTS = {
@@ -246,7 +247,7 @@ def test_any_raw_message_is_a_frame_of_its_size_or_is_refused(encoding, width, h
     message = replace(makers.image(RGB.ravel()[:length], encoding, step, width=width), height=height)
     with suppress(InputError):
         frame = decoding.decode_frame(message)
-        assert frame.grey.shape == decoding.decode_photo(frame.photo()).shape[:2] == (height, width)
+        assert frame.grey.shape == decode_photo(frame.photo()).shape[:2] == (height, width)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff", "rvl"])
