@@ -11,8 +11,8 @@ from cairn_bringup.recorder.choice import choose_images, choose_small
 from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recorder.spool import Spool
 from cairn_bringup.recordings.bag import Bag, Topic
+from cairn_bringup.recordings.camera_topics import COMPRESSED_IMAGE, RAW_IMAGE
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.topics import COMPRESSED_IMAGE, RAW_IMAGE
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU
 

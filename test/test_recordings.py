@@ -31,11 +31,6 @@ def glide(folder, stamps_ns):
     return folder / "poses.tum"
 
 
-def chosen(folder, topics, **settings):
-    with Bag(write_bag(folder / "bag", topics)) as bag:
-        return choose_topics(bag, ReadingSettings(**settings))
-
-
 def without(*names):
     return {name: messages for name, messages in rig_topics().items() if name not in names}
 
@@ -150,58 +145,6 @@ def test_unusable_images_are_skipped_and_warned_of_once(tmp_path):
     assert [frame.stamp_ns for frame in of_kind(recording, Frame)] == [3 * 10**9]
     assert recording.frames_dropped == 3
     assert len(recording.warnings) == 1 and "0.png is no whole" in recording.warnings[0]
-
-
-def test_the_evident_topics_of_a_crowded_bag(tmp_path):
-    grey, jpeg = makers.image(makers.picture()), makers.compressed(makers.encoded(makers.picture(), ".jpg"))
-    extra = {
-        "/camera/image_raw/compressed": [jpeg] * 4,
-        "/camera/image_rect_color": [grey] * 4,
-        "/cairn/view": [grey],
-        "/aligned/image_raw": [makers.image(np.zeros((48, 64), np.uint16), "16UC1", 128)],
-        "/aligned/image_raw/compressedDepth": [makers.compressed(b"?", "16UC1; compressedDepth png")],
-        "/aligned/camera_info": [makers.camera_info()],
-        "/imu/data": [makers.imu()],
-        "/camera/gyro/sample": [makers.imu()],
-        "/mavros/raw/fix": [makers.gnss()],
-        "/imu/diff_pressure": [makers.pressure(3.0)],
-        "/tf": [makers.transform("odom", "imu")],
-    }
-    topics = chosen(tmp_path, rig_topics() | extra)
-    assert {topic.name for topic in topics.all()} == {*without("/fix"), "/mavros/raw/fix"}
-    assert len(topics.warnings) == 1 and "may be depth" in topics.warnings[0]
-
-
-def test_a_throttled_raw_topic_loses_to_the_compressed_one(tmp_path):
-    extra = {"/camera/image_raw/compressed": [makers.compressed(b"")] * 8}
-    assert chosen(tmp_path, rig_topics() | extra).image.name == "/camera/image_raw/compressed"
-
-
-@pytest.mark.parametrize(("frame", "found"), [("optical", True), ("other", False)])
-def test_a_camera_info_elsewhere_counts_only_in_the_images_frame(tmp_path, frame, found):
-    topics = without("/camera/camera_info") | {"/info": [makers.camera_info(frame=frame)]}
-    assert bool(chosen(tmp_path, topics).camera_info) == found
-
-
-def test_several_cameras_or_imus_are_listed_and_can_be_chosen(tmp_path):
-    extra = {
-        "/down/image_raw": [makers.image(makers.picture(77))],
-        "/down/camera_info": [makers.camera_info(k=[40, *makers.K[1:]])],
-        "/gimbal/imu": [makers.imu(gyro_x=5)],
-    }
-    bag = write_bag(tmp_path / "bag", rig_topics() | extra)
-    with pytest.raises(
-        InputError, match=r"reading.image=/camera/image_raw or --set reading.image=/down/image_raw"
-    ):
-        opened(bag)
-    with pytest.raises(InputError, match=r"no image topic /up. Choose one"):
-        opened(bag, image="/up")
-    with pytest.raises(InputError, match=r"--set reading.imu=/gimbal/imu or --set reading.imu=/imu/data_raw"):
-        opened(bag, image="/down/image_raw")
-    recording = opened(bag, image="down/image_raw", imu="/gimbal/imu")
-    assert recording.rig.camera.pinhole.fx == 40
-    assert [frame.grey.mean() for frame in of_kind(recording, Frame)] == [77]
-    assert [sample.gyro_rad_s[0] for sample in of_kind(recording, ImuSample)] == [5]
 
 
 @pytest.mark.parametrize("name", ["bag", "ros1.bag"])

@@ -17,7 +17,7 @@ from cairn_bringup.calibrating.sheet import sheet_pdf
 from cairn_bringup.calibrating.views import Views, gather_views
 from cairn_bringup.config import load_config
 from cairn_bringup.recordings.opening import open_source
-from cairn_bringup.recordings.settings import NO_DEPTH, ReadingSettings
+from cairn_bringup.recordings.settings import NONE, ReadingSettings
 from cairn_core.errors import InputError
 from cairn_core.files import replacing
 from cairn_core.tapes import typed_length_m
@@ -37,7 +37,7 @@ def print_board(given: Namespace) -> None:
 
 def calibrate(given: Namespace) -> None:
     cv2.setNumThreads(1)
-    settings = replace(load_config(given.config, given.set).reading, depth=NO_DEPTH)
+    settings = replace(load_config(given.config, given.set).reading, depth=NONE)
     square_m = None if given.ruler is None else _ruler_m(given.ruler) / board.RULER_SQUARES
     _check_free(given.out, given.overwrite)
     warnings: list[str] = []

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cairn_bringup.recorder.choice import IMAGES
 from cairn_bringup.recordings.bag import Bag, Topic, is_bag
 from cairn_bringup.recordings.bag_source import imu_samples
+from cairn_bringup.recordings.camera_topics import IMAGES, named_depth
 from cairn_bringup.recordings.opening import open_source
 from cairn_bringup.recordings.settings import NONE, ReadingSettings
 from cairn_bringup.recordings.source import Sample, Source
-from cairn_bringup.recordings.topics import choose_imu, named_depth
+from cairn_bringup.recordings.topics import choose_imu
 from cairn_core import px4
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU

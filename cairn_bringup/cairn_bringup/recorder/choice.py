@@ -4,14 +4,20 @@ from collections.abc import Collection
 from itertools import chain, groupby
 
 from cairn_bringup.recordings.bag import Topic
+from cairn_bringup.recordings.camera_topics import (
+    CAMERA_INFO,
+    IMAGES,
+    OWN_IMAGES,
+    RAW_IMAGE,
+    camera_name,
+    named_depth,
+)
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.topics import COMPRESSED_IMAGE, OWN_IMAGES, RAW_IMAGE, camera_name, named_depth
+from cairn_bringup.recordings.topics import TRANSFORMS
 from cairn_core import px4
 from cairn_core.calibration_files import is_rectified
 from cairn_core.imu_decoding import IMU, accel_beside, imu_names
 
-IMAGES = (RAW_IMAGE, COMPRESSED_IMAGE)
-CAMERA_INFO, TRANSFORMS = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 _SAMPLES = {
     "imu": (IMU, px4.MSGTYPE),
     "pressure": ("sensor_msgs/msg/FluidPressure",),
@@ -49,13 +55,14 @@ def choose_images(offered: Collection[Topic], named: ReadingSettings) -> dict[st
     depths = [topic for topic in depths if not topic.name.endswith("/compressed")]
     ranked = sorted(
         colours + depths,
-        key=lambda t: (_camera(t), is_rectified(t.name), (t.msgtype == RAW_IMAGE) != (t in depths), t.name),
+        key=lambda t: (
+            camera_name(t),
+            is_rectified(t.name),
+            (t.msgtype == RAW_IMAGE) != (t in depths),
+            t.name,
+        ),
     )
-    return {camera: list(copies) for camera, copies in groupby(ranked, _camera)}
-
-
-def _camera(topic: Topic) -> str:
-    return camera_name(topic._replace(name=topic.name.removesuffix("/compressedDepth")))
+    return {camera: list(copies) for camera, copies in groupby(ranked, camera_name)}
 
 
 def _copy_of(topic: Topic, name: str) -> bool:

@@ -13,18 +13,13 @@ from rclpy.serialization import serialize_message
 from std_msgs.msg import String
 
 from cairn_bringup.recorder.bag_writer import new_folder
-from cairn_bringup.recorder.choice import (
-    CAMERA_INFO,
-    IMAGES,
-    TRANSFORMS,
-    choose_images,
-    choose_small,
-    is_a_rigs,
-)
+from cairn_bringup.recorder.choice import choose_images, choose_small, is_a_rigs
 from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recorder.spool import Spool
 from cairn_bringup.recordings.bag import Record, Topic
+from cairn_bringup.recordings.camera_topics import CAMERA_INFO, IMAGES
 from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_bringup.recordings.topics import TRANSFORMS
 from cairn_core.calibration import CARRIED_TOPIC, Calibration
 from cairn_core.calibration_texts import read_texts
 from cairn_core.decoding import is_empty_image

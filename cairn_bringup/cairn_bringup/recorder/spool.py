@@ -5,9 +5,9 @@ import threading
 from pathlib import Path
 
 from cairn_bringup.recorder.bag_writer import BagWriter
-from cairn_bringup.recorder.choice import IMAGES
 from cairn_bringup.recorder.settings import Limits
 from cairn_bringup.recordings.bag import Record, Topic
+from cairn_bringup.recordings.camera_topics import IMAGES
 from cairn_core.errors import InputError
 
 _SYNC_S = 0.5  # a pulled battery loses this much, and what the card has not finished

@@ -66,6 +66,9 @@ class Bag:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def of_type(self, *msgtypes: str) -> list[Topic]:
+        return sorted(topic for topic in self.counts if topic.msgtype in msgtypes)
+
     def messages(self, topics: Iterable[Topic]) -> Iterator[Record]:
         """As CDR, in order of recording. They are fewer than `counts` says if some prove to be damaged."""
         wanted = {topic: topic for topic in topics}  # the caller's own, which it may tell by identity

@@ -1,17 +1,16 @@
-"""A bag's measurements and calibration."""
+"""A bag's measurements."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from cairn_bringup.recordings.bag import Bag, Record, Topic
+from cairn_bringup.recordings.bag_calibration import BagCalibration, imu_frame_of
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.source import WITHOUT_DEPTH, DepthShot, Sample, Source, no_imu_message, paired
+from cairn_bringup.recordings.source import DepthShot, Sample, Source, no_imu_message, paired
 from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
-from cairn_core.calibration import Calibration
 from cairn_core.decoding import (
     decode_frame,
     decode_gnss,
@@ -21,25 +20,21 @@ from cairn_core.decoding import (
 )
 from cairn_core.depth_images import decode_depth
 from cairn_core.errors import InputError
-from cairn_core.imu_decoding import IMU, ImuDecoder, imu_frame, serialize_imu
+from cairn_core.imu_decoding import IMU, ImuDecoder, serialize_imu
 from cairn_core.measurements import DepthImage, ImuSample, Shot
 from cairn_core.pixel_formats import BitDepth
-from cairn_core.registration import Registration
-from cairn_core.rig import Rig
-
-_Calibrated = tuple[Rig, Registration | None]
 
 
 def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
     bag = Bag(path)
-    topics = choose_topics(bag, settings)
+    topics = choose_topics(bag, settings, files)
     if needs_imu and not (topics.imu or topics.depth_image):
         raise InputError(" ".join([no_imu_message(path), *topics.warnings]))
-    calibrated, warnings = cache(lambda: _calibrated(bag, topics, files)), list(topics.warnings)
+    calibrated, warnings = cache(lambda: BagCalibration(bag, topics, files)), list(topics.warnings)
     if topics.pressure and (note := pressure_note(bag.first(topics.pressure))):
         warnings.append(note)
     return Source(
-        lambda: calibrated()[0],
+        lambda: calibrated().rig,
         bag.counts[topics.image],
         lambda: _shots(bag, topics.image),
         lambda: paired(_samples(bag, topics, calibrated, warnings), bool(topics.depth_image)),
@@ -49,25 +44,9 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     )
 
 
-def read_calibration(bag: Bag, topics: Topics, files: Sequence[Path]) -> Calibration:
-    texts = [bag.deserialize(topic, cdr).data for topic, _, cdr in bag.messages(topics.calibration)]
-    calibration = Calibration(files, topics.image.name, texts)
-    if topics.camera_info:
-        calibration.add_camera_info(bag.first(topics.camera_info))
-    for topic, _, cdr in bag.messages(topics.transforms):
-        calibration.add_transforms(bag.deserialize(topic, cdr))
-    return calibration
-
-
-def sensor_frames(bag: Bag, topics: Topics) -> tuple[str, str | None]:
-    """The camera's, and the IMU's if there is one."""
-    frames = (imu_frame(topic.msgtype, cdr) for topic, _, cdr in bag.messages(imu_topics(topics.imu)[:1]))
-    return bag.first(topics.image).header.frame_id, next(frames, None)
-
-
-def imu_samples(bag: Bag, imu: Topic | None, decoder: ImuDecoder | None = None) -> Iterator[ImuSample]:
-    """Of the topic that `choose_imu` gave. The decoder keeps the warnings."""
-    decoders = _imu_decoders(imu, decoder or ImuDecoder())
+def imu_samples(bag: Bag, imu: Topic | None) -> Iterator[ImuSample]:
+    """Of the topic that `choose_imu` gave."""
+    decoders = _imu_decoders(imu, ImuDecoder())
     for topic, _, cdr in bag.messages(decoders):
         with suppress(InputError):
             yield from decoders[topic](cdr)
@@ -78,7 +57,8 @@ def plain_messages(bag: Bag, topics: Topics, wanted: Iterable[Topic]) -> Iterato
     if not topics.imu or (topics.imu.msgtype == IMU and len(imu_topics(topics.imu)) == 1):
         yield from bag.messages(wanted)
         return
-    decoders, frame = _imu_decoders(topics.imu, ImuDecoder()), sensor_frames(bag, topics)[1] or ""
+    decoders = _imu_decoders(topics.imu, ImuDecoder())
+    frame = imu_frame_of(bag, topics.imu)
     for topic, time_ns, cdr in bag.messages({*wanted, *decoders}):
         if topic in decoders:
             with suppress(InputError):
@@ -91,20 +71,8 @@ def _imu_decoders(imu: Topic | None, decoder: ImuDecoder) -> dict[Topic, Callabl
     return {topic: decoder.for_topic(*topic) for topic in imu_topics(imu)}
 
 
-def _calibrated(bag: Bag, topics: Topics, files: Sequence[Path]) -> _Calibrated:
-    calibration, (camera_frame, body) = read_calibration(bag, topics, files), sensor_frames(bag, topics)
-    rig, registration = calibration.rig(camera_frame, body), None
-    if depth := topics.depth_image:
-        frame, info = bag.first(depth).header.frame_id, topics.depth_info and bag.first(topics.depth_info)
-        try:
-            registration = calibration.registration(rig.camera, camera_frame, frame, info, depth.name)
-        except InputError as error:
-            raise InputError(f"{error} {WITHOUT_DEPTH}") from error
-    return replace(rig, has_depth=bool(depth)), registration
-
-
 def _samples(
-    bag: Bag, topics: Topics, calibrated: Callable[[], _Calibrated], warnings: list[str]
+    bag: Bag, topics: Topics, calibrated: Callable[[], BagCalibration], warnings: list[str]
 ) -> Iterator[Sample | DepthShot]:
     imu_decoder, bit_depth = ImuDecoder(), BitDepth()
     decoders = _imu_decoders(topics.imu, imu_decoder)
@@ -132,8 +100,8 @@ def _samples(
     warnings += [new for new in imu_decoder.warnings() + [damage] * (lost > 0) if new not in warnings]
 
 
-def _depth(message: Any, calibrated: Callable[[], _Calibrated]) -> DepthImage:
-    _, register = calibrated()
+def _depth(message: Any, calibrated: Callable[[], BagCalibration]) -> DepthImage:
+    register = calibrated().registration
     assert register
     return register(decode_depth(message))
 

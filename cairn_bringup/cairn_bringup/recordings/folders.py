@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cairn_bringup.recordings.settings import NO_DEPTH, NO_IMU, ReadingSettings
+from cairn_bringup.recordings.settings import NONE, ReadingSettings
 from cairn_bringup.recordings.source import DepthShot, Sample, Source, no_imu_message, paired
 from cairn_core.calibration import Calibration
 from cairn_core.clocks.tables import as_arrived
@@ -42,7 +42,7 @@ _EUROC_DEPTH = "The folder depth0 is not used, since this layout states no unit 
 def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
     """`folder` is the one that holds cam0 and imu0."""
     camera = _sensor_folder(folder, "cam", "image", settings.image)
-    no_imu = settings.imu == NO_IMU or not (settings.imu or any(folder.glob("imu[0-9]*/")))
+    no_imu = settings.imu == NONE or not (settings.imu or any(folder.glob("imu[0-9]*/")))
     imu = None if no_imu else _sensor_folder(folder, "imu", "imu", settings.imu)
     if needs_imu and not imu:
         raise InputError(no_imu_message(folder))
@@ -61,7 +61,7 @@ def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, n
 
 
 def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
-    has_depth = settings.depth != NO_DEPTH and (folder / "depth.txt").is_file()
+    has_depth = settings.depth != NONE and (folder / "depth.txt").is_file()
     if needs_imu and not has_depth:
         raise InputError(no_imu_message(folder))
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from cairn_core.settings import setting
 
-NO_IMU = NO_DEPTH = NONE = "none"
+NONE = "none"  # in place of a topic, it leaves the sensor out
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,14 @@ from tqdm import tqdm
 from cairn_bringup.finished_scan import is_finished
 from cairn_bringup.finishing import finish
 from cairn_bringup.meter import Meter
-from cairn_bringup.recordings.bag import Bag, is_bag
-from cairn_bringup.recordings.bag_source import plain_messages, read_calibration, sensor_frames
-from cairn_bringup.recordings.opening import open_recording
+from cairn_bringup.recordings.bag_calibration import BagCalibration
+from cairn_bringup.recordings.bag_source import plain_messages
+from cairn_bringup.recordings.opening import open_source
+from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.topics import choose_odometry, choose_topics
+from cairn_bringup.recordings.topics import choose_odometry
 from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
+from cairn_bringup.report import refuse_faulty
 from cairn_bringup.summary import summary
 from cairn_core.calibration import CARRIED_TOPIC
 from cairn_core.errors import CairnError, InputError, NothingMappedError
@@ -83,10 +85,10 @@ class ReplayNode(CairnNode):
         if self.odometry:
             self.outlets[self.odometry] = self.create_publisher(Odometry, "odometry_in", qos.SAMPLES)
         self.transforms = self.create_publisher(TFMessage, "/tf_static", qos.STATIC_TF)
-        if self.topics.calibration:
+        if self.calibration.carried:
             files = self.create_publisher(String, CARRIED_TOPIC, qos.STATIC_TF)
-            for _, _, cdr in self.bag.messages(self.topics.calibration):
-                files.publish(bytes(cdr))
+            for text in self.calibration.carried:
+                files.publish(String(data=text))
         self.clock = self.create_publisher(Clock, "/clock", qos.STREAM)
         self.sent = dict.fromkeys(self.outlets, 0)
 
@@ -94,17 +96,15 @@ class ReplayNode(CairnNode):
         path = parameters.path(self, "bag", "", "The bag to play.")
         reading = parameters.settings(self, ReadingSettings, "reading")
         files = parameters.calibration_files(self)
-        self.recording = open_recording(path, files, None, reading, needs_imu=False)
-        if not is_bag(path):
+        source = open_source(path, files, reading)
+        if not (source.bag and source.topics):
             raise InputError(f"{path} is no bag, and only a bag can be replayed. Map it with `cairn map`.")
-        self.bag = Bag(path)
-        self.topics = choose_topics(self.bag, reading)
+        self.bag, self.topics, self.recording = source.bag, source.topics, Recording(source, None)
+        self.calibration = BagCalibration(self.bag, self.topics, files)
         name = parameters.text(self, "odometry_in", "", "The bag's topic of outside poses.")
         self.odometry = choose_odometry(self.bag, name)
         if self.odometry:
-            _, child = frames_of(self.bag.first(self.odometry))
-            calibration = read_calibration(self.bag, self.topics, files)
-            calibration.child_from_body(child, *sensor_frames(self.bag, self.topics))  # for its checks
+            self.calibration.check_odometry(frames_of(self.bag.first(self.odometry))[1])
         elif not (self.topics.imu or self.topics.depth_image):
             raise InputError(
                 f"{path} has no IMU to read, so nothing gives the map its scale. Record a sensor_msgs/Imu "
@@ -128,7 +128,9 @@ class ReplayNode(CairnNode):
                     self.play(iter(held))
                     self.land()
                 meter.charge("reading")
-                print(summary(finish(self.folder, meter), self.folder), flush=True)
+                report = finish(self.folder, meter)
+                print(summary(report, self.folder), flush=True)
+                refuse_faulty(report)
         except KeyboardInterrupt:
             remedy = f" `cairn finish {self.out}` finishes what was mapped." if newest_scan(self.out) else ""
             raise ReplayStoppedError(f"The replay was stopped.{remedy * any(self.sent.values())}") from None
@@ -162,8 +164,7 @@ class ReplayNode(CairnNode):
         return [within(spans, shot.stamp_ns) for shot in self.recording.shots()] if spans else []
 
     def play(self, held: Iterator[bool]) -> None:
-        for _, _, cdr in self.bag.messages(self.topics.transforms):
-            self.transforms.publish(bytes(cdr))
+        self.transforms.publish(self.calibration.serialized_transforms())
         began_s, first_ns, clock_ns = time.monotonic(), None, -_CLOCK_STEP_NS
         with tqdm(
             total=self.bag.counts[self.topics.image], desc="Playing", unit=" frames", disable=None
