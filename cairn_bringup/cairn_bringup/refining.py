@@ -61,7 +61,7 @@ def refine(folder: Path) -> dict:
     return report
 
 
-def open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, list[int]]:
+def _open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, list[int]]:
     """The photos at the size that stereo used, and those of the segment's keyframes that are sharp."""
     camera, max_pixels = finished_camera(scan), scan.settings(DepthSettings, "depth").max_pixels
     members, blurs_px = np.flatnonzero(poses.segments == segment).tolist(), []
@@ -70,7 +70,7 @@ def open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, l
     def developed(index: int) -> tuple[Photo, np.ndarray]:
         return in_colour(replace(scan.keyframe(index), camera=camera), max_pixels)
 
-    for index in members:
+    for index in tqdm(members, desc="Reading", unit=" photos", disable=None, leave=False):
         photo, rgb = developed(index)
         blurs_px.append(photo.blur_px)
         if rgb.nbytes * len(kept) < _PHOTO_BYTES:
@@ -80,22 +80,23 @@ def open_album(scan: Scan, poses: KeyframePoses, segment: int) -> tuple[Album, l
         for at, index in enumerate(members)
         if not too_blurred(blurs_px[at], blurs_px[max(at - _BLUR_PEERS, 0) : at + _BLUR_PEERS + 1])
     ]
-    return Album(
-        photo.views[0], poses.map_from_camera, lambda i: kept[i] if i in kept else developed(i)[1]
-    ), sharp
+    album = Album(photo.views[0], poses.map_from_camera, lambda i: kept[i] if i in kept else developed(i)[1])
+    return album, sharp
 
 
 def _refine_segment(
     scan: Scan, poses: KeyframePoses, segment: int, submaps: list[Submap]
 ) -> tuple[list[Submap], dict]:
     """All the submaps, with the segment's replaced if the fit is better; and the verdict for the report."""
-    fused, (album, sharp) = gather(submaps, poses, segment), open_album(scan, poses, segment)
+    fused, (album, sharp) = gather(submaps, poses, segment), _open_album(scan, poses, segment)
     if len(fused) < MIN_SURFELS or len(sharp) < _LEAST_KEYFRAMES:
         return submaps, {"refined": False, "reason": "It has too few surfels or sharp keyframes."}
     held_out = sharp[min(FIRST_HELD, len(sharp) // 2) :: HOLD_EVERY]
     fit = Fit(fused, album, [index for index in sharp if index not in held_out])
-    for _ in tqdm(fit.run(), total=fit.steps, desc="Refining", unit=" views", disable=None):
-        pass
+    with tqdm(total=fit.steps, desc="Refining", unit=" views", disable=None) as bar:
+        for _ in fit.run():
+            bar.total = fit.steps
+            bar.update()
     refined = _hung_back(fit.disks.surfels(), fit.disks.state["source"], submaps, poses, segment)
     verdict = {"held_out": held_out, "pruned": fit.pruned, "split": fit.split}
     del fit

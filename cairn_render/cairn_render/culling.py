@@ -24,7 +24,7 @@ def pieces_in_view(
     """
     centres_m = np.einsum("nij,nj->ni", camera_from_block[:, :, :3], info["centre_m"])
     centres_m += camera_from_block[:, :, 3]
-    seen = np.flatnonzero((centres_m @ _sides(view).T > -info["reach_m"][:, None]).all(axis=1))
+    seen = np.flatnonzero(spheres_in_view(centres_m, info["reach_m"], view))
     seen = seen[np.argsort(centres_m[seen, 2])]  # what comes late and is hidden writes nothing
     centres_m, info = centres_m[seen], info.take(seen)
     pixel_m = np.maximum(centres_m[:, 2] - info["reach_m"], NEAR_M) / max(view.fx, view.fy)
@@ -33,6 +33,16 @@ def pieces_in_view(
     pieces["camera_from_surfels"], pieces["first"] = camera_from_block[seen], BLOCK * blocks[seen]
     pieces["count"] = np.where(info["vivid"] & ~_seem_hidden(centres_m, info, view), vivid, plain)
     return pieces.take(np.flatnonzero(pieces["count"])), blocks[seen][plain < info["needed"][:, 0]]
+
+
+def spheres_in_view(centres_camera_m: np.ndarray, radii_m: np.ndarray, view: Pinhole) -> np.ndarray:
+    """A mask of those that may reach a pixel."""
+    (left, top, _), (right, bottom, _) = view.rays(
+        np.array([-MIN_RADIUS_PX, view.height]), np.array([-MIN_RADIUS_PX, view.width])
+    )
+    inward = np.array([[1, 0, -left], [-1, 0, right], [0, 1, -top], [0, -1, bottom], [0, 0, 1]])
+    inward /= np.linalg.norm(inward, axis=1, keepdims=True)
+    return (inward @ centres_camera_m.T).min(axis=0) > -radii_m
 
 
 def averted(info: np.ndarray, camera_from_block: np.ndarray) -> np.ndarray:
@@ -46,15 +56,6 @@ def averted(info: np.ndarray, camera_from_block: np.ndarray) -> np.ndarray:
 def _needed(info: np.ndarray, cube_m: np.ndarray) -> np.ndarray:
     size = np.log2(np.maximum(cube_m / SMALLEST_M, 1)).astype(int).clip(0, SIZES - 1)
     return info["needed"][np.arange(len(info)), size]
-
-
-def _sides(view: Pinhole) -> np.ndarray:
-    """The inward normals of the planes that bound what can reach a pixel."""
-    (left, top, _), (right, bottom, _) = view.rays(
-        np.array([-MIN_RADIUS_PX, view.height]), np.array([-MIN_RADIUS_PX, view.width])
-    )
-    normals = np.array([[1, 0, -left], [-1, 0, right], [0, 1, -top], [0, -1, bottom], [0, 0, 1]])
-    return normals / np.linalg.norm(normals, axis=1, keepdims=True)
 
 
 def _seem_hidden(centres_m: np.ndarray, info: np.ndarray, view: Pinhole) -> np.ndarray:

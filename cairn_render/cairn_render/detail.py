@@ -53,6 +53,11 @@ def arrange(surfels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return select(surfels, members), info
 
 
+def z_order(surfels: np.ndarray) -> np.ndarray:
+    """The order of rows that keeps neighbours together."""
+    return np.argsort(_morton_codes(surfels), kind="stable")
+
+
 @kernel
 def _morton_codes(surfels: np.ndarray) -> np.ndarray:
     """Sorted by these, the surfels of every cube are side by side."""

@@ -8,8 +8,9 @@ import numpy as np
 from cairn_core.jit import kernel
 from cairn_core.surfels import select
 from cairn_fusion.kernels import Vector
-from cairn_fusion.refinement.spans import Spans
+from cairn_render.detail import z_order
 from cairn_render.gradients import NORMAL, POSITION, RADIUS, RGB
+from cairn_render.spans import SPAN
 
 UNKNOWNS = 9  # two slides in the surface, depth, two tilts, radius, red, green and blue
 
@@ -34,24 +35,30 @@ STATE = np.dtype(
     ]
 )
 
-_ORDER_BITS = 16
-
 
 class Disks:
     """`table` is what the rasteriser takes. Neighbours in space are near each other in it."""
 
     def __init__(self, surfels: np.ndarray):
         self._fused = surfels
-        order = _along_a_z_curve(surfels["position_m"])
+        order = z_order(surfels)
         surfels = select(surfels, order)
         self.table = np.column_stack([surfels[name] for name in ("position_m", "normal", "radius_m", "rgb")])
         self.state = np.zeros(len(surfels), STATE)
         self.state["source"], self.state["home_m"] = order, surfels["position_m"]
         for name in ("normal", "radius_m", "sigma_m"):
             self.state[name] = surfels[name]
+        self._firsts = np.append(np.arange(0, len(surfels), SPAN), len(surfels))  # of each span
 
-    def spans(self) -> Spans:
-        return Spans(self.table[:, POSITION:NORMAL], self.table[:, RADIUS])
+    def rows_of(self, spans: np.ndarray) -> np.ndarray:
+        """(S, 2): the first row of each, and the one past its last. A disk's children stay in its span."""
+        return np.column_stack([self._firsts[spans], self._firsts[spans + 1]])
+
+    def repeat(self, counts: np.ndarray) -> None:
+        """Each disk so many times, in consecutive rows."""
+        self.state = np.repeat(self.state, counts)
+        self.table = np.repeat(self.table, counts, axis=0)
+        self._firsts = np.append(0, np.cumsum(counts))[self._firsts]
 
     def surfels(self) -> np.ndarray:
         surfels, table = select(self._fused, self.state["source"]), self.table
@@ -77,10 +84,3 @@ def tangents(normal: Any) -> tuple[Vector, Vector]:
     sign = math.copysign(1.0, z)
     bend = -1 / (sign + z)
     return (1 + sign * x * x * bend, sign * x * y * bend, -sign * x), (x * y * bend, sign + y * y * bend, -y)
-
-
-def _along_a_z_curve(points: np.ndarray) -> np.ndarray:
-    offsets = points - points.min(0)
-    cells = (offsets * ((2**_ORDER_BITS - 1) / max(offsets.max(), 1e-6))).astype(np.uint16)
-    spread = sum((np.arange(2**_ORDER_BITS) >> bit & 1) << 3 * bit for bit in range(_ORDER_BITS))
-    return np.argsort(sum(np.take(spread, cells[:, axis]) << axis for axis in range(3)), kind="stable")

@@ -2,17 +2,20 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from cairn_core.geometry import invert
+from cairn_core.surfels import select
 from cairn_fusion.refinement import adam
 from cairn_fusion.refinement.disks import Disks
 from cairn_fusion.refinement.growth import prune_and_split
 from cairn_fusion.refinement.judging import Album, fitted_gain, says_something
 from cairn_fusion.refinement.planes import find_neighbours, flatten, measure_relief, pool_moves
 from cairn_render.gradients import RGB, SoftCanvas, Target
+from cairn_render.spans import SPAN, Spans
 
 # In squared levels, summed over red, green and blue.
 _HOLE_LOSS = 3000.0  # a colour must be wrong by over 35 levels for a hole to be better
@@ -24,8 +27,17 @@ _LEAST_PARALLAX_RAD = 0.04  # RMS about the mean line of sight, as of two views 
 _LEAST_VIEWS = 3
 
 _SHAPING_ROUNDS, _PAINTING_ROUNDS = 5, 3
+_VIEWS_A_ROUND = 14  # of the usual disk; more gain little
+_LEAST_ROUND = 48  # photos
 _FLATTENINGS = 2  # after each round of shaping
 _LAST_PACE = 0.1
+
+
+class _Shown(NamedTuple):
+    """By one photo, of the fused map."""
+
+    surface: np.ndarray  # a packed bit for each pixel
+    spans: np.ndarray  # no other is drawn for it, so what is hidden costs nothing
 
 
 class Fit:
@@ -38,10 +50,13 @@ class Fit:
         self._inferred = surfels["inferred"][self.disks.state["source"]] > 0
         self._canvas = SoftCanvas(album.view, _HOLE_LOSS, _SPILL_LOSS, _OUTLIER_LOSS)
         self._gains = np.ones((len(album.map_from_camera), 3))
-        self._surfaces: dict[int, np.ndarray] = {}  # packed bits
-        # A long flight shows each disk in many of its photos; a few photos must each be used more often.
-        self._round = max(len(keyframes) // 2, min(2 * len(keyframes), 48))
-        self.steps = len(keyframes) + (_SHAPING_ROUNDS + _PAINTING_ROUNDS) * self._round
+        self._shown: dict[int, _Shown] = {}
+        self._round = self._round_length(views=0)
+
+    @property
+    def steps(self) -> int:
+        """It may fall, once each photo has been surveyed."""
+        return len(self._keyframes) + (_SHAPING_ROUNDS + _PAINTING_ROUNDS) * self._round
 
     def run(self) -> Iterator[None]:
         yield from self._survey()
@@ -62,24 +77,32 @@ class Fit:
             yield from self._one_round(turns, done)
 
     def _survey(self) -> Iterator[None]:
-        """From the fused map: each photo's exposure and outline, and the parallax that each disk has."""
-        surfels, spans = self.disks.surfels(), self.disks.spans()
-        sums = np.zeros((len(surfels), 5))  # of the unit lines of sight, their inverse lengths, and 1
+        """From the fused map: what each photo shows, its exposure, and the parallax that each disk has."""
+        spans = Spans(self.disks.surfels())
+        sums = np.zeros((len(spans.surfels), 5), np.float32)  # of unit lines of sight, 1 / distance, and 1
         for keyframe in self._keyframes:
-            (canvas, rows), photo = self._album.drawn(surfels, spans, keyframe), self._album.photo(keyframe)
-            index, covered = canvas.index, canvas.index >= 0
+            index, photo = self._album.index(spans, keyframe), self._album.photo(keyframe)
+            covered = index >= 0
             closed = cv2.morphologyEx(covered.view(np.uint8), cv2.MORPH_CLOSE, np.ones((_CHINK_PX,) * 2))
-            self._surfaces[keyframe] = np.packbits(closed > 0)
             covered &= says_something(photo)
             some = covered[::4, ::4]
-            colours = surfels["rgb"][rows[index[::4, ::4][some]]]
+            colours = spans.surfels["rgb"][index[::4, ::4][some]]
             self._gains[keyframe] = fitted_gain(colours, photo[::4, ::4][some])
-            rows = rows[np.flatnonzero(np.bincount(index[covered]))]
-            sights_m = self._album.map_from_camera[keyframe, :3, 3] - surfels["position_m"][rows]
+            rows = _distinct(np.sort(index[covered]))
+            self._shown[keyframe] = _Shown(np.packbits(closed > 0), _distinct(rows // SPAN))
+            sights_m = (
+                self._album.map_from_camera[keyframe, :3, 3] - select(spans.surfels, rows)["position_m"]
+            )
             per_m = 1 / np.sqrt(np.einsum("ij,ij->i", sights_m, sights_m))
             sums[rows] += np.column_stack([sights_m * per_m[:, None], per_m, np.ones(len(rows))])
             yield
         self._set_free(sums[:, :4] / np.maximum(sums[:, 4:], 1), sums[:, 4])
+        self._round = self._round_length(float(np.median(sums[:, 4])))
+
+    def _round_length(self, views: float) -> int:
+        """The more photos show the usual disk, the fewer of them a round needs. A few are each used twice."""
+        count = len(self._keyframes)
+        return max(int(count * _VIEWS_A_ROUND / max(views, 2 * _VIEWS_A_ROUND)), min(2 * count, _LEAST_ROUND))
 
     def _set_free(self, means: np.ndarray, views: np.ndarray) -> None:
         state, sights = self.disks.state, means[:, :3]
@@ -96,20 +119,20 @@ class Fit:
         usual = np.maximum(np.median(self._gains[self._keyframes], axis=0), 0.1)
         self._gains /= usual  # so that the map has the flight's usual exposure
         disks.table[:, RGB:] *= usual.astype(np.float32)
-        spans = disks.spans()
         for step, keyframe in zip(range(self._round), turns, strict=False):
-            surface = np.unpackbits(self._surfaces[keyframe], count=view.height * view.width)
-            target = Target(
-                self._album.photo(keyframe), surface.reshape(view.height, -1), self._gains[keyframe]
-            )
+            shown = self._shown[keyframe]
+            surface = np.unpackbits(shown.surface, count=view.height * view.width).reshape(view.height, -1)
+            target = Target(self._album.photo(keyframe), surface, self._gains[keyframe])
             camera_from_map = invert(self._album.map_from_camera[keyframe])
-            found = self._canvas.compare(
-                disks.table, spans.in_view(camera_from_map, view), camera_from_map, target
-            )
+            found = self._canvas.compare(disks.table, disks.rows_of(shown.spans), camera_from_map, target)
             self._gains[keyframe] = found.gain
             sizes = adam.step_sizes(_pace(done + step / self._round), shaping=done < _SHAPING_ROUNDS)
             adam.step(disks.table, disks.state, found.rows, found.gradients, sizes)
             yield
+
+
+def _distinct(ascending: np.ndarray) -> np.ndarray:
+    return ascending[np.diff(ascending, prepend=-1) > 0]
 
 
 def _pace(rounds: float) -> float:

@@ -17,16 +17,20 @@ _STAGGER_RADII = 0.02  # between their planes, so that every view agrees which i
 
 def prune_and_split(disks: Disks, random: np.random.Generator) -> tuple[int, int]:
     """By the sums in the disks' states. Returns how many were pruned and how many split."""
-    state, radii_m = disks.state, disks.table[:, RADIUS]
+    pruned, split = _chosen(disks.state, disks.table[:, RADIUS])
+    counts = np.where(split, _CHILDREN, ~pruned)
+    disks.repeat(counts)
+    _spread(disks, np.flatnonzero(np.repeat(split, counts)), random)
+    return int(pruned.sum()), int(split.sum())
+
+
+def _chosen(state: np.ndarray, radii_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of those to prune, and of those to split."""
     judged = (state["free"] > 0) & (state["views"] >= _LEAST_VIEWS)
     pruned = judged & (state["harm"] > _HARMFUL * state["pixels"])
     coarse = (radii_m > _COARSE_PX * state["pixel_m"]) & (state["sigma_m"] < _SURE_RADII * radii_m)
     losses = np.where(judged & ~pruned & coarse & (state["relief"] < _MOST_RELIEF), state["loss"], 0)
-    split = losses > np.quantile(losses, 1 - _SPLIT_SHARE)
-    counts = np.where(split, _CHILDREN, ~pruned)
-    disks.table, disks.state = np.repeat(disks.table, counts, axis=0), np.repeat(state, counts)
-    _spread(disks, np.flatnonzero(np.repeat(split, counts)), random)
-    return int(pruned.sum()), int(split.sum())
+    return pruned, losses > np.quantile(losses, 1 - _SPLIT_SHARE)
 
 
 def _spread(disks: Disks, children: np.ndarray, random: np.random.Generator) -> None:

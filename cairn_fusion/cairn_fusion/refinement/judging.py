@@ -8,8 +8,8 @@ import numpy as np
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert
 from cairn_core.surfels import select
-from cairn_fusion.refinement.spans import Spans
-from cairn_render.raster import Canvas
+from cairn_render.detail import z_order
+from cairn_render.spans import Spans
 
 _LEAST_COVER = 0.02  # of a photo, for it to count
 _ROUNDING = 1 / 12  # the least squared error
@@ -23,12 +23,9 @@ class Album:
     map_from_camera: Pose  # (N, 4, 4)
     photo: Callable[[int], np.ndarray]  # (H, W, 3) uint8
 
-    def drawn(self, surfels: np.ndarray, spans: Spans, keyframe: int) -> tuple[Canvas, np.ndarray]:
-        """The picture, and the rows of `surfels` that its index counts through."""
-        canvas, camera_from_map = Canvas(self.view), invert(self.map_from_camera[keyframe])
-        rows = spans.rows_in_view(camera_from_map, self.view)
-        canvas.draw(select(surfels, rows), camera_from_map)
-        return canvas, rows
+    def index(self, spans: Spans, keyframe: int) -> np.ndarray:
+        """The row of the surfel at each pixel, or -1. No photo shows the far side of a building."""
+        return spans.draw(invert(self.map_from_camera[keyframe]), self.view, fronts_only=True).index()
 
 
 @dataclass(frozen=True)
@@ -42,21 +39,22 @@ class Likeness:
 
 def judge(maps: Iterable[np.ndarray], album: Album, keyframes: Iterable[int]) -> list[Likeness]:
     """One for each map, all on the pixels that every map covers. Empty if no photo shows enough of them."""
-    culled, figures = [(surfels, Spans(surfels["position_m"], surfels["radius_m"])) for surfels in maps], []
-    for keyframe in keyframes:
-        photo, canvases = album.photo(keyframe), [album.drawn(*one, keyframe)[0] for one in culled]
-        told = says_something(photo)
-        covers = [told & (canvas.index >= 0) for canvas in canvases]
-        if (shared := np.logical_and.reduce(covers)).mean() < _LEAST_COVER:
-            continue
-        wanted = _picked(photo, shared)
-        figures.append(
-            [
-                (*_psnrs_db(_picked(canvas.colour(), shared), wanted), cover.sum() / told.sum())
-                for canvas, cover in zip(canvases, covers, strict=True)
-            ]
-        )
+    culled = [Spans(select(surfels, z_order(surfels))) for surfels in maps]
+    figures = [found for keyframe in keyframes if (found := _figures(culled, album, keyframe))]
     return [Likeness(*row) for row in np.mean(figures, axis=0).tolist()] if figures else []
+
+
+def _figures(maps: list[Spans], album: Album, keyframe: int) -> list[tuple[float, ...]]:
+    photo, indices = album.photo(keyframe), [album.index(spans, keyframe) for spans in maps]
+    told = says_something(photo)
+    covers = [told & (index >= 0) for index in indices]
+    if (shared := np.logical_and.reduce(covers)).mean() < _LEAST_COVER:
+        return []
+    wanted = photo.reshape(-1, 3).compress(shared.ravel(), axis=0).astype(np.float32)
+    return [
+        (*_psnrs_db(select(spans.surfels, index[shared])["rgb"], wanted), cover.sum() / told.sum())
+        for spans, index, cover in zip(maps, indices, covers, strict=True)
+    ]
 
 
 def says_something(photo: np.ndarray) -> np.ndarray:
@@ -69,11 +67,8 @@ def fitted_gain(drawn: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return sums[0] / sums[1]
 
 
-def _picked(image: np.ndarray, which: np.ndarray) -> np.ndarray:
-    return image.reshape(-1, 3).compress(which.ravel(), axis=0).astype(np.float32)
-
-
 def _psnrs_db(drawn: np.ndarray, wanted: np.ndarray) -> list[float]:
+    drawn = drawn.astype(np.float32)
     exposed = np.minimum(drawn * fitted_gain(drawn, wanted).astype(np.float32), 255)
     errors = [max(float(np.square(rgb - wanted).mean()), _ROUNDING) for rgb in (exposed, drawn)]
     return [10 * np.log10(255**2 / error) for error in errors]
