@@ -7,10 +7,11 @@ import numpy as np
 
 from cairn_core.camera import Pinhole
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
-from cairn_core.surfels import join, select
+from cairn_core.surfels import select
 from cairn_core.walls import Wall, main_wall, up_direction
 from cairn_render.backends import Backend, CpuBackend
-from cairn_render.picture import Look, Picture
+from cairn_render.culling import spheres_in_view
+from cairn_render.picture import Look
 from cairn_render.raster import Canvas
 from cairn_render.scene import Scene
 
@@ -19,6 +20,8 @@ _MIN_WALL_SHARE = 0.45
 _STAND_BACK = 20.0  # in viewing distances: so far that the picture is an elevation
 _GLANCE = Pinhole(96, 64, 56.0, 56.0, 47.5, 31.5)  # for comparing viewpoints
 _DIMMEST = 0.4  # a map whose median brightness is lower is brightened to this
+_SWELLING = 2.5  # of the disks that fill the chinks
+_SAMPLE, _PART = 20_000, 300_000  # surfels
 
 
 class _Shot(NamedTuple):
@@ -31,6 +34,7 @@ class Style(NamedTuple):
     backend: Backend = CpuBackend()
     look: Look = "colour"
     under: np.ndarray | None = None  # an RGB image to draw over
+    gamma: float = 1.0  # for the surfels' colours
 
 
 _PLAIN = Style()
@@ -49,25 +53,45 @@ def front_view(
     else:
         shot = _perspective(map_from_camera, surfels)
     view = _framing(transform_points(invert(shot.map_from_eye), shot.framed), size)
-    return keyframe_view(_brightened(shot.drawn), shot.map_from_eye, view, style)
+    return keyframe_view(shot.drawn, shot.map_from_eye, view, style._replace(gamma=_gamma(shot.drawn)))
 
 
 def keyframe_view(
     surfels: np.ndarray, map_from_camera: Pose, view: Pinhole, style: Style = _PLAIN
 ) -> np.ndarray:
     """The surfels from any camera, with the chinks between them closed and their facets softened."""
-    picture = _drawn(surfels, map_from_camera, view, style.backend)
-    rgb, depth_m, covered = picture.rgb(style.look, style.under), picture.depth_m(), picture.covered
-    if not covered.any():
+    scene, camera_from_parts = _scene(surfels, invert(map_from_camera), view, style)
+    picture = scene.draw(camera_from_parts, view)
+    rgb, (shown, depths_m) = picture.rgb(style.look, style.under), picture.sample()
+    if not len(shown):
         return rgb
-    radii_m = picture.field("radius_m")
-    radius_px = float(np.median(view.fx * radii_m / depth_m[covered]))
-    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * min(round(1.5 * radius_px), 15) + 1,) * 2)
-    depth_m[~covered] = 1e9
-    chinks = depth_m - cv2.morphologyEx(depth_m, cv2.MORPH_OPEN, brush) > 20 * np.median(radii_m)
-    swollen = _drawn(_swollen(surfels, 2.5), map_from_camera, view, style.backend)
-    rgb[chinks] = swollen.rgb(style.look, style.under)[chinks]
+    radius_px, depth_m = float(np.median(view.fx * shown["radius_m"] / depths_m)), picture.depth_m()
+    del picture  # a large one takes gigabytes
+    chinks = _chinks(depth_m, radius_px, float(np.median(shown["radius_m"])))
+    del depth_m
+    scene.swell(_SWELLING)
+    cv2.copyTo(scene.draw(camera_from_parts, view).rgb(style.look, style.under), chinks.view(np.uint8), rgb)
     return cv2.GaussianBlur(rgb, (0, 0), min(0.4 * radius_px, 3.0))
+
+
+def _scene(surfels: np.ndarray, camera_from_map: Pose, view: Pinhole, style: Style) -> tuple[Scene, Pose]:
+    """Of what is in view, and the poses to draw it with. Made in parts, so the map is never copied whole."""
+    scene, firsts = Scene(style.backend), range(0, len(surfels), _PART)
+    levels = np.rint(255 * np.linspace(0, 1, 256) ** style.gamma).astype(np.uint8)
+    for number, first in enumerate(firsts):
+        part = surfels[first : first + _PART]
+        centres_m = transform_points(camera_from_map, part["position_m"])
+        part = select(part, spheres_in_view(centres_m, _SWELLING * part["radius_m"], view))
+        part["rgb"] = levels[part["rgb"]]
+        scene.put(number, part)
+    return scene, np.tile(camera_from_map, (len(firsts), 1, 1))
+
+
+def _chinks(depth_m: np.ndarray, radius_px: float, radius_m: float) -> np.ndarray:
+    """A mask of the gaps, no wider than a disk, through which something far behind shows, or nothing."""
+    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * min(round(1.5 * radius_px), 15) + 1,) * 2)
+    depth_m[depth_m == 0] = 1e9
+    return cv2.morphologyEx(depth_m, cv2.MORPH_TOPHAT, brush) > 20 * radius_m
 
 
 def _elevation(wall: Wall, surfels: np.ndarray) -> _Shot:
@@ -80,8 +104,9 @@ def _elevation(wall: Wall, surfels: np.ndarray) -> _Shot:
 
 def _perspective(map_from_camera: Pose, surfels: np.ndarray) -> _Shot:
     """From the keyframe whose view is both full and deep, turned upright."""
-    every = 1 + len(surfels) // 20_000
-    sketch = _swollen(surfels[::every].copy(), every**0.5)
+    every = 1 + len(surfels) // _SAMPLE
+    sketch = surfels[::every].copy()
+    sketch["radius_m"] *= every**0.5
 
     def worth(camera: Pose) -> float:
         depth_m = _glance(sketch, camera).depth_m()
@@ -108,27 +133,14 @@ def _framing(points_eye: np.ndarray, size: tuple[int, int] | None) -> Pinhole:
     return Pinhole(int(width), int(height), focal, focal, cx, cy)
 
 
-def _drawn(surfels: np.ndarray, map_from_eye: Pose, view: Pinhole, backend: Backend) -> Picture:
-    scene = Scene(backend)
-    scene.put(0, surfels)
-    return scene.draw(invert(map_from_eye)[None], view)
-
-
 def _glance(surfels: np.ndarray, map_from_eye: Pose) -> Canvas:
     canvas = Canvas(_GLANCE)
     canvas.draw(surfels, invert(map_from_eye))
     return canvas
 
 
-def _swollen(surfels: np.ndarray, factor: float) -> np.ndarray:
-    surfels = join([surfels])
-    surfels["radius_m"] *= factor
-    return surfels
-
-
-def _brightened(surfels: np.ndarray) -> np.ndarray:
-    surfels = join([surfels])
-    level = np.median(surfels["rgb"].max(1)) / 255 if len(surfels) else _DIMMEST
-    gamma = np.log(_DIMMEST) / np.log(np.clip(level, 0.2, _DIMMEST))
-    surfels["rgb"] = np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)[surfels["rgb"]]
-    return surfels
+def _gamma(surfels: np.ndarray) -> float:
+    """That brightens a dim map."""
+    some = surfels[:: 1 + len(surfels) // _SAMPLE]
+    level = np.median(some["rgb"].max(1)) / 255 if len(some) else _DIMMEST
+    return float(np.log(_DIMMEST) / np.log(np.clip(level, 0.2, _DIMMEST)))

@@ -1,4 +1,4 @@
-"""Which back end draws the live view. Trying them also compiles all that they need."""
+"""Which back end draws the live view."""
 
 import time
 from typing import NamedTuple
@@ -29,9 +29,9 @@ def choose_backend(wanted: str) -> tuple[Backend, str]:
     if wanted not in ("auto", "vulkan", "cpu"):
         raise InputError(f"render.backend cannot be {wanted!r}. Give auto, vulkan or cpu.")
     cpu = CpuBackend()
-    on_cpu = _try(cpu)
     if wanted == "cpu":
         return cpu, f"Drawing with {cpu.name}, as render.backend says."
+    on_cpu = _try(cpu)
     try:
         vulkan, on_vulkan = _proven_vulkan(on_cpu)
     except BackendError as error:

@@ -25,38 +25,32 @@ from cairn_core.strain import Thermometer, give_way
 from cairn_render.backdrop import backdrop
 from cairn_render.backends import Backend, BackendError, CpuBackend
 from cairn_render.choice import choose_backend
-from cairn_render.picture import Picture
+from cairn_render.picture import Look, Picture
 from cairn_render.settings import RenderSettings
 from cairn_render.viewer import Viewer
+from cairn_render.warm_up import warm_up
 
 _REPEAT_S = 1.0  # an unchanged view is sent again, for whoever has just begun to watch
 _HOT_PERIOD_S = 1.0
 _SURFELS_A_TICK = 350_000
 _SURFELS_AT_ONCE = 120_000  # a building in one answer would take several times its 100 MB at each end
 _NO_SEGMENT = -1
-_VIEWPOINT_FROM_CAMERA = make_pose(
-    np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3)
-)  # x ahead, z up
+# A viewpoint has x ahead and z up.
+_VIEWPOINT_FROM_CAMERA = make_pose(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
 
-# A topic's type, and its message from a header, the picture and its backdrop.
-_OUTPUTS: dict[str, tuple[Any, Callable[[Any, Picture, np.ndarray | None], Any]]] = {
-    "view": (Image, lambda head, picture, under: image_to_msg(head, picture.rgb("colour", under))),
-    "view/compressed": (
-        CompressedImage,
-        lambda head, picture, under: jpeg_to_msg(head, picture.rgb("colour", under)),
-    ),
-    "view_depth": (Image, lambda head, picture, _: depth_to_msg(head, picture.depth_m())),
-    "view_normals": (Image, lambda head, picture, under: image_to_msg(head, picture.rgb("normals", under))),
-    "view_confidence": (
-        Image,
-        lambda head, picture, under: image_to_msg(head, picture.rgb("confidence", under)),
-    ),
+# A topic's type, the look that it shows (with none, depth in metres), and its message from that image.
+_OUTPUTS: dict[str, tuple[Any, Look | None, Callable[[Any, np.ndarray], Any]]] = {
+    "view": (Image, "colour", image_to_msg),
+    "view/compressed": (CompressedImage, "colour", jpeg_to_msg),
+    "view_depth": (Image, None, depth_to_msg),
+    "view_normals": (Image, "normals", image_to_msg),
+    "view_confidence": (Image, "confidence", image_to_msg),
 }
 
 
 class RenderNode(FollowerNode[RenderSettings]):
     def __init__(self) -> None:
-        super().__init__("render", RenderSettings, lambda: None)
+        super().__init__("render", RenderSettings, warm_up)
         self.map_frame, self.camera_frame = (parameters.frame(self, role) for role in ("map", "camera"))
         self.backend: Backend = CpuBackend()
         self.map_from_eye: Pose | None = None  # with none, the drone's camera is the eye
@@ -64,20 +58,15 @@ class RenderNode(FollowerNode[RenderSettings]):
         self.views, self.drawn_s, self.drawn_ns = 0, 0.0, 0
         self.thermometer, self.rested_s = Thermometer(), 0.0
 
-    def work(self) -> None:
-        with self.interruptible():
-            choose_backend("cpu")  # compiles the kernels
+    def start(self) -> None:
         # No signal cuts this short: that could lose a Vulkan object between its making and its noting.
         self.backend, sentence = choose_backend(self.settings.backend)
         self.get_logger().info(sentence)
-        super().work()
-
-    def start(self) -> None:
         give_way(self.stage)
         super().start()
         self.outputs = [
-            (self.create_publisher(kind, topic, qos.PICTURE), to_msg)
-            for topic, (kind, to_msg) in _OUTPUTS.items()
+            (self.create_publisher(kind, topic, qos.PICTURE), look, to_msg)
+            for topic, (kind, look, to_msg) in _OUTPUTS.items()
         ]
         self.fusion = Asker(self, GetSubmaps, "get_submaps", self.on_submaps)
         self.tracking = Asker(self, GetSight, "get_sight", self.on_sight)
@@ -141,8 +130,10 @@ class RenderNode(FollowerNode[RenderSettings]):
         picture = self.draw(*self.place(sight), view)
         under = backdrop(frame.photo, frame.camera, view) if own_camera else None
         head = header(frame.stamp_ns, self.camera_frame if own_camera else self.map_frame)
-        for publisher, to_msg in outputs:
-            publisher.publish(to_msg(head, picture, under))
+        looks = {look for _, look, _ in outputs}
+        images = {look: picture.rgb(look, under) if look else picture.depth_m() for look in looks}
+        for publisher, look, to_msg in outputs:
+            publisher.publish(to_msg(head, images[look]))
         self.views, self.changed = self.views + 1, False
         self.drawn_s, self.drawn_ns = time.monotonic(), frame.stamp_ns
         self.rested_s = began_s + self.period_s(self.drawn_s - began_s, picture.surfels_drawn)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from cairn_core.jit import kernel
+from cairn_core.surfels import select
 from cairn_render.detail import BLOCK
 from cairn_render.raster import BACKGROUND, turned
 
@@ -13,9 +14,11 @@ Look = Literal["colour", "depth", "normals", "confidence"]
 
 _WORTHLESS_M = 0.1  # a sigma that earns no confidence; a tenth of it earns all
 _DOUBTFUL, _FAIR, _SURE = (215, 48, 39), (254, 224, 144), (69, 117, 180)  # told apart with any colour vision
-_CONFIDENCE_RGB = (
-    np.linspace([_DOUBTFUL, _FAIR], [_FAIR, _SURE], 128).swapaxes(0, 1).reshape(256, 3).astype(np.float32)
+_CONFIDENCE_RGB = np.rint(np.linspace([_DOUBTFUL, _FAIR], [_FAIR, _SURE], 128).swapaxes(0, 1)).astype(
+    np.uint8
 )
+_NORMAL_RGB = 127.5 * np.array([[1, 0, 0, 1], [0, -1, 0, 1], [0, 0, -1, 1]])  # as in a normal map
+_SAMPLE = 300_000  # pixels, for a picture's statistics
 
 
 class Picture:
@@ -28,9 +31,12 @@ class Picture:
         """Along z; 0 where empty."""
         return np.where(self.covered, self._depth_m, np.float32(0))
 
-    def field(self, name: str) -> np.ndarray:
-        """A field of SURFEL, for the covered pixels alone."""
-        return self._surfels[name][self._index[self.covered]]
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """The surfels and the depths at the covered pixels; in a large picture, at some of them."""
+        stride = 1 + int((self._index.size / _SAMPLE) ** 0.5)
+        some = np.s_[::stride, ::stride] if self.covered[::stride, ::stride].any() else np.s_[:]
+        covered = self.covered[some]
+        return select(self._surfels, self._index[some][covered]), self._depth_m[some][covered]
 
     def normal(self) -> np.ndarray:
         """In the camera's frame; 0 where empty."""
@@ -42,36 +48,35 @@ class Picture:
 
     def confidence(self) -> np.ndarray:
         """1 at a sigma of 1 cm, falling with its logarithm to 0 at 10 cm; 0 where inferred or empty."""
-        sureness = np.log10(_WORTHLESS_M / np.maximum(self.field("sigma_m"), _WORTHLESS_M / 10))
-        return self._image(np.maximum(sureness, 0) * (self.field("inferred") == 0))
+        sigmas_m, inferred = (self._surfels[name][self._index] for name in ("sigma_m", "inferred"))
+        sureness = np.log10(_WORTHLESS_M / sigmas_m.clip(_WORTHLESS_M / 10, _WORTHLESS_M))
+        return np.where(self.covered & (inferred == 0), sureness, np.float32(0))
 
     def rgb(self, look: Look = "colour", over: np.ndarray | None = None) -> np.ndarray:
         """For the eye, over an RGB image of the same size or over the plain background."""
-        if over is None:
-            over = np.tile(np.array(BACKGROUND, np.uint8), self._index.size).reshape(*self._index.shape, 3)
-        image = np.array(over, order="C")
+        height, width = self._index.shape
+        image = (
+            np.tile(np.full((width, 3), BACKGROUND, np.uint8), (height, 1, 1))
+            if over is None
+            else over.copy()
+        )
         if look == "colour":
             _paint(self._index, self._surfels, image)
         elif self.covered.any():
-            image[self.covered] = np.rint(self._false_colours(look))
+            cv2.copyTo(self._false_colours(look), self.covered.view(np.uint8), image)
         return image
 
     def _false_colours(self, look: Look) -> np.ndarray:
-        if look == "normals":  # as in a normal map: right is red, up is green, towards the camera is blue
-            return 127.5 + self.normal()[self.covered].clip(-1, 1) * np.array(
-                [127.5, -127.5, -127.5], np.float32
-            )
+        if look == "normals":
+            normals = self.normal()
+            return cv2.convertScaleAbs(cv2.transform(normals, _NORMAL_RGB, normals))
         if look == "confidence":
-            return _CONFIDENCE_RGB[np.rint(255 * self.confidence()[self.covered]).astype(int)]
-        depth_m = self._depth_m[self.covered]
-        near_m, far_m = np.quantile(depth_m, [0.01, 0.99])
-        nearness = np.clip((far_m - depth_m[:, None]) / max(far_m - near_m, 0.01), 0, 1)
-        return cv2.applyColorMap(np.rint(255 * nearness).astype(np.uint8), cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
-
-    def _image(self, values: np.ndarray) -> np.ndarray:
-        image = np.zeros(self._index.shape + values.shape[1:], np.float32)
-        image[self.covered] = values
-        return image
+            levels = cv2.convertScaleAbs(self.confidence(), alpha=255)
+            return cv2.applyColorMap(levels, _CONFIDENCE_RGB.reshape(256, 1, 3))
+        near_m, far_m = np.quantile(self.sample()[1], [0.01, 0.99]).tolist()
+        per_m = 255 / max(far_m - near_m, 0.01)
+        levels = cv2.convertScaleAbs(np.minimum(self._depth_m, far_m), alpha=-per_m, beta=per_m * far_m)
+        return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)
 
 
 @kernel

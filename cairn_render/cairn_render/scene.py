@@ -35,6 +35,14 @@ class Scene:
     def remove(self, number: int) -> None:
         self._owners[self._owners == number] = _FREE
 
+    def swell(self, factor: float) -> None:
+        """Widen every disk. They are thinned as they were before."""
+        radii_m = self._surfels["radius_m"][: np.flatnonzero(self._owners != _FREE).max(initial=0) + 1]
+        self._info["reach_m"][: len(radii_m)] += (factor - 1) * radii_m.max(axis=1)
+        self._info["area_m2"] *= factor**2
+        radii_m *= factor
+        self._unsent[:] = True
+
     def move_to(self, backend: Backend) -> None:
         self.backend, self._unsent[:] = backend, True
 
