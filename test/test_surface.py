@@ -16,7 +16,7 @@ from cairn_export.site import find_site
 from cairn_export.surface.openings import arch, rectangle
 from cairn_export.surface.records import INFERRED, MEASURED, UNSEEN
 from cairn_export.surface.triangulating import triangulate
-from cairn_export.surface.writing import wall_picture, write_surface
+from cairn_export.surface.writing import write_surface
 
 MAGENTA = (255, 0, 255)
 
@@ -145,13 +145,6 @@ def test_the_window_is_one_rectangle_where_the_photos_show_it(house):
     true = pixels_of(house, [(left, 0, bottom), (right, 0, bottom), (right, 0, top), (left, 0, top)])
     assert np.abs(corners - true).max() * house.surface.elevations[0].mm_per_px < 15
     assert len(layers["projections"]) == len(layers["wall"]) == 1 and not layers["ledges"]
-
-
-def test_a_picked_pixel_names_its_point_in_the_map(house):
-    rgba, points_m = wall_picture(house.source, house.site, 0, 300)
-    np.testing.assert_array_equal(rgba[..., 3] > 0, np.isfinite(points_m).all(2))
-    glass = points_m[np.abs(rgba[..., :3] - np.array(b.GLASS)).max(2) < 10]
-    assert np.median(glass, axis=0) == pytest.approx([1.5, b.RECESS_M, 2], abs=0.05)
 
 
 def test_an_obtuse_corner_is_closed_once_and_shares_one_canvas_within_the_budget(tmp_path):

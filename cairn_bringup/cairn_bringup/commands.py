@@ -15,8 +15,8 @@ from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording, open_source
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.repeats import NOTHING_NEW
-from cairn_bringup.report import refuse_faulty
 from cairn_bringup.resuming import check_new, open_past
+from cairn_bringup.run_folder import refuse_faulty
 from cairn_bringup.summary import summary
 from cairn_depth import warm_up as depth_kernels
 from cairn_depth.network.opening import check_model

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cairn_bringup.finished_scan import finished_camera, open_finished
-from cairn_bringup.run_folder import stored_report
+from cairn_bringup.run_folder import refuse_faulty, stored_report
 from cairn_core.errors import InputError, NothingMappedError
 from cairn_core.tapes import typed_length_m
 from cairn_core.text import number
@@ -27,7 +27,9 @@ def export_scan(given: Namespace) -> None:
     tapes = list(map(_taped, given.tape))
     with open_finished(given.folder) as scan:
         scan.snapshot()
-        facts = read_provenance(scan, scan.note("final").get("report") or stored_report(given.folder) or {})
+        report = scan.note("final").get("report") or stored_report(given.folder) or {}
+        refuse_faulty(report)
+        facts = read_provenance(scan, report)
         facts = replace(facts, tapes=tapes + facts.tapes)
         manifest, kept = export(read_source(scan, finished_camera(scan)), facts, given.out, wishes)
     print("\n".join([*_summary(manifest, given.out), *kept_lines(given.out, kept)]))

@@ -3,12 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-import numpy as np
-
 from cairn_bringup.run_folder import write_png
 from cairn_core.errors import InputError
-from cairn_core.geometry import transform_points
-from cairn_export.manifest import write_json
 from cairn_export.projection import saving
 from cairn_export.projection.aligning import align
 from cairn_export.projection.artwork import lay
@@ -16,8 +12,9 @@ from cairn_export.projection.drawing import draw
 from cairn_export.projection.model import Model
 from cairn_export.projection.pattern import pattern
 from cairn_export.projection.point_table import read_rows
+from cairn_export.projection.projector import Projector
 from cairn_export.projection.solving import Optics
-from cairn_export.publishing import digest, digests, kept_lines, publish, staging
+from cairn_export.publishing import digest, kept_lines, publish, staging
 
 _MODEL, _PATTERN = "model.png", "pattern.png"
 
@@ -33,26 +30,31 @@ def run_projector(given: Namespace) -> None:
     # Drawing artwork with a projector that is up to date writes nothing else.
     up_to_date = saved and saved["facade_from_map"] == model.manifest["facade_from_map"]
     if given.points or not sheets or not up_to_date:
-        points_m = transform_points(
-            model.facade_from_map, np.array([point["map_m"] for point in record["points"]])
-        )
-        photos = [model.folder / wall["files"]["photo"] for wall in model.manifest["walls"]]
-        ours = dict(saved["files"]) if saved else {}
-        if saved and not given.points:  # an earlier solution is kept
-            ours[saving.FILE] = digest(folder / saving.FILE)
-        with staging(folder) as stage:
-            write_png(stage / _MODEL, draw(model, projector, lay(photos, model))[..., ::-1])
-            write_png(stage / _PATTERN, pattern(model, projector, record["points"], points_m)[..., ::-1])
-            write_json(stage / saving.FILE, record | {"files": digests(stage)})
-            kept = publish(stage, folder, ours, saving.FILE)
-        lines += [
-            f"Saved     {folder / saving.FILE}, with {_MODEL} and {_PATTERN}",
-            *kept_lines(folder, kept),
-        ]
+        kept = _save(folder, model, projector, record, _replaceable(folder, saved, bool(given.points)))
+        lines.append(f"Saved     {folder / saving.FILE}, with {_MODEL} and {_PATTERN}")
+        lines += kept_lines(folder, kept)
     if out:
         write_png(out, draw(model, projector, sheets)[..., ::-1])
         lines.append(f"Picture   {out}")
     print("\n".join(lines))
+
+
+def _replaceable(folder: Path, saved: dict | None, solved_anew: bool) -> dict[str, str]:
+    """The digests of the files that may be written over. An earlier solution is kept."""
+    if not saved:
+        return {}
+    return saved["files"] | ({} if solved_anew else {saving.FILE: digest(folder / saving.FILE)})
+
+
+def _save(
+    folder: Path, model: Model, projector: Projector, record: dict, ours: dict[str, str]
+) -> dict[str, str]:
+    """Returns the new names of the files that were in the way."""
+    photos = [model.folder / wall["files"]["photo"] for wall in model.manifest["walls"]]
+    with staging(folder) as stage:
+        write_png(stage / _MODEL, draw(model, projector, lay(photos, model))[..., ::-1])
+        write_png(stage / _PATTERN, pattern(model, projector, record["points"])[..., ::-1])
+        return publish(stage, folder, ours, saving.FILE, record)
 
 
 def _picture_path(given: Namespace, model: Model, folder: Path) -> Path | None:

@@ -5,7 +5,6 @@ from itertools import compress
 import numpy as np
 
 from cairn_bringup.meter import PARTS, Meter
-from cairn_core.errors import InputError
 from cairn_core.scan import Scan
 from cairn_depth.settings import DepthSettings
 from cairn_tracking.corrections import (
@@ -79,12 +78,6 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[i
 def cpu_s(scan: Scan, meter: Meter) -> dict[str, float]:
     """After a live flight the nodes' own time is in the scan."""
     return {part: round(meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0), 3) for part in PARTS}
-
-
-def refuse_faulty(report: dict) -> None:
-    """For each command that hands over a finished map."""
-    if fault := report.get("fault"):
-        raise InputError(f"{fault} The run's files are kept, but do not trust their size or shape.")
 
 
 def _fault(flights: list[Flight], final: AdjustedFlight) -> str:

@@ -81,6 +81,12 @@ def write_report(path: Path, report: dict) -> None:
         partial.write_text(json.dumps(report, indent=2) + "\n")
 
 
+def refuse_faulty(report: dict) -> None:
+    """For each command that hands over a finished map."""
+    if fault := report.get("fault"):
+        raise InputError(f"{fault} The run's files are kept, but do not trust their size or shape.")
+
+
 def write_png(path: Path, rgb: np.ndarray) -> None:
     with replacing(path) as partial:
         partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())

@@ -27,8 +27,7 @@ def write_colmap(folder: Path, source: Source, file_from_source: Pose) -> dict:
         if keyframe.mask:  # black is ignored
             mask = cv2.imencode(".png", masks.clear(keyframe.mask, size))[1]
             _write(folder / "masks" / f"{names[-1]}.png", mask.tobytes())
-        rgb = decode_resized(keyframe.photo, size, (size[0] // 4, size[1] // 4), colour=True)
-        sightings.append(sightings_in(keyframe, image, camera, rgb))
+        sightings.append(sightings_in(keyframe, image, camera))
     file_from_camera = file_from_source @ source.map_from_camera
     ties = triangulate(np.concatenate(sightings), camera, file_from_camera)
     if len(matched := match_weak(source, np.bincount(ties.sightings["image"], minlength=len(names)))):
@@ -38,7 +37,7 @@ def write_colmap(folder: Path, source: Source, file_from_source: Pose) -> dict:
     tables = {
         "cameras": [_line(1, *_lens(camera))],
         "images": _images(names, file_from_camera, ties, starts),
-        "points3D": _points(ties, starts),
+        "points3D": _points(ties, starts, _colours(source, ties, starts)),
     }
     for name, lines in tables.items():
         _write(folder / "sparse" / "0" / f"{name}.txt", "".join(lines).encode())
@@ -62,21 +61,41 @@ def _images(names: list[str], file_from_camera: Pose, ties: TiePoints, starts: n
     rows = row_from_pose(invert(file_from_camera))[:, [6, 3, 4, 5, 0, 1, 2]]
     pixels = ties.sightings["pixel"] + _CORNER_PX
     seen = [
-        f"{x:.3f} {y:.3f} {point + 1}" for (x, y), point in zip(pixels.tolist(), ties.points, strict=True)
+        f"{x:.3f} {y:.3f} {point + 1}"
+        for (x, y), point in zip(pixels.tolist(), ties.points.tolist(), strict=True)
     ]
     for image, name in enumerate(names):
         yield _line(image + 1, *rows[image], 1, name)
         yield _line(*seen[starts[image] : starts[image + 1]])
 
 
-def _points(ties: TiePoints, starts: np.ndarray) -> Iterator[str]:
-    images, order = ties.sightings["image"], ties.points.argsort(kind="stable")
+def _colours(source: Source, ties: TiePoints, starts: np.ndarray) -> np.ndarray:
+    """Of the points. A photo is decoded only if it is the last to show one that has none yet."""
+    size = source.camera.pinhole.width, source.camera.pinhole.height
+    colours, last_images = (
+        np.zeros((len(ties.positions_m), 3), np.uint8),
+        np.zeros(len(ties.positions_m), int),
+    )
+    np.maximum.at(last_images, ties.points, ties.sightings["image"])
+    for image, keyframe in enumerate(source.keyframes):
+        own = slice(starts[image], starts[image + 1])
+        if (last_images[points := ties.points[own]] == image).any():
+            rgb = decode_resized(source.load(keyframe).photo, size, (size[0] // 4, size[1] // 4), colour=True)
+            places = np.clip(ties.sightings["pixel"][own] // 4, 0, np.array(rgb.shape[1::-1]) - 1)
+            colours[points], last_images[points] = rgb[*places.astype(int).T[::-1]], -1
+    return colours
+
+
+def _points(ties: TiePoints, starts: np.ndarray, colours: np.ndarray) -> Iterator[str]:
+    images, counts = ties.sightings["image"], np.bincount(ties.points)
     tracks = np.column_stack([images + 1, np.arange(len(images)) - starts[images]])
-    bounds = np.searchsorted(ties.points[order], np.arange(len(ties.positions_m) + 1))
-    for point, position_m in enumerate(ties.positions_m.round(6)):
-        own = order[bounds[point] : bounds[point + 1]]
-        rgb, error_px = ties.sightings["rgb"][own[len(own) // 2]], ties.errors_px[own].mean().round(4)
-        yield _line(point + 1, *position_m, *rgb, error_px, *tracks[own].ravel().tolist())
+    tracks, ends = tracks[ties.points.argsort(kind="stable")].ravel(), 2 * counts.cumsum()
+    errors_px = (np.bincount(ties.points, ties.errors_px) / counts).round(4)
+    columns = (
+        column.tolist() for column in (ties.positions_m.round(6), colours, errors_px, ends - 2 * counts, ends)
+    )
+    for point, (position_m, rgb, error_px, start, end) in enumerate(zip(*columns, strict=True), 1):
+        yield _line(point, *position_m, *rgb, error_px, *tracks[start:end].tolist())
 
 
 def _line(*cells: object) -> str:

@@ -13,12 +13,12 @@ from cairn_export import manifest as names
 from cairn_export.colmap import write_colmap
 from cairn_export.hosts import Hosts
 from cairn_export.las import write_las
-from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_manifest, write_json
+from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_manifest
 from cairn_export.placing import place
 from cairn_export.projection.model import write_model
 from cairn_export.projection.saving import outdated
 from cairn_export.provenance import Provenance
-from cairn_export.publishing import digest, digests, publish, staging
+from cairn_export.publishing import digest, publish, staging
 from cairn_export.report_page import report_page
 from cairn_export.scale import find_scale, scaled
 from cairn_export.site import Site, find_site
@@ -62,8 +62,7 @@ def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tupl
             )
         manifest["warnings"] += outdated(out, manifest)
         (stage / names.REPORT).write_text(report_page(manifest, stage), encoding="utf-8")
-        write_json(stage / MANIFEST, manifest | {"files": digests(stage)})
-        return manifest, publish(stage, out, ours, MANIFEST)
+        return manifest, publish(stage, out, ours, MANIFEST, manifest)
 
 
 def _write_files(

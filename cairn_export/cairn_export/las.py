@@ -8,9 +8,9 @@ from laspy.vlrs.known import WktCoordinateSystemVlr
 from pyproj import CRS
 
 from cairn_core.geometry import transform_points
+from cairn_core.ply import chunks
 
 _STEP_M = 1e-4
-_CHUNK = 500_000
 _NORMAL = ("NormalX", "NormalY", "NormalZ")
 
 
@@ -30,8 +30,8 @@ def write_las(path: Path, surfels: np.ndarray, file_from_surfels: np.ndarray, ep
     if epsg:  # the format asks for the first version of WKT, and laspy's own `add_crs` writes the second
         header.vlrs.append(WktCoordinateSystemVlr(CRS.from_epsg(epsg).to_wkt("WKT1_GDAL")))
     with laspy.open(path, "w", header=header) as file:
-        for at in range(0, len(surfels), _CHUNK):
-            file.write_points(_records(surfels[at : at + _CHUNK], file_from_surfels, header))
+        for part in chunks(surfels):
+            file.write_points(_records(part, file_from_surfels, header))
 
 
 def _records(

@@ -32,7 +32,7 @@ def match_weak(source: Source, counts: np.ndarray) -> np.ndarray:
             np.reshape([corner.pt for corner in corners], (-1, 2)),
             np.zeros(len(corners), SIGHTING),
         )
-        found["image"], found["rgb"] = image, rgb[*pixels.astype(int).T[::-1]]
+        found["image"] = image
         found["pixel"] = found["still_px"] = (pixels + 0.5) * size / small - 0.5
         return found, descriptors
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from cairn_core.errors import InputError
 from cairn_core.files import alone_in, make_folder, replacing
 from cairn_core.interrupts import undisturbed
+from cairn_export.manifest import write_json
 
 _STAGE = ".partial-export"
 
@@ -47,22 +48,26 @@ def digests(folder: Path) -> dict[str, str]:
     }
 
 
-def publish(stage: Path, out: Path, earlier: Mapping[str, str], index: str) -> dict[str, str]:
-    """Moves the staged files to `out`, the `index` last. `earlier` has the digests of those written before.
+def publish(stage: Path, out: Path, earlier: Mapping[str, str], index: str, content: dict) -> dict[str, str]:
+    """Moves the staged files to `out`, and last the `index`: the `content`, and their digests as `files`.
 
-    Returns the new names of whatever else was in the way, by the old.
+    `earlier` has the digests of those written before. Returns the new names of whatever else was in the way,
+    by the old. Only the index is synced: on a card, syncing each of thousands of photos takes minutes.
     """
     fresh = digests(stage)
+    with replacing(stage / index) as partial:
+        write_json(partial, content | {"files": fresh})
+    fresh[index] = digest(stage / index)
     kept: dict[str, str] = {}
     with undisturbed():
-        for name in sorted(fresh, key=index.__eq__):
+        for name in fresh:
             path = out / name
             in_the_way = [out / folder for folder in Path(name).parents if (out / folder).is_file()]
             if os.path.lexists(path) and not _is(path, earlier.get(name), fresh[name]):
                 in_the_way = [path]
             kept |= {str(old.relative_to(out)): str(_set_aside(old).relative_to(out)) for old in in_the_way}
-            with replacing(path) as partial:
-                shutil.move(stage / name, partial)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(stage / name, path)
         for name in earlier.keys() - fresh.keys():
             path = out / name
             if path.resolve().is_relative_to(out.resolve()) and _is(path, earlier[name]):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cairn_core.geometry import Pose, make_pose
-from cairn_core.ply import write_vertices
+from cairn_core.ply import chunks, write_vertices
 from cairn_core.surfels import moved
 
 # Splat files have -y up. SuperSplat turns them about z, which lays these on `mesh.glb`.
@@ -15,12 +15,11 @@ _NAMES = "x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 ro
 _HARMONIC = 0.5 / np.sqrt(np.pi)  # of degree 0
 _OPACITY = 0.99
 _SIGMAS = np.array([1.0, 1.0, 0.02]) / np.sqrt(2 * np.log(2))  # in radii: half opaque at the disk's rim
-_CHUNK = 200_000
 
 
 def write_splats(path: Path, surfels: np.ndarray, file_from_surfels: Pose) -> None:
-    chunks = (moved(file_from_surfels, surfels[at : at + _CHUNK]) for at in range(0, len(surfels), _CHUNK))
-    write_vertices(path, [("float", _NAMES)], len(surfels), map(_gaussians, chunks), "metres, -y up")
+    parts = (_gaussians(moved(file_from_surfels, part)) for part in chunks(surfels))
+    write_vertices(path, [("float", _NAMES)], len(surfels), parts, "metres, -y up")
 
 
 def _gaussians(surfels: np.ndarray) -> np.ndarray:

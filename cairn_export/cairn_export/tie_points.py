@@ -15,7 +15,6 @@ SIGHTING = np.dtype(
         ("track", "i8", 2),  # the stretch of tracking, and the corner in it
         ("pixel", "f8", 2),  # in the photo
         ("still_px", "f8", 2),  # where it would be without a rolling shutter
-        ("rgb", "u1", 3),
     ]
 )
 
@@ -30,8 +29,8 @@ class TiePoints(NamedTuple):
     errors_px: np.ndarray  # for each sighting, in the photo as it is
 
 
-def sightings_in(keyframe: Keyframe, image: int, camera: Camera, rgb: np.ndarray) -> np.ndarray:
-    """Leaves out those on the airframe. `rgb` is the photo at any size."""
+def sightings_in(keyframe: Keyframe, image: int, camera: Camera) -> np.ndarray:
+    """Leaves out those on the airframe."""
     seen, size = keyframe.observations, np.array([camera.pinhole.width, camera.pinhole.height])
     sightings = np.empty(len(seen), SIGHTING)
     sightings["image"], sightings["pixel"] = image, seen["pixel"]
@@ -39,7 +38,6 @@ def sightings_in(keyframe: Keyframe, image: int, camera: Camera, rgb: np.ndarray
     late_s = camera.readout_s * (seen["pixel"][:, 1:] / size[1] - 0.5)
     sightings["still_px"] = seen["pixel"] - seen["flow_px_s"] * late_s
     columns, rows = np.clip(np.rint(seen["pixel"]), 0, size - 1).astype(int).T
-    sightings["rgb"] = rgb[rows * rgb.shape[0] // size[1], columns * rgb.shape[1] // size[0]]
     return sightings[masks.clear(keyframe.mask, tuple(size.tolist()))[rows, columns] > 0]
 
 

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 from cairn_core.errors import InputError
+from cairn_core.images import decompress
+from cairn_core.limits import MOST_PIXELS
 from cairn_export.projection.drawing import Sheet
 from cairn_export.projection.model import Layout, Model
 
@@ -59,14 +61,16 @@ def _same_shape(size_px: tuple[int, int], other_px: tuple[int, int]) -> bool:
 def _read(path: Path) -> np.ndarray:
     """8-bit BGR. What is transparent gives no light."""
     try:
-        packed = np.fromfile(path, np.uint8)
-        picture = cv2.imdecode(packed, cv2.IMREAD_UNCHANGED)
+        picture = decompress(path.read_bytes(), cv2.IMREAD_UNCHANGED)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except cv2.error:
+    except InputError:
         picture = None
     if picture is None or picture.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"{path} is no picture of 8 or 16 bits. Save it as PNG, JPEG or TIFF.")
+        raise InputError(
+            f"{path} is no picture of 8 or 16 bits and up to {MOST_PIXELS / 1e6:.0f} million pixels. "
+            "Save it as PNG, JPEG or TIFF."
+        )
     picture = cv2.convertScaleAbs(picture, alpha=255 / (256**picture.itemsize - 1))
     if picture.ndim == 2:
         return cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)

@@ -15,8 +15,9 @@ _USED, _STRAY = (60, 255, 60), (60, 60, 255)
 _SUBPIXEL_BITS = 4
 
 
-def pattern(model: Model, projector: Projector, points: list[dict], points_m: np.ndarray) -> np.ndarray:
+def pattern(model: Model, projector: Projector, points: list[dict]) -> np.ndarray:
     """BGR. `points` are a saved projector's."""
+    points_m = transform_points(model.facade_from_map, np.array([point["map_m"] for point in points]))
     sheets = dict(enumerate(map(_outlines, model.reliefs_m, model.layouts)))
     picture, arm_px = draw(model, projector, sheets, _frontal(model)), projector.size_px[0] / 120
     for number, (point, pixel) in enumerate(zip(points, projector.pixels(points_m), strict=True), 1):

@@ -6,15 +6,14 @@ from photo to photo. Lengths are in cells.
 
 from itertools import pairwise
 
-import cv2
 import numpy as np
 
 from cairn_core.geometry import invert
 from cairn_core.jit import kernel
 from cairn_export.source import Source
-from cairn_export.surface.rasters import between
+from cairn_export.surface.photos import load_photo
 from cairn_export.surface.straightening import find_lines
-from cairn_export.surface.views import load_photo, spread
+from cairn_export.surface.views import spread
 from cairn_render.raster import Lens, lens_of, turned
 
 _OUT, _IN = 4, 9  # how far an edge is sought, towards the lower side and the higher
@@ -25,6 +24,7 @@ _STRETCH = 48  # a line is judged in stretches of this length, each averaged alo
 _STATIONS = 8
 _MIN_COSINE = 0.7
 _APART = 0.15  # of the viewing distance, between the photos
+_FINE = 0.8  # the least of a photo's pixels in a cell
 _GRAIN = 3.0  # levels of colour that say nothing
 _CLEAR = 0.25  # how far an edge must stand out, in the log of its contrast
 
@@ -38,35 +38,45 @@ def refined(
     if not lines:
         return height
     stretches, owners = _stretches(height, lines)
-    evidence = np.zeros((len(stretches), _OUT + _IN + 2))  # the last column counts the photos
-    cell_m = float(np.linalg.norm(map_from_cells[:3, 0]))
-    wall_from_map = invert(map_from_cells @ np.diag([1 / cell_m] * 3 + [1]))
-    for index in spread(wall_from_map @ source.map_from_camera, distance_m, _APART):
-        photo = load_photo(
-            source, source.keyframes[index], 1.5 * distance_m / source.camera.pinhole.fx / cell_m
-        )
-        rgb = cv2.remap(photo.rgb, photo.sources[0], photo.sources[1], cv2.INTER_LINEAR)
-        camera = invert(source.map_from_camera[index]) @ map_from_cells
-        _look(stretches, camera, lens_of(photo.view), rgb, photo.trust, evidence)
-    totals, shifts = np.zeros((len(lines), evidence.shape[1])), np.arange(-_OUT, _IN + 1)
+    evidence = _evidence(stretches, source, map_from_cells, distance_m)
+    totals = np.zeros((len(lines), evidence.shape[1]))
     np.add.at(totals, owners, evidence)
     by_axis = [points[np.argsort(points[:, axis])][:, [axis, 1 - axis, 2]].T.copy() for axis in (0, 1)]
     for line, total in zip(lines, totals, strict=True):
         axis, column, first, last, sign = line
-        image, scores = height.T if axis else height, total[:-1] / max(total[-1], 1)
-        low, high = -_OUT, _room(image[first : last + 1], column, sign)
-        if (side := _side(image, line, by_axis[axis])) is not None:
-            # Where the side looks like the face, the far end of the side would win.
-            low = max(low, min(round(side) - 3, high - 2))
-        usual = _USUAL if side is None else max(side, _USUAL)
-        likely = scores - 0.25 * ((shifts - usual) / _SPREAD) ** 2
-        best = np.where((shifts >= low) & (shifts <= high), likely, -np.inf).argmax()
-        clear = (
-            total[-1] >= 2 and scores[best] > np.quantile(scores, 0.3) + _CLEAR and low < shifts[best] < high
-        )
-        shift = shifts[best] if clear else min(round(side or 0), high)
-        _move(image[max(first - _IN, 0) : last + _IN + 1], column, sign, shift)
+        image = height.T if axis else height
+        room, side = _room(image[first : last + 1], column, sign), _side(image, line, by_axis[axis])
+        _move(image[max(first - _IN, 0) : last + _IN + 1], column, sign, _shift(total, room, side))
     return height
+
+
+def _evidence(
+    stretches: np.ndarray, source: Source, map_from_cells: np.ndarray, distance_m: float
+) -> np.ndarray:
+    """For each stretch, the photos' sum at each shift, and last how many they are."""
+    evidence, cell_m = (
+        np.zeros((len(stretches), _OUT + _IN + 2)),
+        float(np.linalg.norm(map_from_cells[:3, 0])),
+    )
+    wall_from_map = invert(map_from_cells @ np.diag([1 / cell_m] * 3 + [1]))
+    for index in spread(wall_from_map @ source.map_from_camera, distance_m, _APART):
+        photo = load_photo(source, source.keyframes[index], _FINE * distance_m / cell_m)
+        camera = invert(source.map_from_camera[index]) @ map_from_cells
+        _look(stretches, camera, lens_of(photo.view), photo.straightened(), photo.trust, evidence)
+    return evidence
+
+
+def _shift(evidence: np.ndarray, room: int, side: float | None) -> int:
+    """Of a line, into its higher side: to a clear edge in the photos, or else to the surfels on its side."""
+    scores, shifts = evidence[:-1] / max(evidence[-1], 1), np.arange(-_OUT, _IN + 1)
+    # Where the side looks like the face, the far end of the side would win.
+    low = -_OUT if side is None else max(-_OUT, min(round(side) - 3, room - 2))
+    likely = scores - 0.25 * ((shifts - max(side or 0, _USUAL)) / _SPREAD) ** 2
+    best = np.where((shifts >= low) & (shifts <= room), likely, -np.inf).argmax()
+    clear = (
+        evidence[-1] >= 2 and low < shifts[best] < room and scores[best] > np.quantile(scores, 0.3) + _CLEAR
+    )
+    return shifts[best] if clear else min(round(side or 0), room)
 
 
 def _stretches(height: np.ndarray, lines: list[tuple]) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +162,7 @@ def _look(
             if not whole:
                 break
             for channel in range(3):
-                profile[across, channel] += between(rgb[:, :, channel], u, v)
+                profile[across, channel] += _between(rgb, u, v, channel)
         if whole:
             evidence[number, -1] += 1
             for shift in range(len(profile) - 1):
@@ -160,3 +170,14 @@ def _look(
                 for channel in range(3):
                     contrast += abs(profile[shift + 1, channel] - profile[shift, channel])
                 evidence[number, shift] += np.log(_GRAIN + contrast / (3 * _STATIONS))
+
+
+@kernel
+def _between(rgb: np.ndarray, u: float, v: float, channel: int) -> float:
+    """Bilinear."""
+    column, row = int(u), int(v)
+    top = (column + 1 - u) * rgb[row, column, channel] + (u - column) * rgb[row, column + 1, channel]
+    bottom = (column + 1 - u) * rgb[row + 1, column, channel] + (u - column) * rgb[
+        row + 1, column + 1, channel
+    ]
+    return top + (v - row) * (bottom - top)

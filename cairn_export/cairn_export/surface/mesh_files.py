@@ -17,10 +17,15 @@ def write_obj(path: Path, mesh: Mesh, texture: str) -> None:
     material.write_text(f"newmtl facade\nKa 0 0 0\nKd 1 1 1\nKs 0 0 0\nillum 1\nmap_Kd {texture}\n")
     with path.open("w") as file:
         file.write(f"# Metres, Y up\nmtllib {material.name}\no facade\n")
-        np.savetxt(file, mesh.vertices_m, "v %.5f %.5f %.5f")
-        np.savetxt(file, mesh.uv, "vt %.7f %.7f")
+        file.write(_lines("v %.5f %.5f %.5f", mesh.vertices_m))
+        file.write(_lines("vt %.7f %.7f", mesh.uv))
         file.write("usemtl facade\ns off\n")
-        np.savetxt(file, np.repeat(mesh.triangles + 1, 2, axis=1), "f %d/%d %d/%d %d/%d")
+        file.write(_lines("f %d/%d %d/%d %d/%d", np.repeat(mesh.triangles + 1, 2, axis=1)))
+
+
+def _lines(form: str, rows: np.ndarray) -> str:
+    """As `np.savetxt` gives them, several times as fast."""
+    return f"{form}\n" * len(rows) % tuple(rows.ravel().tolist())
 
 
 def write_glb(path: Path, mesh: Mesh, jpeg: bytes) -> None:

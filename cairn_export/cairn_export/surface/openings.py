@@ -12,6 +12,7 @@ MIN_CELLS = 120  # of a shape
 _WALL_M2, _WALL_WIDTH_M = 3.0, 1.2  # a face so large, and no mere strip, may be the wall itself
 _LARGEST_DOOR_M2 = 40.0
 _CRUMB = 13  # what intrudes into an opening by less than this is an error of stereo
+_ARCH_RADII = np.geomspace(1, 5, 40)  # in half widths
 _HEAD = ((0.0, 0.2), (0.35, 0.65), (0.8, 1.0))  # stretches of its width
 
 
@@ -115,12 +116,11 @@ def arch(piece: np.ndarray) -> np.ndarray | None:
     tops, half = len(piece) - piece[::-1, x].argmax(0), (right - left) / 2
     across = (x + 0.5 - left - half) / half
 
-    def head(across: np.ndarray, radius: float) -> np.ndarray:
+    def head(across: np.ndarray, radius: np.ndarray) -> np.ndarray:
         return half * np.sqrt(radius**2 - across**2)
 
-    radius = min(
-        np.geomspace(1, 5, 40), key=lambda r: np.abs((d := tops - head(across, r)) - np.median(d)).sum()
-    )
+    centres = tops - head(across, _ARCH_RADII[:, None])
+    radius = _ARCH_RADII[np.abs(centres - np.median(centres, axis=1, keepdims=True)).sum(1).argmin()]
     centre = np.median(tops - head(across, radius))
     model, rows = np.zeros_like(piece), np.arange(len(piece))[:, None]
     model[:, x] = (rows >= body[0]) & (rows < centre + head(across, radius))

@@ -7,9 +7,9 @@ from cairn_core.geometry import Pose, invert
 from cairn_core.jit import kernel
 from cairn_export.source import Source
 from cairn_export.surface.exposure import even_out
-from cairn_export.surface.rasters import between
-from cairn_export.surface.terrain import NODE_PX, Terrain, in_shadow, sort_surfels
-from cairn_export.surface.views import View, load_photo, survey
+from cairn_export.surface.photos import load_photo
+from cairn_export.surface.terrain import NODE_PX, Eye, Terrain, ceiling_m, in_shadow, sort_surfels
+from cairn_export.surface.views import View, survey
 from cairn_render.raster import Lens, lens_of, turned
 
 BLANK = 128  # the grey of what no photo shows
@@ -27,31 +27,11 @@ def paint(
 ) -> tuple[np.ndarray, np.ndarray]:
     """RGB for `heights_m`, whose rows run up from the wall's origin; and a mask of what photos show."""
     sums, shown = np.zeros((*heights_m.shape, 4), np.float32), np.zeros(heights_m.shape, bool)
-    if np.isnan(heights_m).all():
-        return sums[..., :3].astype(np.uint8), shown
-    terrain = Terrain.of(heights_m, pixel_m)
-    obstacles, node_rgb = sort_surfels(terrain, source.surfels, wall_from_map, distance_m)
-    if views := survey(source, wall_from_map, terrain, obstacles, distance_m):
-        gains, vignette, agreement = even_out(views, node_rgb)
-        stepped = terrain.tops_m > cv2.erode(terrain.nodes_m[..., 2].copy(), np.ones((3, 3))) + 6 * pixel_m
-        # A photo that is much finer than the elevation would alias.
-        shrink = 1.5 * distance_m / source.camera.pinhole.fx / pixel_m
-        for view, gain, weights in zip(
-            views, gains, _weights(views, agreement, stepped.ravel()), strict=True
-        ):
-            if weights.any():
-                at_nodes = np.zeros(stepped.shape, np.float32)
-                at_nodes.flat[view.nodes] = weights
-                photo = load_photo(source, view.keyframe, shrink)
-                camera = (
-                    view.camera_from_wall,
-                    invert(view.camera_from_wall)[:3, 3].copy(),
-                    lens_of(photo.view),
-                )
-                images = photo.rgb, photo.sources, photo.trust, view.nearest_m.astype(np.float32)
-                _add(terrain, at_nodes, camera, images, gain, vignette, sums, shown)
-    sums[..., :3] /= sums[..., 3:] + np.float32(1e-30)
-    rgb, blank = cv2.convertScaleAbs(sums)[..., :3].copy(), sums[..., 3] == 0
+    if not np.isnan(heights_m).all():
+        _blend(source, wall_from_map, Terrain.of(heights_m, pixel_m), distance_m, sums, shown)
+    blank = sums[..., 3] == 0
+    sums /= sums[..., 3:] + np.float32(1e-30)
+    rgb = cv2.cvtColor(cv2.convertScaleAbs(sums), cv2.COLOR_RGBA2RGB)
     _borrow(rgb, heights_m, shown, 2 * pixel_m)
     for _ in range(_BLEED_PX):  # so that no fringe shows where a renderer filters the texture
         rim = blank & ~cv2.erode(blank.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
@@ -59,6 +39,35 @@ def paint(
         blank &= ~rim
     rgb[blank] = BLANK
     return rgb, shown
+
+
+def _blend(
+    source: Source,
+    wall_from_map: Pose,
+    terrain: Terrain,
+    distance_m: float,
+    sums: np.ndarray,
+    shown: np.ndarray,
+) -> None:
+    """Adds each pixel's weighted colours, and then their weights, to `sums`."""
+    obstacles, node_rgb = sort_surfels(terrain, source.surfels, wall_from_map, distance_m)
+    if not (views := survey(source, wall_from_map, terrain, obstacles, distance_m)):
+        return
+    gains, vignette, agreement = even_out(views, node_rgb)
+    stepped = terrain.tops_m > terrain.bottoms_m + 6 * terrain.pixel_m
+    for view, gain, weights in zip(views, gains, _weights(views, agreement, stepped.ravel()), strict=True):
+        if not weights.any():
+            continue
+        at_nodes = np.zeros(stepped.shape, np.float32)
+        at_nodes.flat[view.nodes] = weights
+        photo = load_photo(source, view.keyframe, distance_m / terrain.pixel_m)
+        camera = view.camera_from_wall, tuple(invert(view.camera_from_wall)[:3, 3]), lens_of(photo.view)
+        images = photo.trust, view.nearest_m.astype(np.float32)
+        places, pixels, shares = _sightings(terrain, at_nodes, camera, images, sums, shown)
+        by_row, by_column = (
+            np.exp(2 * vignette * np.linspace(-0.5, 0.5, side) ** 2) for side in photo.trust.shape
+        )
+        _add(places, pixels, shares, photo.colours(pixels), gain, by_row, by_column, sums.reshape(-1, 4))
 
 
 def _weights(views: list[View], agreement: np.ndarray, stepped: np.ndarray) -> list[np.ndarray]:
@@ -77,50 +86,72 @@ def _weights(views: list[View], agreement: np.ndarray, stepped: np.ndarray) -> l
 
 
 @kernel
-def _add(
+def _sightings(
     terrain: Terrain,
     at_nodes: np.ndarray,
-    camera: tuple[Pose, np.ndarray, Lens],
-    images: tuple,
-    gain: np.ndarray,
-    vignette: float,
+    camera: tuple[Pose, Eye, Lens],
+    images: tuple[np.ndarray, np.ndarray],
     sums: np.ndarray,
     shown: np.ndarray,
-) -> None:
-    (pose, eye_m, lens), (rgb, sources, trust, nearest_m) = camera, images
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The elevation's pixels that a view adds to, as flat indices; where it has them; and their weights."""
+    (pose, eye_m, lens), (trust, nearest_m) = camera, images
     (height, width), heights_m, pixel_m = trust.shape, terrain.heights_m, terrain.pixel_m
-    source_columns, source_rows = sources[0], sources[1]
-    for row in range(len(heights_m)):
-        below, above, share = at_nodes[row // NODE_PX], at_nodes[row // NODE_PX + 1], row % NODE_PX / NODE_PX
-        for node in range(len(below) - 1):
-            left = below[node] + share * (above[node] - below[node])
-            right = below[node + 1] + share * (above[node + 1] - below[node + 1])
-            if left + right == 0:
-                continue
-            for column in range(node * NODE_PX, min((node + 1) * NODE_PX, heights_m.shape[1])):
-                point = (column + 0.5) * pixel_m, (row + 0.5) * pixel_m, np.float64(heights_m[row, column])
-                x, y, z = turned(pose, point)
+    tiles = np.argwhere(at_nodes[:-1, :-1] + at_nodes[:-1, 1:] + at_nodes[1:, :-1] + at_nodes[1:, 1:] > 0)
+    most, count = len(tiles) * NODE_PX**2, 0
+    places, pixels, weights = (
+        np.empty(most, np.uint32),
+        np.empty((most, 2), np.float32),
+        np.empty(most, np.float32),
+    )
+    for tile in range(len(tiles)):
+        j, i = tiles[tile, 0], tiles[tile, 1]
+        below_m = ceiling_m(terrain, j, i, eye_m)
+        for row in range(j * NODE_PX, min((j + 1) * NODE_PX, len(heights_m))):
+            left = at_nodes[j, i] + (row / NODE_PX - j) * (at_nodes[j + 1, i] - at_nodes[j, i])
+            right = at_nodes[j, i + 1] + (row / NODE_PX - j) * (at_nodes[j + 1, i + 1] - at_nodes[j, i + 1])
+            for column in range(i * NODE_PX, min((i + 1) * NODE_PX, heights_m.shape[1])):
+                at = np.uint64(row), np.uint64(column)
+                x, y, z = turned(
+                    pose, ((column + 0.5) * pixel_m, (row + 0.5) * pixel_m, np.float64(heights_m[at]))
+                )
                 z += pose[2, 3]
                 u, v = lens[0] * (x + pose[0, 3]) / z + lens[2], lens[1] * (y + pose[1, 3]) / z + lens[3]
                 if not (z > 0 and 0 <= u < width - 1 and 0 <= v < height - 1):
                     continue
-                weight = (left + (right - left) * (column / NODE_PX - node)) * trust[
-                    int(v + 0.5), int(u + 0.5)
-                ]
-                if weight <= _NEGLIGIBLE * sums[row, column, 3]:
+                weight = left + (right - left) * (column / NODE_PX - i)
+                weight *= trust[np.uint32(v + 0.5), np.uint32(u + 0.5)]
+                if weight <= _NEGLIGIBLE * sums[at[0], at[1], 3]:
                     continue
-                across, down = (u + 0.5) / width, (v + 0.5) / height
-                obstacle_m = nearest_m[int(down * len(nearest_m)), int(across * nearest_m.shape[1])]
-                if obstacle_m < z or in_shadow(terrain, row, column, eye_m):
+                across, down = (u + 0.5) / width * nearest_m.shape[1], (v + 0.5) / height * len(nearest_m)
+                obstacle_m = nearest_m[np.uint32(down), np.uint32(across)]
+                if obstacle_m < z or in_shadow(heights_m, pixel_m, row, column, eye_m, below_m):
                     weight *= _BLOCKED
                 else:
-                    shown[row, column] = True
-                red, green, blue = _cubic(rgb, between(source_columns, u, v), between(source_rows, u, v))
-                lift = weight * np.exp(2 * vignette * ((across - 0.5) ** 2 + (down - 0.5) ** 2))
-                sums[row, column, 0] += lift * gain[0] * max(red, 0.0)
-                sums[row, column, 1] += lift * gain[1] * max(green, 0.0)
-                sums[row, column, 2] += lift * gain[2] * max(blue, 0.0)
-                sums[row, column, 3] += weight
+                    shown[at] = True
+                places[count], weights[count] = row * heights_m.shape[1] + column, weight
+                pixels[count, 0], pixels[count, 1] = u, v
+                count += 1
+    return places[:count], pixels[:count], weights[:count]
+
+
+@kernel
+def _add(
+    places: np.ndarray,
+    pixels: np.ndarray,
+    weights: np.ndarray,
+    rgb: np.ndarray,
+    gain: np.ndarray,
+    row_lifts: np.ndarray,
+    column_lifts: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """The two lifts together undo the vignette."""
+    for i in range(len(places)):
+        lift = weights[i] * column_lifts[np.uint32(pixels[i, 0])] * row_lifts[np.uint32(pixels[i, 1])]
+        for channel in range(3):
+            sums[places[i], channel] += lift * gain[channel] * rgb[i, channel]
+        sums[places[i], 3] += weights[i]
 
 
 @kernel
@@ -144,22 +175,3 @@ def _borrow(rgb: np.ndarray, heights_m: np.ndarray, shown: np.ndarray, step_m: f
                             rgb[row, column, channel] = rgb[y, x, channel]
                         reach = count
                         break
-
-
-@kernel
-def _cubic(rgb: np.ndarray, u: float, v: float) -> tuple[float, float, float]:
-    column, row = min(max(int(u), 1), rgb.shape[1] - 3), min(max(int(v), 1), rgb.shape[0] - 3)
-    across, down = _taps(min(max(u - column, 0.0), 1.0)), _taps(min(max(v - row, 0.0), 1.0))
-    red = green = blue = 0.0
-    for j in range(4):
-        for i in range(4):
-            y, x, tap = np.uint64(row + j - 1), np.uint64(column + i - 1), across[i] * down[j]
-            red, green, blue = red + tap * rgb[y, x, 0], green + tap * rgb[y, x, 1], blue + tap * rgb[y, x, 2]
-    return red, green, blue
-
-
-@kernel
-def _taps(t: float) -> tuple[float, float, float, float]:
-    """Keys' cubic with a = -0.75, whose slight sharpening makes up for the blending."""
-    s = 1 - t
-    return -0.75 * t * s * s, 1 + t * t * (1.25 * t - 2.25), 1 + s * s * (1.25 * s - 2.25), -0.75 * s * t * t

@@ -3,8 +3,6 @@
 import cv2
 import numpy as np
 
-from cairn_core.jit import kernel
-
 
 def nearest(height: np.ndarray) -> np.ndarray:
     """With each NaN replaced by the nearest number."""
@@ -25,12 +23,3 @@ def enclosed(mask: np.ndarray) -> np.ndarray:
 
 def widened(box: tuple[slice, ...], by: int) -> tuple[slice, ...]:
     return tuple(slice(max(side.start - by, 0), side.stop + by) for side in box)
-
-
-@kernel
-def between(image: np.ndarray, u: float, v: float) -> float:
-    """Bilinear."""
-    column, row = int(u), int(v)
-    top = (column + 1 - u) * image[row, column] + (u - column) * image[row, column + 1]
-    bottom = (column + 1 - u) * image[row + 1, column] + (u - column) * image[row + 1, column + 1]
-    return top + (v - row) * (bottom - top)

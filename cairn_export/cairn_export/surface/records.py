@@ -42,7 +42,6 @@ class Mesh:
 @dataclass(frozen=True)
 class Surface:
     file_from_map: dict[str, np.ndarray]  # of mesh.obj and mesh.glb
-    files: list[str]  # all that were written
     mesh: Mesh
     texture: str
     canvas_px: tuple[int, int]  # the width and height of the texture, which the UV square stands for

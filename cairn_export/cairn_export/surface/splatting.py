@@ -69,9 +69,10 @@ def _sheet(disks: np.ndarray, needed: np.ndarray, heights: bool) -> np.ndarray:
     rows, columns = needed.shape
     cover, sums = np.zeros((rows, columns), np.float32), np.zeros((rows, columns), np.float32)
     level = np.full((rows, columns), np.nan, np.float32)
+    ys, reaches = disks[:, 1].copy(), np.float32(_REACH_RADII) * disks[:, 3]
     for first in range(0, rows, _BAND):  # the disks come by height, so only a band's cells stay in the cache
         last = min(first + _BAND, rows)
-        near = disks[np.abs(disks[:, 1] - (first + last - 1) / 2) < _BAND / 2 + _REACH_RADII * disks[:, 3]]
+        near = disks[np.flatnonzero(np.abs(ys - (first + last - 1) / 2) < _BAND / 2 + reaches)]
         for averaging in range(1 + heights):
             cover[first:last] = 0
             for i in range(len(near)):

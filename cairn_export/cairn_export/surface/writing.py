@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
 from cairn_core.errors import InputError, NothingMappedError
 from cairn_core.geometry import invert, transform_points
@@ -27,7 +28,7 @@ from cairn_export.surface.records import (
 )
 from cairn_export.surface.relief import Relief, make_relief
 
-OBJ, MATERIAL, TEXTURE, GLB = "mesh.obj", "mesh.mtl", "mesh.jpg", "mesh.glb"
+OBJ, TEXTURE, GLB = "mesh.obj", "mesh.jpg", "mesh.glb"
 WALL_FILES = {
     "photo": "elevation.png",
     "depth": "depth.png",
@@ -52,7 +53,9 @@ def write_surface(
     texture = np.full((*canvas.size_px[::-1], 3), BLANK, np.uint8)
     areas_m2 = [wall.width_m * wall.height_m for wall in site.walls]
     elevations, vertices_m, uv, triangles, count = [], [], [], [], 0
-    for number, wall in enumerate(site.walls):
+    for number, wall in enumerate(
+        tqdm(site.walls, desc="Exporting", unit=" walls", disable=None, leave=False)
+    ):
         (left, bottom), (width, height) = canvas.corners_px[number], canvas.sizes_px[number]
         relief, rgb = _painted(source, site, wall, (width, height), canvas.mm_per_px)
         texture[bottom : bottom + height, left : left + width] = rgb[..., ::-1]
@@ -78,26 +81,7 @@ def write_surface(
     (out / TEXTURE).write_bytes(jpeg)
     write_obj(out / OBJ, mesh, TEXTURE)
     write_glb(out / GLB, mesh, jpeg)
-    files = [OBJ, MATERIAL, TEXTURE, GLB, *(name for each in elevations for name in each.files.values())]
-    return Surface(
-        dict.fromkeys((OBJ, GLB), site.facade_from_map), files, mesh, TEXTURE, canvas.size_px, elevations
-    )
-
-
-def wall_picture(
-    source: Source, site: Site, number: int, long_side_px: int = 2000
-) -> tuple[np.ndarray, np.ndarray]:
-    """A wall's orthophoto as RGBA, and (H, W, 3) each pixel's point in `map`: NaN where unseen."""
-    wall = site.walls[number]
-    pixel_m = max(wall.width_m, wall.height_m) / long_side_px
-    size_px = (max(round(wall.width_m / pixel_m), 1), max(round(wall.height_m / pixel_m), 1))
-    relief, rgb = _painted(source, site, wall, size_px, 1e3 * pixel_m)
-    heights_m = resampled(relief, relief.front_m, size_px, pixel_m)
-    points_m = np.stack(
-        [*np.meshgrid(*((np.arange(side) + 0.5) * pixel_m for side in size_px)), heights_m], -1
-    )
-    points_m = transform_points(invert(site.facade_from_map) @ wall.facade_from_wall, points_m[::-1])
-    return _with_alpha(rgb, heights_m)[::-1].copy(), points_m.astype(np.float32)
+    return Surface(dict.fromkeys((OBJ, GLB), site.facade_from_map), mesh, TEXTURE, canvas.size_px, elevations)
 
 
 def _painted(
@@ -120,10 +104,6 @@ def _painted(
     return relief, rgb
 
 
-def _with_alpha(rgb: np.ndarray, heights_m: np.ndarray) -> np.ndarray:
-    return np.dstack([rgb, np.isfinite(heights_m) * np.uint8(255)])
-
-
 def _write_elevation(
     out: Path, number: int, wall: SiteWall, relief: Relief, rgb: np.ndarray, canvas: Canvas
 ) -> Elevation:
@@ -135,7 +115,7 @@ def _write_elevation(
         for image in (relief.front_m, relief.state, normal_map(relief))
     )
     depth_note = f"; mm out of the wall = (value - {DEPTH_ZERO}) x {DEPTH_MM_PER_LEVEL}; 0 is unseen"
-    write_png(out / files["photo"], _with_alpha(rgb, heights_m), mm_per_px)
+    write_png(out / files["photo"], np.dstack([rgb, np.isfinite(heights_m) * np.uint8(255)]), mm_per_px)
     write_png(out / files["depth"], depth_image(heights_m), mm_per_px, depth_note)
     write_png(out / files["normals"], normals, mm_per_px, "; red is right, green up, blue out of the wall")
     write_png(
