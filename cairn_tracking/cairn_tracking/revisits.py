@@ -20,6 +20,7 @@ from cairn_tracking.tracks import shrink_factor, shrunk
 from cairn_tracking.window import Window
 
 _EVERY_KEYFRAMES, _RETRY_KEYFRAMES = 4, 3
+_MOST_TIES = 400  # over one wall each is coupled to all others, so solving costs the cube of their number
 _MAX_SHIFT = 0.8  # between the places that the two look at, as a share of the distance
 _MAX_TURN_RAD = 0.5
 _MAX_SHARED_TRACKS = 10  # more, and tracking has tied the two already
@@ -53,13 +54,14 @@ class Revisits:
     def find(self, tied: Collection[int]) -> dict[int, np.ndarray]:
         """A table of new sightings for each keyframe that is tied now. Those in `tied` have theirs."""
         ties, drift, due = {}, np.zeros((1, CHANGE)), 0
+        every = max(_EVERY_KEYFRAMES, len(self._window.drafts) // _MOST_TIES)
         for later, draft in enumerate(self._window.drafts):
-            due = later + _EVERY_KEYFRAMES if later in tied else due
+            due = later + every if later in tied else due
             if later < due or (earlier := self._partner(later)) is None:
                 continue
             # Drift builds up slowly, so the last tie's is the best guess of this one's.
             if tie := self._tie(earlier, later, changed(draft.state[None], drift)[0]):
-                ties[later], due = tie[0], later + _EVERY_KEYFRAMES
+                ties[later], due = tie[0], later + every
                 drift[0, :6] += tie[1]
             else:
                 drift[:], due = 0.0, later + _RETRY_KEYFRAMES
