@@ -1,10 +1,9 @@
 """A bag's measurements."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cairn_bringup.recordings.bag import Bag, Record, Topic
 from cairn_bringup.recordings.bag_calibration import BagCalibration, imu_frame_of
@@ -23,6 +22,8 @@ from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, ImuDecoder, serialize_imu
 from cairn_core.measurements import DepthImage, ImuSample, Shot
 from cairn_core.pixel_formats import BitDepth
+
+T = TypeVar("T")
 
 
 def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs_imu: bool) -> Source:
@@ -47,24 +48,44 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
 def imu_samples(bag: Bag, imu: Topic | None) -> Iterator[ImuSample]:
     """Of the topic that `choose_imu` gave."""
     decoders = _imu_decoders(imu, ImuDecoder())
-    for topic, _, cdr in bag.messages(decoders):
-        with suppress(InputError):
-            yield from decoders[topic](cdr)
+    return _decoded(bag, decoders, lambda topic, _, cdr: decoders[topic](cdr), [])
 
 
 def plain_messages(bag: Bag, topics: Topics, wanted: Iterable[Topic]) -> Iterator[Record]:
-    """`bag.messages`, with the IMU's as whole sensor_msgs/Imu, whatever they were."""
-    if not topics.imu or (topics.imu.msgtype == IMU and len(imu_topics(topics.imu)) == 1):
-        yield from bag.messages(wanted)
-        return
+    """`bag.messages`, with the IMU's as whole sensor_msgs/Imu. Damage goes to the topics' warnings."""
     decoders = _imu_decoders(topics.imu, ImuDecoder())
-    frame = imu_frame_of(bag, topics.imu)
-    for topic, time_ns, cdr in bag.messages({*wanted, *decoders}):
-        if topic in decoders:
-            with suppress(InputError):
-                yield from ((topics.imu, time_ns, serialize_imu(s, frame)) for s in decoders[topic](cdr))
-        else:
-            yield topic, time_ns, cdr
+    frame = imu_frame_of(bag, topics.imu) if topics.imu else ""
+
+    def plain(topic: Topic, time_ns: int, cdr: bytes) -> list[Record]:
+        if not (topics.imu and topic in decoders):
+            bag.deserialize(topic, cdr)  # a node's subscription would fail on a damaged one
+            return [(topic, time_ns, cdr)]
+        samples = decoders[topic](cdr)
+        if topic.msgtype == IMU and len(decoders) == 1:
+            return [(topic, time_ns, cdr)]
+        return [(topics.imu, time_ns, serialize_imu(sample, frame)) for sample in samples]
+
+    return _decoded(bag, {*wanted, *decoders}, plain, topics.warnings)
+
+
+def _decoded(
+    bag: Bag,
+    topics: Collection[Topic],
+    decode: Callable[[Topic, int, bytes], Sequence[T]],
+    warnings: list[str],
+) -> Iterator[T]:
+    """Messages that are damaged are left out, and at the end counted in a warning."""
+    lost = listed = sum(bag.counts[topic] for topic in topics)
+    for record in bag.messages(topics):
+        try:
+            decoded = decode(*record)
+        except InputError:
+            continue
+        lost -= 1
+        yield from decoded
+    damage = f"{lost:,} of {listed:,} messages are damaged, and were left out. Copy the bag again."
+    if lost > 0 and damage not in warnings:
+        warnings.append(damage)
 
 
 def _imu_decoders(imu: Topic | None, decoder: ImuDecoder) -> dict[Topic, Callable[[bytes], list[ImuSample]]]:
@@ -77,7 +98,9 @@ def _samples(
     imu_decoder, bit_depth = ImuDecoder(), BitDepth()
     decoders = _imu_decoders(topics.imu, imu_decoder)
 
-    def decode(topic: Topic, cdr: bytes) -> list[Sample | DepthShot]:
+    def decode(topic: Topic, _: int, cdr: bytes) -> Sequence[Sample | DepthShot]:
+        if topic in decoders:
+            return decoders[topic](cdr)
         message = bag.deserialize(topic, cdr)
         if topic is topics.image:
             return [_shot(message, bit_depth)]
@@ -86,18 +109,8 @@ def _samples(
         sample = decode_pressure(message) if topic is topics.pressure else decode_gnss(message)
         return [sample] if sample else []
 
-    lost = listed = sum(bag.counts[topic] for topic in topics.sensors())
-    for topic, _, cdr in bag.messages(topics.sensors()):
-        try:
-            samples = decoders[topic](cdr) if topic in decoders else decode(topic, cdr)
-        except InputError:
-            continue
-        lost -= 1
-        yield from samples
-    damage = (
-        f"{lost:,} of the sensors' {listed:,} messages are damaged, and were left out. Copy the bag again."
-    )
-    warnings += [new for new in imu_decoder.warnings() + [damage] * (lost > 0) if new not in warnings]
+    yield from _decoded(bag, topics.sensors(), decode, warnings)
+    warnings += [warning for warning in imu_decoder.warnings() if warning not in warnings]
 
 
 def _depth(message: Any, calibrated: Callable[[], BagCalibration]) -> DepthImage:
@@ -108,9 +121,7 @@ def _depth(message: Any, calibrated: Callable[[], BagCalibration]) -> DepthImage
 
 def _shots(bag: Bag, image: Topic) -> Iterator[Shot]:
     bit_depth = BitDepth()
-    for _, _, cdr in bag.messages([image]):
-        with suppress(InputError):
-            yield _shot(bag.deserialize(image, cdr), bit_depth)
+    return _decoded(bag, [image], lambda _, __, cdr: [_shot(bag.deserialize(image, cdr), bit_depth)], [])
 
 
 def _shot(message: Any, bit_depth: BitDepth) -> Shot:

@@ -75,9 +75,8 @@ def check_rates(samples: Iterable[Sample]) -> None:
             return
 
 
-def no_imu_message(where: object) -> str:
+def no_imu_message(where: object, poses: str = "give the camera's poses with --poses FILE.tum") -> str:
     return (
         f"{where} has no IMU to read, so nothing gives the map its scale. Record the IMU (in a bag, as "
-        "sensor_msgs/Imu or PX4's SensorCombined) or a depth camera, "
-        "or give the camera's poses with --poses FILE.tum."
+        f"sensor_msgs/Imu or PX4's SensorCombined) or a depth camera, or {poses}."
     )

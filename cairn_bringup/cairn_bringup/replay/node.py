@@ -4,16 +4,11 @@ import dataclasses
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry
-from rcl_interfaces.srv import SetParameters
-from rclpy.parameter import Parameter
 from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
-from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from tqdm import tqdm
 
@@ -25,8 +20,10 @@ from cairn_bringup.recordings.bag_source import plain_messages
 from cairn_bringup.recordings.opening import open_source
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.settings import ReadingSettings
+from cairn_bringup.recordings.source import no_imu_message
 from cairn_bringup.recordings.topics import choose_odometry
 from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
+from cairn_bringup.replay.ros import Counts, Stages
 from cairn_bringup.report import refuse_faulty
 from cairn_bringup.summary import summary
 from cairn_core.calibration import CARRIED_TOPIC
@@ -42,13 +39,8 @@ from cairn_core.scan_file import holds_scan
 from cairn_core.scan_writer import newest_scan
 from cairn_core.settings import configure, setting
 
-_STAGE_INPUTS = {"keyframe": "depth", "depth_frame": "fusion"}
-_SPLIT_INPUTS = {"keyframe_poses": "air"}
 _ROLES = ("image", "camera_info", "depth_image", "depth_info", "imu", "pressure", "gnss")
-_COUNTS = ("imu_received", "odometry_received", "images_seen", "pending")  # in tracking's diagnostics
 _CLOCK_STEP_NS = 20_000_000
-_STILL_REPORTS = 4  # of tracking's, with nothing new: the rest of what was sent is lost
-_NETWORK_S = 10.0  # its last pass is not worth a longer wait
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +56,9 @@ class ReplayNode(CairnNode):
     def __init__(self) -> None:
         super().__init__("replay")
         self.out = parameters.out(self)
-        self.split = parameters.declare(self, "split", False, "Whether a laptop makes the live map.")
-        self.reports: dict[str, DiagnosticStatus] = {}
+        self.stages = Stages(
+            self, parameters.declare(self, "split", False, "Whether a laptop makes the live map.")
+        )
         self.rate = configure(Pace, "replay", {"rate": parameters.declare(self, "rate", 1.0, "Speed.")}).rate
         try:
             self.open_bag()
@@ -106,11 +99,7 @@ class ReplayNode(CairnNode):
         if self.odometry:
             self.calibration.check_odometry(frames_of(self.bag.first(self.odometry))[1])
         elif not (self.topics.imu or self.topics.depth_image):
-            raise InputError(
-                f"{path} has no IMU to read, so nothing gives the map its scale. Record a sensor_msgs/Imu "
-                "with gyro and accelerometer together, or a depth camera; or name a nav_msgs/Odometry topic "
-                "with odometry_in:=."
-            )
+            raise InputError(no_imu_message(path, "name a nav_msgs/Odometry topic with odometry_in:="))
 
     def work(self) -> None:
         meter = Meter()
@@ -120,7 +109,7 @@ class ReplayNode(CairnNode):
                 held = self.held_frames()
                 meter.charge("startup")
                 if held and all(held):
-                    self.call(Trigger, "pause")
+                    self.stages.pause()
                     print(NOTHING_NEW.format(self.folder), flush=True)
                     if is_finished(self.folder):
                         return
@@ -136,25 +125,12 @@ class ReplayNode(CairnNode):
             raise ReplayStoppedError(f"The replay was stopped.{remedy * any(self.sent.values())}") from None
 
     def await_nodes(self) -> None:
-        def ready() -> bool:
-            inputs = _SPLIT_INPUTS if self.split else _STAGE_INPUTS
-            readers = {self.resolve_topic_name(topic): node for topic, node in inputs.items()}
-            readers |= {outlet.topic_name: "tracking" for outlet in self.outlets.values()}
-            return all(outlet.get_subscription_count() for outlet in self.outlets.values()) and all(
-                any(info.node_name == node for info in self.get_subscriptions_info_by_topic(topic))
-                for topic, node in readers.items()
-            )
-
-        self.get_logger().info("Waiting for the nodes. The first time, they compile their kernels.")
-        self.await_(ready)
+        self.stages.await_readers(self.outlets.values())
         recorded = {
             "recorded_image_topic": self.topics.image,
             "recorded_depth_topic": self.topics.depth_image,
         }
-        names = [
-            Parameter(name, value=topic.name).to_parameter_msg() for name, topic in recorded.items() if topic
-        ]
-        self.call(SetParameters, "tracking/set_parameters", parameters=names)
+        self.stages.tell_tracking({name: topic.name for name, topic in recorded.items() if topic})
 
     def held_frames(self) -> list[bool]:
         """For each of the bag's frames, whether the scan that is resumed has it. Empty for a new scan."""
@@ -185,89 +161,25 @@ class ReplayNode(CairnNode):
     def land(self) -> None:
         """Let tracking take all that was sent and close the flight, and fusion store its last keyframe."""
         topics = (self.topics.imu, self.odometry, self.topics.image)
-        sent = tuple(self.sent[topic] if topic else 0 for topic in topics)
+        sent = Counts(*(self.sent[topic] if topic else 0 for topic in topics))
         # A join near the end of the flight needs fusion's answer, which a paused tracker would not take.
-        received, advice = self.await_tracking((*sent, 0))
-        imu_sent, imu_received = sent[0], received[0]
-        self.call(Trigger, "pause")
-        self.await_stored()
+        received, advice = self.stages.await_tracking(sent)
+        self.stages.pause()
+        self.stages.await_stored(self.out)
         if not (folder := newest_scan(self.out)):
             raise NothingMappedError(f"Nothing was mapped. {advice}")
-        self.folder = folder
+        self.folder, warnings = folder, self.topics.warnings
         for name, got, of in zip(("IMU", "Odometry"), received, sent, strict=False):
             if of:
                 print(f"{name:<10}{got} of {of} samples reached tracking", flush=True)
+        if received.imu_received < sent.imu_received:
+            warnings.append(
+                f"Only {received.imu_received} of {sent.imu_received} IMU samples reached tracking."
+            )
         with Scan(folder) as scan:
-            if self.split:
-                self.get_logger().info("Waiting for the laptop to hold the whole flight.")
-                self.await_(lambda: self.figure("air", "level") == "True")
-            else:
-                self.await_(lambda: self.is_fused(scan))
-                self.await_network(scan)
-            lost = [f"Only {imu_received} of {imu_sent} IMU samples reached tracking."] * (
-                imu_received < imu_sent
-            )
+            self.stages.await_map(scan)
             progress = scan.note("tracking")
-            scan.set_note(
-                "tracking", progress | {"warnings": self.topics.warnings + lost + progress["warnings"]}
-            )
-
-    def is_fused(self, scan: Scan) -> bool:
-        """Finishing needs no live map, so one that cannot be stored is not waited for."""
-        stored = scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1
-        return stored or self.figure("fusion", "disk_refuses") == "True"
-
-    def await_stored(self) -> None:
-        self.reports.clear()
-        while (unstored := self.figure("tracking", "keyframes_unstored")) != "0":
-            if unstored and self.figure("tracking", "disk_refuses") == "True":
-                raise CairnError(
-                    f"{unstored} keyframes were not stored. Make space in {self.out}, and replay again."
-                )
-            self.spin(0.1)
-
-    def await_network(self, scan: Scan) -> None:
-        end_s, count = time.monotonic() + _NETWORK_S, scan.keyframe_count()
-        self.await_(lambda: scan.note("network", {}).get("settled") == count or time.monotonic() > end_s)
-
-    def await_tracking(self, wanted: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
-        """Its _COUNTS, once they are those wanted or stand still, and its advice."""
-        reports: list[DiagnosticStatus] = []
-
-        def on_diagnostics(message: DiagnosticArray) -> None:
-            reports.extend(status for status in message.status if status.name == tracking)
-            self.reports |= {status.name: status for status in message.status}
-
-        def counts(report: DiagnosticStatus) -> tuple[int, ...]:
-            figures = {figure.key: figure.value for figure in report.values}
-            return tuple(int(figures[name]) for name in _COUNTS)
-
-        def settled() -> bool:
-            last = [counts(report) for report in reports[-_STILL_REPORTS:]]
-            return wanted in last or last == last[:1] * _STILL_REPORTS != []
-
-        tracking = self.resolve_topic_name("tracking")
-        self.create_subscription(DiagnosticArray, "/diagnostics", on_diagnostics, qos.STREAM)
-        self.await_(settled)
-        return counts(reports[-1]), reports[-1].message
-
-    def figure(self, node: str, name: str) -> str | None:
-        report = self.reports.get(self.resolve_topic_name(node), DiagnosticStatus())
-        return next((value.value for value in report.values if value.key == name), None)
-
-    def call(self, kind: Any, service: str, **request: Any) -> None:
-        """A reply is lost if the server has not yet discovered the client, so this asks until one comes."""
-        client, replies = self.create_client(kind, service), []
-        self.await_(client.service_is_ready)
-        timer = self.create_timer(3.0, lambda: replies.append(client.call_async(kind.Request(**request))))
-        timer.callback()
-        self.await_(lambda: any(reply.done() for reply in replies))
-        self.destroy_timer(timer)
-
-    def await_(self, condition: Callable[[], bool]) -> None:
-        """With no time limit: if a node dies, the launch file ends this one too."""
-        while not condition():
-            self.spin(0.1)
+            scan.set_note("tracking", progress | {"warnings": warnings + progress["warnings"]})
 
 
 def main() -> int:
