@@ -12,7 +12,7 @@ from statistics import median
 
 import numpy as np
 
-from cairn_bringup.run_folder import LIVE_TRAJECTORY, TRAJECTORY
+from cairn_bringup.run_folder import LANDED, LIVE_TRAJECTORY, TRAJECTORY
 from common.cutting import cut
 from common.reference import add_reference, run_open3d, score_run, trajectory_scorer, yardstick_ms
 from common.runs import Figures, cairn, map_arguments, recording_in, report_of
@@ -31,8 +31,9 @@ OPENVINS = {
     "euroc_mh05": {"ate_mm": 79, "scale_pc": 0.35, "frame_ms": 5.8},
     "facade_brick": {"ate_mm": 46, "scale_pc": 0.06, "frame_ms": 6.4},
 }
+SGBM = "facade_brick", "SGBM + TSDF"
 SURFACE_PEERS = {
-    ("facade_brick", "SGBM + TSDF"): {
+    SGBM: {
         "f_score": 0.927,
         "f_at_2cm": 0.755,
         "relief_recall": 0.89,
@@ -50,7 +51,8 @@ SCORES = {
     "landmarks_clean": "Clean",
 }
 STAGES = ("tracking", "depth", "fusion", "finishing")
-LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)  # one start can be twice as good as the next
+LATE_S = (0.0, 0.5, 1.0, 1.5, 2.0)  # after the first frame: one start can be twice as good as the next
+FIRST_FRAME_S = {"euroc_mh05": 3.0, "facade_brick": 0.0}  # after the IMU's first sample
 ALONE = ("--set=reading.gnss=none", "--set=reading.pressure=none")  # OpenVINS had neither
 
 Rows = list[list[str]]
@@ -74,13 +76,18 @@ class Bench:
         run |= score_run(self.tools, truth, out)
         if "f_score" in run:
             run["f_at_2cm"] = score_run(self.tools, truth, out, 0.02)["f_score"]
+            run["f_landed"] = score_run(self.tools, truth, out / LANDED)["f_score"]
         return run
 
     def tracked(self, name: str) -> list[Figures]:
         runs = []
         for late_s in LATE_S:
-            late = cut(recording_in(self.data / name), self.work / f"{name}-{late_s}", late_s, np.inf)
-            cairn("track", late, "--out", out := self.work / "tracked", "--overwrite", *ALONE)
+            recording = recording_in(self.data / name)
+            if late_s:
+                recording = cut(
+                    recording, self.work / f"{name}-{late_s}", FIRST_FRAME_S[name] + late_s, np.inf
+                )
+            cairn("track", recording, "--out", out := self.work / "tracked", "--overwrite", *ALONE)
             runs.append(self._paths(name, out))
         yardstick = self._yardstick(f"{name}, tracked")
         return [run | yardstick for run in runs]
@@ -132,13 +139,19 @@ def beside_openvins(runs: list[Figures], peer: Figures) -> Rows:
 
 
 def beside_surface_peer(run: Figures, peer: Figures) -> Rows:
-    scores = [
-        [label, f"{run[key]:.3f}", f"{peer[key]:g}", f"{run[key] / peer[key]:.2f}"]
-        for key, label in SCORES.items()
-        if key in peer
-    ]
+    scores = [[label, *_scores(run[key], peer[key])] for key, label in SCORES.items() if key in peer]
     cpu = _cpu(run["cpu_s"], run["yardstick_ms"], peer["cpu_s"], RECORDED_YARDSTICK_MS, "s")
     return [*scores, ["CPU, the whole command", *cpu]]
+
+
+def as_landed(run: Figures, peer: Figures) -> Rows:
+    """What the pilot has in flight, against a peer that could run there too."""
+    own_s = run["depth_s"] + run["fusion_s"]
+    cpu = _cpu(own_s, run["yardstick_ms"], peer["cpu_s"], RECORDED_YARDSTICK_MS, "s")
+    return [
+        ["F-score at 5 cm, before finishing", *_scores(run["f_landed"], peer["f_score"])],
+        ["CPU, depth and fusion alone", *cpu],
+    ]
 
 
 def beside_open3d(run: Figures, peer: Figures) -> Rows:
@@ -174,6 +187,7 @@ def measured(bench: Bench) -> str:
         (name, "OpenVINS"): beside_openvins(bench.tracked(name), peer) for name, peer in OPENVINS.items()
     }
     groups |= {key: beside_surface_peer(runs[key[0], True], peer) for key, peer in SURFACE_PEERS.items()}
+    groups[SGBM] += as_landed(runs["facade_brick", True], SURFACE_PEERS[SGBM])
     groups["icl_kt2", "Open3D"] = beside_open3d(runs["icl_kt2", False], open3d)
     lines = [heading(["Recording", "Peer", "Measure", "Cairn", "The peer", "Ratio"])]
     for (name, peer), (first, *rest) in groups.items():
@@ -199,6 +213,10 @@ def _frame_ms(run: Figures, stages: tuple[str, ...]) -> float:
     return 1e3 * sum(run[f"{stage}_s"] for stage in stages) / run["frames"]
 
 
+def _scores(own: float, peers: float) -> list[str]:
+    return [f"{own:.3f}", f"{peers:g}", f"{own / peers:.2f}"]
+
+
 def _compared(own: float, peers: float, unit: str) -> list[str]:
     return [f"{_figure(own)} {unit}", f"{_figure(peers)} {unit}", _figure(own / peers)]
 
@@ -214,8 +232,8 @@ def _cpu(
 
 
 def _figure(value: float) -> str:
-    """Two significant digits, or all that lie before the point."""
-    return f"{value:,.0f}" if value >= 9.95 else f"{value:#.2g}"
+    """Two significant digits, and three from a hundred on."""
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 9.95 else f"{value:#.2g}"
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ _NOTES = (
     "mask",
     "tracking",
     "runs",
+    "launch",
     "settings.tracking",
     "settings.reading",
     "cpu_s.tracking",
