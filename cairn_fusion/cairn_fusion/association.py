@@ -61,32 +61,25 @@ def associate(
         if inside:
             sample, normal = samples[row, column], turned(pose, surfel.normal)
             range_m, radius_px = math.sqrt(dot(point, point)), lens[0] * surfel.radius_m / point[2]
-            stretch = stretch_to(sample, point)
-            gate_m = gate_of(gate, surfel, sample, range_m)
+            stretch, gate_m = stretch_to(sample, point), gate_of(gate, surfel, sample, range_m)
             gap_m, facing, doubt = stretch * range_m, dot(sample.normal, normal), 0
-            on_sample, room_m = scaled(point, 1 + stretch), surfel.radius_m
-            if radius_px < _PEER_RADII_PX[1]:  # so that a reveal, whose disks are wide, is filled as densely
-                room_m = MIN_RADIUS_PX * point[2] / lens[0]
+            # A peer takes a dot's room, so that a reveal, whose disks are wide, is filled as densely.
+            room_m = MIN_RADIUS_PX * point[2] / lens[0] if radius_px < _PEER_RADII_PX[1] else surfel.radius_m
 
             if radius_px < _PEER_RADII_PX[0]:  # a frame from afar would blur it, and cannot see a railing
                 if sample.views and abs(gap_m) < gate_m + sample.radius_m and surfel.views > 1:
                     explained[row, column] = True
             elif sample.views == 0:
-                if _unseen(surfel, samples, int(row), int(column), point[2]):
-                    doubt = MISS
-                elif surfel.views < _PROVEN_VIEWS and -dot(normal, point) > _MIN_COSINE * range_m:
-                    doubt = 1 if sample.rgb[1] and _wide_hole(samples, int(row), int(column)) else 0
+                doubt = _doubt_in_hole(surfel, point, normal, samples, int(row), int(column))
             elif _gives_way(surfel, sample, radius_px, gap_m, gate_m, facing):
                 if surfel.views > 1:
                     _bequeath(samples, int(row), int(column), int(min(radius_px, 16.0)), point[2], gate_m)
                 stays = False
             elif abs(gap_m) < gate_m and facing > SAME_FACE:
+                on_sample = scaled(point, 1 + stretch)
                 stays = claim(claims[row, column], on_sample, min(room_m, surfel.radius_m))
                 if stays:
-                    if surfel.views >= MAX_CREDIT:
-                        surfel.misses = max(surfel.misses - MISS, 0)
-                    absorb(surfel, sample, pose, scaled(point, stretch))
-                    spread = _SPREAD if surfel.views >= MAX_CREDIT else 1.0
+                    spread = _confirm(surfel, sample, pose, scaled(point, stretch))
                     _explain(explained, samples, on_sample, spread * room_m, lens)
                     explained[row, column] = True
                     judged += 1
@@ -97,10 +90,8 @@ def associate(
                 if gap_m > -gate_m and facing > 0 and surfel.views > 1:  # most likely a noisy normal
                     _explain(explained, samples, point, _SPREAD * room_m, lens)
                 reach_m = DISPLACED * range_m if displaced else _SHADOW_GATES * gate_m
-                if gap_m > -reach_m and facing > SAME_FACE:
-                    doubt = MISS
-                elif surfel.views == 1:
-                    doubt = MISS // 2
+                doubled = gap_m > -reach_m and facing > SAME_FACE
+                doubt = MISS if doubled else MISS // 2 * (surfel.views == 1)
             if doubt:
                 surfel.misses += doubt
                 stays = surfel.misses <= MISS * min(surfel.views, MAX_CREDIT)
@@ -110,6 +101,27 @@ def associate(
                 surfels[kept] = surfel
             kept += 1
     return kept, judged
+
+
+@kernel
+def _confirm(surfel: Any, sample: Any, pose: np.ndarray, step: Vector) -> float:
+    """Returns how many times its room the surfel now explains."""
+    if surfel.views >= MAX_CREDIT:
+        surfel.misses = max(surfel.misses - MISS, 0)
+    absorb(surfel, sample, pose, step)
+    return _SPREAD if surfel.views >= MAX_CREDIT else 1.0
+
+
+@kernel
+def _doubt_in_hole(
+    surfel: Any, point: Vector, normal: Vector, samples: np.ndarray, row: int, column: int
+) -> int:
+    """The misses for a surfel on a pixel that has no depth."""
+    if _unseen(surfel, samples, row, column, point[2]):
+        return MISS
+    if surfel.views < _PROVEN_VIEWS and -dot(normal, point) > _MIN_COSINE * math.sqrt(dot(point, point)):
+        return 1 if samples[row, column].rgb[1] and _wide_hole(samples, row, column) else 0
+    return 0
 
 
 @kernel
