@@ -140,8 +140,10 @@ def test_a_spoilt_chunk_is_left_out_and_counted(tmp_path):
 
 @pytest.mark.parametrize("kind", ["ros1", "ros1 in bz2", "ros1 in lz4"])
 def test_a_ros_1_bag_that_was_never_closed(tmp_path, kind):
-    records, warnings = read(files.make_active(written(kind, tmp_path)))
-    assert records == RECORDS and "cut off" in warnings[0]
+    topic, time_ns, cdr = RECORDS[-1]
+    sent = [*RECORDS[:-1], (topic, time_ns, cdr[:-8] + bytes(8))]  # an unknown covariance is zeros
+    records, warnings = read(files.make_active(written(kind, tmp_path, sent)))
+    assert records == sent and "cut off" in warnings[0]
 
 
 def test_ros_1_messages_in_mcap_and_the_older_tf(tmp_path):

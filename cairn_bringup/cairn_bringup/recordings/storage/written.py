@@ -6,13 +6,15 @@ from typing import BinaryIO
 from cairn_core.limits import MOST_MESSAGE_BYTES
 
 _STEP = 2**16
+_OWN_ZEROS = 16  # a compressed chunk may end in so many, and is lost without them
 
 
 class Written:
     def __init__(self, file: BinaryIO):
         self._file = file
         self.size = file.seek(0, os.SEEK_END)
-        self.end = self._zeros_begin()  # at worst, this cuts one message that was whole
+        end = self._zeros_begin()  # at worst, this cuts one message that was whole
+        self.end = end if self.size - end > _OWN_ZEROS else self.size
 
     def read(self, start: int, count: int) -> bytes:
         """Fewer bytes, if that is past the end or the limit on a message."""
