@@ -24,7 +24,7 @@ from cairn_bringup.recordings.source import no_imu_message
 from cairn_bringup.recordings.topics import choose_odometry
 from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
 from cairn_bringup.replay.ros import Counts, Stages
-from cairn_bringup.report import refuse_faulty
+from cairn_bringup.run_folder import refuse_faulty
 from cairn_bringup.summary import summary
 from cairn_core.calibration import CARRIED_TOPIC
 from cairn_core.errors import CairnError, InputError, NothingMappedError
