@@ -275,9 +275,6 @@ def test_jitter_dropped_frames_and_a_stray_stamp_are_no_step():
     back = replace(stream, stamps_ns=stamps_ns - 10**11 * (true_s > 12))
     level, _, text = next(check_stream(back, True, 4.0))
     assert level is PROBLEM and "steps back by 100.0 s" in text
-    both = replace(back, others_ns=stream.others_ns - 10**11 * (true_s > 12))
-    level, _, text = next(check_stream(both, True, 4.0))
-    assert level is NOTE and "set back by 100.0 s" in text
 
 
 @pytest.mark.parametrize("name", ["facade_brick/bag", "euroc_mh05", "herz_jesu", "icl_kt2"])

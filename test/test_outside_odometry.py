@@ -45,3 +45,10 @@ def test_invalid_poses_are_left_out_and_a_long_run_of_them_is_a_reset():
     messages[20] = 0, odometry(2.0, [0.0] * 6 + [1.0], "another_frame")
     counts = [pose and pose.resets for pose in decoded(messages)]
     assert counts[:70] == [None] * 10 + [0] * 10 + [None] + [0] * 19 + [None] * 20 + [1] * 10
+
+
+def test_poses_far_from_their_origin_are_refused_with_the_remedy():
+    stream = OutsideOdometry(("fcu_odom", "base_link"), np.eye(4))
+    assert stream.decode(odometry(0.0, [5e5, 5.3e6, 450, 0, 0, 0, 1])) is None
+    assert "5,300 km from their origin" in stream.too_far and "Subtract a point" in stream.too_far
+    assert stream.decode(odometry(0.1, [5, 53, 4, 0, 0, 0, 1])) and not stream.too_far

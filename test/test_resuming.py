@@ -118,6 +118,8 @@ def test_what_is_refused_or_held_already_or_comes_to_nothing_changes_no_byte(bag
         for option in ("--resume", "--overwrite"):
             cairn("map", bags[1], "--out", out, option, code=2)
             assert "being flown" in capsys.readouterr().err
+        cairn("finish", out, code=2)
+        assert "Stop or pause it" in capsys.readouterr().err
     with pytest.raises(SystemExit):
         cairn("map", bags[1], "--out", out, "--resume", "--overwrite")
     assert contents(out) == before

@@ -16,6 +16,7 @@ from cairn_core.scan import Scan
 from cairn_core.scan_file import check_writable
 from cairn_core.surfels import gather
 from cairn_export.pictures import front_view
+from cairn_tracking.claim import check_landed
 from cairn_tracking.corrections import corrected_lens
 from cairn_tracking.whole_flight import AdjustedFlight, adjust_flight
 
@@ -31,6 +32,7 @@ def finish(folder: Path, meter: Meter | None = None, surface: bool = True) -> di
         meter.charge("startup")
     with Scan(folder) as scan:
         check_writable(folder)
+        check_landed(scan)
         scan.snapshot()
         if not scan.keyframe_count():
             advice = scan.note("tracking", {}).get("advice", "Its flight ended before scale was known.")

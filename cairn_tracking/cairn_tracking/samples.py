@@ -17,13 +17,14 @@ class Samples:
         self.received = self.refused = 0
 
     def append(self, sample: tuple) -> None:
-        """Repeated and backward stamps, and one that strays ahead, are counted and left out."""
-        if self.reach(sample[0]):
-            if not self._newest_is_stray(sample[0]):
-                self.refuse()
-                return
-            self._count, self.refused = self._count - 1, self.refused + 1
+        """Repeated and backward stamps are counted and left out; so are those that prove far ahead."""
         self.received += 1
+        if sample[0] < self._newest_ns - STRAY_NS:
+            kept = self._after(sample[0] - 1)
+            self._count, self.refused = kept, self.refused + self._count - kept
+        elif self.reach(sample[0]):
+            self.refused += 1
+            return
         if self._count >= _MOST:
             self.forget_before(self._table["stamp_ns"][_MOST // 2])
         if self._count == len(self._table):
@@ -33,9 +34,6 @@ class Samples:
 
     def reach(self, stamp_ns: int) -> bool:
         return stamp_ns <= self._newest_ns
-
-    def refuse(self) -> None:
-        self.received, self.refused = self.received + 1, self.refused + 1
 
     def covering(self, start_ns: int, end_ns: int) -> np.ndarray:
         return covering(self._table[: self._count], start_ns, end_ns)
@@ -51,14 +49,6 @@ class Samples:
         """Tables handed out earlier stay valid."""
         first = max(self._after(stamp_ns) - 1, 0)
         self._table, self._count = self._table[first : self._count + 256].copy(), self._count - first
-
-    def _newest_is_stray(self, next_ns: int) -> bool:
-        if self._count == self.received - self.refused == 1:  # the very first, with none before it to go by
-            return next_ns < self._newest_ns - STRAY_NS
-        return (
-            self._count > 1
-            and self._table["stamp_ns"][self._count - 2] < next_ns < self._newest_ns - STRAY_NS
-        )
 
     def _after(self, stamp_ns: int) -> int:
         return bisect.bisect_right(self._table["stamp_ns"], stamp_ns, hi=self._count)

@@ -149,6 +149,7 @@ def check_lasted(filmed_s: float, listened_s: float) -> Iterator[Finding]:
 
 
 def worst_step(stream: Stream) -> Finding | None:
+    """Of those that are left: too small for the timeline to take out, or too doubtful."""
     kept = ~_strays(stream.stamps_ns)
     steps_s = np.diff(stream.stamps_ns[kept]) * 1e-9
     usual_s = max(float(np.median(steps_s)), 1e-4)
@@ -157,9 +158,6 @@ def worst_step(stream: Stream) -> Finding | None:
         jump_s = steps_s[at] - usual_s
         level = graded(abs(jump_s), _NOTED_STEP_S, _HARMFUL_STEP_S)
         lags = lags_s[: at + 1], lags_s[at + 1 :]
-        if jump_s < -STRAY_NS * 1e-9 and not _is_step(jump_s, usual_s, *lags):
-            text = f"The clock is set back by {duration(jump_s)}, and Cairn goes on as with a second battery."
-            return Finding(NOTE, "Clocks", f"{text} {ONE_CLOCK}")
         if level is not OK and _is_step(jump_s, usual_s, *lags):
             way, at_s = "ahead" if jump_s > 0 else "back", steps_s[:at].sum()
             text = f"The clock of {stream.name} steps {way} by {duration(jump_s)}, {at_s:.0f} s in."

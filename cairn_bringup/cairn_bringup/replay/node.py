@@ -4,7 +4,6 @@ import dataclasses
 import re
 import sys
 import time
-from collections.abc import Iterator
 
 from nav_msgs.msg import Odometry
 from rosgraph_msgs.msg import Clock
@@ -23,6 +22,7 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.source import no_imu_message
 from cairn_bringup.recordings.topics import choose_odometry
 from cairn_bringup.repeats import NOTHING_NEW, held_spans, within
+from cairn_bringup.replay.playing import timed, unheld
 from cairn_bringup.replay.ros import Counts, Stages
 from cairn_bringup.run_folder import refuse_faulty
 from cairn_bringup.summary import summary
@@ -114,7 +114,7 @@ class ReplayNode(CairnNode):
                     if is_finished(self.folder):
                         return
                 else:
-                    self.play(iter(held))
+                    self.play(held)
                     self.land()
                 meter.charge("reading")
                 report = finish(self.folder, meter)
@@ -139,21 +139,18 @@ class ReplayNode(CairnNode):
         self.folder, spans = folder, held_spans(self.recording, folder)
         return [within(spans, shot.stamp_ns) for shot in self.recording.shots()] if spans else []
 
-    def play(self, held: Iterator[bool]) -> None:
+    def play(self, held: list[bool]) -> None:
         self.transforms.publish(self.calibration.serialized_transforms())
-        began_s, first_ns, clock_ns = time.monotonic(), None, -_CLOCK_STEP_NS
-        with tqdm(
-            total=self.bag.counts[self.topics.image], desc="Playing", unit=" frames", disable=None
-        ) as bar:
-            for topic, time_ns, cdr in plain_messages(self.bag, self.topics, self.outlets):
-                first_ns = time_ns if first_ns is None else first_ns
-                time.sleep(max(began_s + (time_ns - first_ns) * 1e-9 / self.rate - time.monotonic(), 0))
-                if time_ns >= clock_ns + _CLOCK_STEP_NS:
+        records = unheld(plain_messages(self.bag, self.topics, self.outlets), self.topics.image, held)
+        began_s, clock_ns, frames = time.monotonic(), 0, self.bag.counts[self.topics.image] - sum(held)
+        with tqdm(total=frames, desc="Playing", unit=" frames", disable=None) as bar:
+            for due_s, (topic, time_ns, cdr) in timed(records):
+                time.sleep(max(began_s + due_s / self.rate - time.monotonic(), 0))
+                if abs(time_ns - clock_ns) >= _CLOCK_STEP_NS:
                     clock_ns = time_ns
                     self.clock.publish(Clock(clock=time_to_msg(time_ns)))
-                if not (topic is self.topics.image and next(held, False)):
-                    self.outlets[topic].publish(bytes(cdr))
-                    self.sent[topic] += 1
+                self.outlets[topic].publish(bytes(cdr))
+                self.sent[topic] += 1
                 if topic is self.topics.image:
                     bar.update()
                     self.spin(0.0)

@@ -13,6 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
 _STANDARD = ("sensor_msgs/", "nav_msgs/")
+_AT_ONCE_NS = 1_000_000
 
 
 class Gate(ReentrantCallbackGroup):
@@ -44,6 +45,14 @@ def take_all(subscription: Subscription) -> Iterator[tuple[Any, dict]]:
 
 def info_beside(image_topic: str) -> str:
     return re.sub(r"/[^/]*(/compressed(Depth)?)?$", "", image_topic, count=1) + "/camera_info"
+
+
+def _on_steady_clock(system_ns: int) -> int:
+    """Of a moment that has passed; now, if the middleware gives none."""
+    while True:
+        steady_ns, now_ns = time.monotonic_ns(), time.time_ns()
+        if time.monotonic_ns() - steady_ns < _AT_ONCE_NS:  # or the process was put off between the two
+            return steady_ns - max(now_ns - (system_ns or now_ns), 0)
 
 
 class Inlet:
@@ -178,6 +187,5 @@ class Inlet:
         self._sequence = sequence
         self.received += 1
         self.arrival_ns = info["received_timestamp"]
-        waited_ns = max(time.time_ns() - self.arrival_ns, 0) if self.arrival_ns else 0
-        self.steady_ns = max(self.steady_ns, time.monotonic_ns() - waited_ns)
+        self.steady_ns = max(self.steady_ns, _on_steady_clock(self.arrival_ns))
         self._callback(message)

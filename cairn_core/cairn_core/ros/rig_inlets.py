@@ -59,6 +59,14 @@ class RigInlets:
         for inlet in self._samples:
             inlet.drain()
 
+    def counts(self) -> dict[str, Any]:
+        return {
+            "images_seen": self.image.received + self.image.lost,
+            "imu_received": self.imu.received,
+            "imu_lost": self.imu.lost,
+            "odometry_received": self.odometry.received,
+        }
+
     def move_by_odometry(self) -> None:
         self.motion, self.imu.gate.open = self.odometry, False
         self._heard[self.odometry] = self.odometry.heard, time.monotonic()

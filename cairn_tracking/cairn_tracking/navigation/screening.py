@@ -14,7 +14,7 @@ _MOST_LEVELS = 6
 def sample_weights(misfit_m: np.ndarray, grade: np.ndarray, doubt_m: np.ndarray) -> np.ndarray:
     """Inverse variances, and zero for a sample that strays from its neighbours."""
     variance_m2 = (_usual(np.diff(misfit_m, axis=0) / grade[1:, None]) * grade) ** 2 + doubt_m**2 + 0.005**2
-    stray_m = misfit_m - np.column_stack([median_filter(axis, 9, mode="mirror") for axis in misfit_m.T])
+    stray_m = misfit_m - median_filter(misfit_m, (9, 1), mode="mirror")
     return ((stray_m**2).mean(axis=1) < _GATE_SIGMAS**2 * variance_m2) / variance_m2
 
 
