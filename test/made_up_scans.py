@@ -48,7 +48,7 @@ def table(count, quaternion=(0, 0, 0, 1)):
 
 def step(index):
     """Scan.append's arguments. The drone flies along its camera's x."""
-    keyframe = Keyframe(Key(SCAN, 0, index), index, RIG.camera, photo(index), np.zeros(3, OBSERVATION))
+    keyframe = Keyframe(Key(SCAN, 0, index), index, RIG.camera, photo(index), np.zeros(1, OBSERVATION))
     return [(keyframe, LEG)], table(index + 1), PROGRESS
 
 

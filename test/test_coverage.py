@@ -6,13 +6,14 @@ from scipy.spatial.transform import Rotation
 
 from cairn_core.coverage.following import Follower
 from cairn_core.coverage.picture import COLOURS, annotated
+from cairn_core.coverage.plain import THUMBNAIL, Photos
 from cairn_core.coverage.sheet import sheet
 from cairn_core.coverage.sight import count_looks
 from cairn_core.coverage.wall import State, cover_walls
 from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.surfels import join, moved, select
 from cairn_core.walls import Wall
-from page_scans import VIEW, facade, flown, inside, rows
+from page_scans import UPRIGHT, VIEW, facade, flown, inside, rows
 from surfel_scenes import wall as flat
 
 
@@ -85,6 +86,37 @@ def test_what_is_guessed_uncertain_or_blank_is_weak(fault):
     (gap,) = coverage.gaps
     assert gap.state == State.WEAK
     assert edges(coverage, gap.box) == pytest.approx(patch, abs=0.3)
+
+
+BLUE, OVERCAST, CREAM, GREY = (120, 170, 230), (240, 240, 240), (205, 190, 160), (170, 170, 170)
+
+
+@pytest.mark.parametrize(
+    ("blank", "colour", "sky"),
+    [
+        ((5, 10, 0, 9), GREY, OVERCAST),
+        ((10, 14, 0, 9), CREAM, BLUE),
+        ((0, 14, 5, 9), GREY, OVERCAST),
+        ((0, 14, 5, 9), OVERCAST, OVERCAST),
+        ((10, 14, 0, 9), BLUE, BLUE),
+    ],
+    ids=["the middle", "an end", "the upper floor", "only sky above", "only sky beside"],
+)
+def test_the_photos_tell_blank_wall_with_nothing_above_it_from_the_sky(blank, colour, sky):
+    cameras, rays = rows(14, 2, 7), VIEW.resized(*THUMBNAIL).rays(*np.mgrid[:48, :64]) @ UPRIGHT.T
+
+    def thumbnail(row):
+        places_m = cameras[row, :3, 3] + 6 * rays
+        rgb = np.where(rays[..., 2:] > 0, sky, (70, 120, 50)).astype(np.uint8)
+        built, there = inside(places_m, (0, 14, 0, 9)), inside(places_m, blank)
+        rgb[built & ~there] = np.random.default_rng(row).integers(60, 160, ((built & ~there).sum(), 3))
+        rgb[there & (colour != sky)] = colour
+        return rgb
+
+    surfels = facade(14, 9, [np.add(blank, [-0.01, 0.01] * 2)])
+    (coverage,) = cover_walls(surfels, cameras, VIEW, Photos(cameras, thumbnail))
+    found = [(gap.state, edges(coverage, gap.box)) for gap in coverage.gaps]
+    assert found == [(State.WEAK, pytest.approx(blank, abs=0.5))] * (colour != sky)
 
 
 def test_a_thinned_cloud_has_only_its_true_holes():

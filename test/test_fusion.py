@@ -131,7 +131,7 @@ def test_a_glimpse_shows_a_wall_until_the_cloud_has_it():
 @pytest.mark.parametrize("deaf", [range(0), range(8), range(3, 12), range(20)])
 def test_the_map_is_sent_in_parts_and_a_follower_that_missed_some_catches_up(deaf):
     flight, held, revision = Flight(), {99: b"of an earlier fusion"}, 7
-    outbox, sizes = Outbox(flight.fusion.submap, first_revision=1000), []
+    outbox, sizes = Outbox(flight.fusion.update, first_revision=1000), []
 
     def apply(update):
         sizes.append(len(update.changed))
@@ -144,7 +144,7 @@ def test_the_map_is_sent_in_parts_and_a_follower_that_missed_some_catches_up(dea
     for step in range(30):
         if step < len(places_m):
             flight.look(x_m=places_m[step], wall_m=WALL_M + 2 * (step > 7))  # then the first wall goes
-            outbox.note(flight.fusion.take_update())
+            outbox.note(flight.fusion.take_changes())
         update = outbox.take(1)
         if step in deaf:
             continue
@@ -241,10 +241,10 @@ def test_fine_replaces_coarse_at_once_and_coarse_leaves_fine_alone():
 
 def test_updates_hold_only_what_was_in_view_and_rebuild_the_map():
     flight, copy = Flight(), {}
-    for revision, x_m in enumerate([0, 0.5, 20, 20.5], 1):
+    for keyframe, x_m in enumerate([0, 0.5, 20, 20.5]):
         flight.look(x_m)
         update = flight.fusion.take_update()
-        assert (update.revision, update.newest.keyframe) == (revision, revision - 1)
+        assert update.newest.keyframe == keyframe
         assert [submap.key.keyframe for submap in update.changed] == [0 if x_m < 10 else 2]
         copy |= {submap.key: (submap.surfels, submap.surfels.tobytes()) for submap in update.changed}
     assert {key: held for key, (_, held) in copy.items()} == {

@@ -10,14 +10,16 @@ import pytest
 from ros_graph import Graph, PlayedRig
 from cairn_msgs.msg import KeyframePoses
 from playwright.sync_api import expect
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import String
+from std_srvs.srv import Trigger
 
 from cairn_core.coverage.picture import COLOURS
 from cairn_core.coverage.wall import State
 from cairn_core.ros import qos
 from cairn_core.ros.convert import poses_to_msg
 from cairn_core.scan import Scan
+from cairn_tracking.rejoining import note_launch
 from common.browser import PHONE, chromium, colours, until, visit
 from page_scans import write_scan
 
@@ -61,7 +63,7 @@ def test_the_page_follows_a_flight_and_its_buttons_reach_the_nodes(tmp_path, fli
         graph.until(lambda: not any(graph.node.count_subscribers(f"/cairn/{topic}") for topic in LOOKED_AT))
 
 
-def test_before_a_second_battery_the_main_maps_gap_is_shown_though_the_first_ended_apart(tmp_path):
+def test_the_main_maps_gap_is_shown_though_the_flight_ended_apart_until_a_new_scan(tmp_path):
     with Scan(write_scan(tmp_path / "out", finished=False)) as scan:
         poses = scan.poses("landed")
         scan.set_note("scan", poses.scan)
@@ -71,7 +73,14 @@ def test_before_a_second_battery_the_main_maps_gap_is_shown_though_the_first_end
         tables = graph.node.create_publisher(KeyframePoses, "/cairn/keyframe_poses", qos.LATEST)
         tables.publish(poses_to_msg(poses))
         news = graph.listen(String, "/cairn/coverage/walls", qos.LATEST)
-        graph.until(lambda: news)
+        clouds = graph.listen(PointCloud2, "/cairn/cloud", qos.LATEST)
+        graph.until(lambda: news and clouds)
+        assert graph.call(Trigger, "save").success
+        with Scan(tmp_path / "out") as scan:
+            note_launch(scan, "", "left")  # as `new_scan` does
+        assert "no map to save" in graph.call(Trigger, "save").message
+        graph.until(lambda: not clouds[-1].width and not json.loads(news[-1].data)["walls"])
+    assert clouds[0].width
     told = json.loads(news[0].data)
     assert told["walls"]["1"]["gaps"][0]["box"][2:] == pytest.approx([14, 2], abs=0.4)
     assert not told["placed"]

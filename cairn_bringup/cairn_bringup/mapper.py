@@ -29,7 +29,7 @@ class Mapper:
         """Go on from the stored map, and fuse the keyframes that it lacks, as after `cairn track`."""
         scan, fused = self._scan, self._scan.note("fusion", {"newest": -1, "samples": 0})
         self._fusion.restore(poses, scan.submaps("landed"), fused["newest"], fused["samples"])
-        self._fusion.take_update()  # all of which is stored already
+        self._fusion.take_changes()  # all of which is stored already
         self._depth.set_poses(poses)
         for index in range(fused["newest"] + 1, len(poses)):
             self._fuse(self._depth.add(scan.keyframe(index)))

@@ -164,12 +164,16 @@ class Submap:
     surfels: np.ndarray  # SURFEL, in the frame of that keyframe's camera
 
 
+# In one message of a map's. DDS keeps buffers as large as the largest, at both ends.
+SURFELS_AT_ONCE = 120_000
+
+
 @dataclass(frozen=True)
 class MapUpdate:
     """What changed since the revision before."""
 
     newest: Key  # the last keyframe that was fused
-    revision: int  # counts up with no gaps, except where fusion begins again
+    revision: int  # on the topic it counts up with no gaps, except where fusion begins again; else 0
     changed: list[Submap]
     removed: list[int]  # the keyframes that they hung from
     samples: int  # depth samples fused in the whole scan so far

@@ -141,7 +141,10 @@ class Scan:
     def note(self, name: str, default: Any = None) -> Any:
         with self._checking(f"the note {name}"):
             text = self._note_text(name)
-            return default if text is None else parsed(name, text)
+            note = default if text is None else parsed(name, text)
+            if name == "fusion" and text and note["newest"] >= self.keyframe_count():
+                raise ValueError("it names a keyframe that is not there")
+            return note
 
     def rig(self) -> Rig:
         with self._checking("the note rig"):
@@ -217,7 +220,7 @@ class Scan:
     def _checking(self, what: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, RecursionError, InputError) as error:
+        except (ValueError, OverflowError, RecursionError, InputError) as error:
             raise damaged(self.folder / FILE_NAME, f"{what} cannot be read ({str(error)[:120]})") from error
 
     def _value(self, query: str, *arguments: object) -> Any:

@@ -35,6 +35,7 @@ SELECT CASE
     THEN 'a landed pose'
   WHEN count != (SELECT count(*) FROM poses JOIN keyframes USING (keyframe) WHERE edition = 'final')
     AND (SELECT json FROM notes WHERE name = 'final') != 'null' THEN 'a final pose'
+  WHEN (SELECT count(*) FROM submaps WHERE keyframe >= count) THEN 'the keyframe of a submap'
   WHEN count AND NOT (SELECT count(*) FROM notes WHERE name = 'rig') THEN 'the note rig'
   WHEN count AND NOT (SELECT count(*) FROM notes WHERE name = 'tracking') THEN 'the note tracking'
 END FROM flown

@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.geometry import pose_from_row, row_from_pose
+from cairn_core.limits import check_pixels
 from cairn_core.rig import ImuNoise, Rig
 
 # Bounds lie far beyond any flight. They keep out NaN, and sizes that would fill the memory.
@@ -20,12 +21,14 @@ Amount = Annotated[float, Meta(ge=0, le=1e12)]
 Count = Annotated[int, Meta(ge=0, le=1 << 53)]
 Index = Annotated[int, Meta(ge=0, le=1 << 22)]  # of a keyframe, a segment or a run
 Stamp = Annotated[int, Meta(ge=-(1 << 63), le=(1 << 63) - 1)]
+Offset = Annotated[float, Meta(ge=-4e9, le=4e9)]  # seconds between two clocks
 Place = tuple[Number, Number, Number]
 PoseRow = tuple[Number, Number, Number, Number, Number, Number, Number]
-_Side = Annotated[int, Meta(ge=1, le=16_384)]
+_Side = Annotated[int, Meta(ge=1, le=65_535)]
 _Focal = Annotated[float, Meta(ge=1, le=1e7)]
 _Small = Annotated[float, Meta(gt=-1e3, lt=1e3)]
-_Corrections = tuple[_Small, _Small, _Small, _Small, _Small, _Small]  # see cairn_tracking/corrections.py
+_Growth = Annotated[float, Meta(gt=-1, lt=1e3)]
+_Corrections = tuple[_Small, _Growth, _Small, _Small, _Small, _Small]  # see cairn_tracking/corrections.py
 
 
 class _Pinhole(TypedDict):
@@ -55,7 +58,7 @@ class _Rig(TypedDict):
     camera: CameraNote
     body_from_camera: PoseRow
     imu_noise: _ImuNoise
-    time_offset_s: Number
+    time_offset_s: Offset
     has_imu: bool
     has_depth: bool
 
@@ -65,7 +68,7 @@ class _Flight(TypedDict):
     frames: Count
     frames_dropped: Count
     imu_samples: Count
-    time_offset_s: Number
+    time_offset_s: Offset
     corrections: _Corrections
     imu_noise: _ImuNoise | None
     depth_noise: Amount
@@ -78,7 +81,7 @@ class _Flight(TypedDict):
     loop_ends: NotRequired[list[tuple[Index, Index]]]
     ambiguous: NotRequired[bool]
     first_keyframe: NotRequired[Index]
-    shift_ns: NotRequired[Stamp]
+    shift_ns: NotRequired[Annotated[int, Meta(ge=-(1 << 62), le=1 << 62)]]
 
 
 class _Tracking(_Flight):
@@ -131,6 +134,15 @@ class _Launch(TypedDict):
     standing: Literal["flying", "paused", "left"]
 
 
+class SurveyHeader(TypedDict):
+    """No note, but the line of JSON with which a survey begins."""
+
+    camera: CameraNote
+    typical_m: Annotated[float, Meta(gt=0, le=1e12)]
+    neighbours: Annotated[list[Index], Meta(min_length=1)]
+    from_reference: list[PoseRow]
+
+
 _SHAPES: dict[str, Any] = {  # by a note's name, up to any dot
     "scan": Stamp,
     "runs": Index,
@@ -153,6 +165,10 @@ def parsed(name: str, text: str) -> Any:
     """Raises ValueError if it is malformed."""
     note = json.loads(text)
     msgspec.convert(note, _SHAPES.get(name.partition(".")[0], Any))
+    if name == "tracking":
+        firsts = [flight.get("first_keyframe", 0) for flight in (*note.get("earlier", []), note)]
+        if firsts[0] or firsts != sorted(firsts):
+            raise ValueError("its flights are out of order")
     return note
 
 
@@ -171,6 +187,7 @@ def noted_camera(note: Any) -> Camera:
     if len(lens["distortion"]) not in ((4, 5, 8) if lens["model"] == "radtan" else (4,)):
         raise ValueError("the distortion does not fit its model")
     pinhole = Pinhole(*_values(_Pinhole, lens["pinhole"]))
+    check_pixels(pinhole.width, pinhole.height, "The camera")
     return Camera(pinhole, lens["model"], tuple(lens["distortion"]), lens["readout_s"])
 
 
@@ -191,8 +208,8 @@ def noted_rig(note: dict) -> Rig:
     return Rig(camera, pose_from_row(note["body_from_camera"]), noise, *rest)
 
 
-def noted_noise(note: dict) -> ImuNoise:
-    return ImuNoise(*_values(_ImuNoise, note))
+def noted_noise(note: dict | None) -> ImuNoise:
+    return ImuNoise(*_values(_ImuNoise, note)) if note else ImuNoise()
 
 
 def _named(shape: type, record: Any) -> dict:

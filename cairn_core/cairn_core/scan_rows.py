@@ -15,13 +15,13 @@ from cairn_core.geometry import pose_from_row
 from cairn_core.images import decompress
 from cairn_core.measurements import GNSS, IMU, PRESSURE
 from cairn_core.records import FRAME_POSE, OBSERVATION, SURFEL, Key, Keyframe, KeyframePoses, Leg, Submap
-from cairn_core.scan_notes import Index, Number, Stamp
+from cairn_core.scan_notes import Index, Offset, Stamp
 from cairn_core.surfels import select
 
 _MOST = 1e9  # of any length, speed or pixel
 _FLOATS = np.dtype("<f8")
 _KeyframeRow = tuple[Index, Stamp, Index, Stamp, bytes, bytes, bytes]
-_LegRow = tuple[Index, bytes, bytes, bytes, bytes, bytes, Number, int]
+_LegRow = tuple[Index, bytes, bytes, bytes, bytes, bytes, Offset, int]
 _PoseRow = tuple[Index, Stamp, Index, bytes]
 _SubmapRow = tuple[Index, Stamp, Index, bytes]
 
@@ -36,6 +36,8 @@ def keyframe_of(row: Any, camera: Camera, mask: bytes) -> Keyframe:
     index, scan, segment, stamp_ns, observations, photo, depth = _typed(row, _KeyframeRow)
     table = np.frombuffer(observations, OBSERVATION)
     _check_bounded(table["pixel"])
+    if len(np.unique(table["track"])) < len(table):
+        raise ValueError("a corner is listed twice")
     return Keyframe(Key(scan, segment, index), stamp_ns, camera, photo, table, mask, depth)
 
 
@@ -65,7 +67,8 @@ def leg_of(row: Any, map_from_camera: np.ndarray) -> Leg:
 
 def frames_of(packed: bytes) -> np.ndarray:
     frames = np.frombuffer(packed, FRAME_POSE)
-    _check_poses(frames["previous_from_body"])
+    live = frames["live_map_from_body"]
+    _check_poses(np.concatenate([frames["previous_from_body"], live[~np.isnan(live[:, 0])]]))
     return frames
 
 

@@ -1,13 +1,14 @@
 """`report.html`: one page that needs no other file, and prints on one sheet."""
 
 import base64
+import html
 from collections.abc import Iterable
-from html import escape
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from cairn_core.terminal import printable
 from cairn_export import statements as say
 from cairn_export.surface.records import INFERRED, MEASURED, UNSEEN
 
@@ -72,11 +73,11 @@ def report_page(manifest: dict, folder: Path) -> str:
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>{escape(scan["name"])}: Cairn export</title><style>{_STYLE}</style>
-<h1>{escape(scan["name"])}</h1>
+<title>{_text(scan["name"])}: Cairn export</title><style>{_STYLE}</style>
+<h1>{_text(scan["name"])}</h1>
 <p>Exported by Cairn from {scan["keyframes"]:,} keyframes{", refined" * scan["refined"]}:
 {manifest["points"]["count"]:,} points{meshed}.</p>
-{_pictures(walls, folder) if walls else f"<p>{escape(say.NO_WALL)}</p>"}
+{_pictures(walls, folder) if walls else f"<p>{_text(say.NO_WALL)}</p>"}
 {body}</html>
 """
 
@@ -162,10 +163,14 @@ def _files(manifest: dict) -> list[tuple[str, str]]:
     ]
 
 
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
 def _table(rows: Iterable[tuple[str, str]]) -> str:
-    cells = "".join(f"<tr><th>{escape(name)}<td>{escape(text)}" for name, text in rows)
+    cells = "".join(f"<tr><th>{_text(name)}<td>{_text(text)}" for name, text in rows)
     return cells and f"<table>{cells}</table>"
 
 
 def _list(sentences: list[str]) -> str:
-    return "".join(["<ul>", *(f"<li>{escape(text)}" for text in sentences), "</ul>"]) if sentences else ""
+    return "".join(["<ul>", *(f"<li>{_text(text)}" for text in sentences), "</ul>"]) if sentences else ""

@@ -31,7 +31,6 @@ class Fusion:
         self._start(KeyframePoses.empty())
 
     def _start(self, poses: KeyframePoses) -> None:
-        self.revision = 0
         self.samples = 0
         self._poses = poses
         self.newest = self._reported = Key(poses.scan, 0, -1)
@@ -53,7 +52,7 @@ class Fusion:
 
     @property
     def changed(self) -> bool:
-        """Whether `take_update` has news."""
+        """Whether `take_changes` has news."""
         return bool(self._measured.touched or self._inferred.touched) or self.newest != self._reported
 
     def set_poses(self, poses: KeyframePoses) -> None:
@@ -87,21 +86,25 @@ class Fusion:
         """One step of joining the walls that new poses have laid over each other. False if none was left."""
         return any(merger.step(self._poses) for merger in self._mergers)
 
-    def take_update(self) -> MapUpdate:
-        """All that changed since the last call."""
-        touched, held = sorted(self._measured.touched | self._inferred.touched), self._keys()
+    def take_changes(self) -> dict[int, int]:
+        """By keyframe, the size of each submap that changed since the last call; 0 if it is gone."""
+        layers = self._measured, self._inferred
+        touched = sorted(self._measured.touched | self._inferred.touched)
         self._measured.touched, self._inferred.touched, self._reported = set(), set(), self.newest
-        self.revision += 1
-        changed = [self._submap(held[patch]) for patch in touched if patch in held]
-        removed = [patch for patch in touched if patch not in held]
-        return MapUpdate(self.newest, self.revision, changed, removed, self.samples)
+        return {patch: sum(len(layer.surfels.get(patch, ())) for layer in layers) for patch in touched}
+
+    def update(self, keyframes: Iterable[int], revision: int = 0) -> MapUpdate:
+        """Copies of those keyframes' submaps as they are now."""
+        wanted, held = sorted(keyframes), self._keys()
+        changed = [self._submap(held[patch]) for patch in wanted if patch in held]
+        removed = [patch for patch in wanted if patch not in held]
+        return MapUpdate(self.newest, revision, changed, removed, self.samples)
+
+    def take_update(self) -> MapUpdate:
+        return self.update(self.take_changes())
 
     def submaps(self) -> list[Submap]:
         return [self._submap(key) for _, key in sorted(self._keys().items())]
-
-    def submap(self, keyframe: int) -> Submap | None:
-        key = self._measured.keys.get(keyframe) or self._inferred.keys.get(keyframe)
-        return self._submap(key) if key else None
 
     def cloud(self, keyframe: int | None = None) -> np.ndarray:
         """That keyframe's segment, or else the one being flown: in `map`, thinned to the budget."""

@@ -1,24 +1,24 @@
 """The fusion node: depth frames in; the map out, to its topics and to scan.db."""
 
-import dataclasses
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 from cairn_msgs import msg
 from cairn_msgs.srv import GetModelView, GetSubmaps, RepeatDepth
 
 from cairn_core.decoding import stamp_ns
-from cairn_core.errors import CairnError
-from cairn_core.pending import merged
+from cairn_core.errors import CairnError, InputError
 from cairn_core.ply import write_surfels
-from cairn_core.records import MapUpdate
+from cairn_core.records import SURFEL, SURFELS_AT_ONCE
 from cairn_core.ros import qos
 from cairn_core.ros.catch_up import Asker, Backlog
 from cairn_core.ros.convert import depth_frame_from_msg, key_from_msg, map_update_to_msg, model_view_to_msg
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
 from cairn_core.scan import Scan
+from cairn_core.scan_writer import find_scan
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
 from cairn_fusion.outbox import Outbox
@@ -30,7 +30,6 @@ from cairn_fusion.warm_up import warm_up
 _PUBLISH_S = 1.0
 _MERGE_S = 0.25
 _SAVE_S = 2.0  # for the scan to take the map
-_SURFELS_AT_ONCE = 120_000  # DDS keeps buffers as large as the largest message, at both ends
 # The submaps in view change with every frame, so storing often only wears the card and holds up keyframes.
 _STORE_S = 6.0, 30.0
 _STORED_BYTES_S = 1e6
@@ -43,10 +42,10 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.missed: int | None = None
 
     def start(self) -> None:
+        self.displays = Displays(self)
         super().start()
         self.updates = self.create_publisher(msg.MapUpdate, "map_update", qos.MAP_UPDATES)
         self.model_views = self.create_publisher(msg.ModelView, "model_view", qos.PICTURE)
-        self.displays = Displays(self)
         self.depth = Asker(self, RepeatDepth, "repeat_depth", lambda _: None)
         self.create_service(GetSubmaps, "get_submaps", self.get_submaps)
         self.create_service(GetModelView, "get_model_view", self.get_model_view)
@@ -59,9 +58,10 @@ class FusionNode(FollowerNode[FusionSettings]):
         self.fusion, self.stamp_ns = Fusion(self.settings), 0
         self.fusion.set_poses(self.poses)
         # A revision from the clock lies beyond all earlier ones, so followers see a gap and ask for the map.
-        self.outbox = Outbox(self.fusion.submap, time.monotonic_ns() // 1_000_000)
-        self.unstored: MapUpdate | None = None
+        self.outbox = Outbox(self.fusion.update, time.monotonic_ns() // 1_000_000)
+        self.unstored: dict[int, int] | None = None  # the sizes of the submaps that the scan lacks
         self.stored_s = time.monotonic()
+        self.displays.thumbnails.clear()
         self.backlog.expect(self.poses, self.again)
         self.restarted_at = len(self.poses) if self.again else None
 
@@ -71,9 +71,9 @@ class FusionNode(FollowerNode[FusionSettings]):
         edition, stored = found
         self.fusion.restore(self.poses, stored.changed, stored.newest.keyframe, stored.samples)
         self.backlog.rewind(stored.newest.keyframe + 1)
-        self.outbox.note(whole := self.fusion.take_update())
+        self.outbox.note(sizes := self.fusion.take_changes())
         if edition != "landed":  # it takes the place of what was flown
-            self.unstored = merged(dataclasses.replace(stored, removed=[*range(len(self.poses))]), whole)
+            self.unstored = dict.fromkeys(range(len(self.poses)), 0) | sizes
         self.displays.stored_lens = scan.rig().camera.pinhole
 
     def follow_poses(self) -> None:
@@ -97,6 +97,7 @@ class FusionNode(FollowerNode[FusionSettings]):
         while not self.stopping and (message := self.backlog.take(self.poses)):
             frame = depth_frame_from_msg(message)
             self.fusion.integrate(frame)
+            self.displays.glance_at(frame)
             self.stamp_ns, self.displays.stale = max(self.stamp_ns, frame.stamp_ns), True
             if frame.depth_m.size and self.model_views.get_subscription_count():
                 self.model_views.publish(model_view_to_msg(self.fusion.model_view(frame.key, frame.view)))
@@ -107,6 +108,7 @@ class FusionNode(FollowerNode[FusionSettings]):
             self.store()
 
     def tick(self) -> None:
+        self.displays.hide(self.scan_is_left(), self.poses, self.stamp_ns)
         self.send_update()
         if self.store_is_due():
             self.store()
@@ -115,29 +117,36 @@ class FusionNode(FollowerNode[FusionSettings]):
             self.depth.ask(scan=self.backlog.scan, first=self.missed)
         self.missed = self.backlog.missing
 
+    def scan_is_left(self) -> bool:
+        """After `new_scan`, no message names the next until it has a keyframe. The old one's note tells."""
+        if self.poses.closed:
+            with suppress(InputError), Scan(find_scan(self.out, self.poses.scan)) as scan:
+                return scan.note("launch", {}).get("standing") == "left"
+        return False
+
     def merge(self) -> None:
         self.displays.stale |= self.fusion.merge()
         self.displays.send(self.fusion, self.poses, self.stamp_ns)
 
     def collect(self) -> None:
         if self.fusion.changed:
-            self.outbox.note(update := self.fusion.take_update())
-            self.unstored = merged(self.unstored, update) if self.unstored else update
+            self.outbox.note(sizes := self.fusion.take_changes())
+            self.unstored = (self.unstored or {}) | sizes
 
-    def send_update(self, most_surfels: int = _SURFELS_AT_ONCE) -> None:
+    def send_update(self, most_surfels: int = SURFELS_AT_ONCE) -> None:
         self.collect()
         if update := self.outbox.take(most_surfels):
             self.updates.publish(map_update_to_msg(update))
 
     def store_is_due(self) -> bool:
-        size = sum(submap.surfels.nbytes for submap in self.unstored.changed) if self.unstored else 0
+        size = SURFEL.itemsize * sum((self.unstored or {}).values())
         soonest_s, latest_s = _STORE_S
         return time.monotonic() > self.stored_s + min(max(size / _STORED_BYTES_S, soonest_s), latest_s)
 
     def store(self) -> None:
         self.collect()
-        if self.writer and self.unstored:
-            self.writer.write(Scan.update_map, self.unstored)
+        if self.writer and self.unstored is not None:
+            self.writer.write(Scan.update_map, self.fusion.update(self.unstored))
             self.unstored, self.stored_s = None, time.monotonic()
 
     def leave_scan(self) -> None:
@@ -148,7 +157,7 @@ class FusionNode(FollowerNode[FusionSettings]):
     def get_submaps(self, request: GetSubmaps.Request, reply: GetSubmaps.Response) -> Any:
         if not request.most_surfels:
             self.send_update(most_surfels=0)
-        if self.outbox.last:
+        if self.outbox.begun:
             update = self.outbox.since(request.since, request.most_surfels)
             reply.map, reply.afresh = map_update_to_msg(update), not self.outbox.knows(request.since)
         return reply
@@ -161,7 +170,7 @@ class FusionNode(FollowerNode[FusionSettings]):
 
     def save(self) -> str:
         self.store()
-        if not (self.writer and self.outbox.last):
+        if not (self.writer and self.outbox.begun) or self.scan_is_left():
             raise CairnError("There is no map to save yet. /diagnostics tells what tracking is waiting for.")
         self.writer.flush(_SAVE_S)
         path = self.writer.folder / "saved.ply"

@@ -1,29 +1,31 @@
 """The map's changes as its followers get them: a part at a time, so that no message grows with the map."""
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 
-from cairn_core.records import MapUpdate, Submap
+from cairn_core.records import MapUpdate
 
 _GROWTH = 1.02
 _HEAD_START = 3  # revisions, for a submap that has grown: new wall matters more than better wall
 
 
 class Outbox:
-    """`most_surfels` is about how many an update holds; 0 sets no limit."""
+    """It numbers the revisions. `most_surfels` is about how many an update holds; 0 sets no limit.
 
-    def __init__(self, submap_of: Callable[[int], Submap | None], first_revision: int):
-        self.last: MapUpdate | None = None  # without its submaps
-        self._submap_of, self._first, self._revision = submap_of, first_revision, first_revision - 1
+    A submap is copied as it is sent, so it may be newer than its revision. It is then sent again.
+    """
+
+    def __init__(self, update: Callable[[Iterable[int], int], MapUpdate], first_revision: int):
+        self.begun = False  # whether there has been any news
+        self._update, self._first, self._revision = update, first_revision, first_revision - 1
         self._news = False
         self._unsent: dict[int, int] = {}  # by keyframe, each with its place in the queue
         self._sizes: dict[int, int] = {}
         self._sent: dict[int, int] = {}  # each with its last revision, the oldest first
 
-    def note(self, update: MapUpdate) -> None:
-        self.last, self._news = dataclasses.replace(update, changed=[], removed=[]), True
-        sizes = dict.fromkeys(update.removed, 0) | {s.key.keyframe: len(s.surfels) for s in update.changed}
+    def note(self, sizes: dict[int, int]) -> None:
+        """Those of the submaps that have changed, by keyframe."""
+        self.begun = self._news = True
         for keyframe, size in sizes.items():
             place = self._revision - _HEAD_START * (size > _GROWTH * self._sizes.get(keyframe, 0))
             self._unsent[keyframe] = min(self._unsent.get(keyframe, place), place)
@@ -60,11 +62,3 @@ class Outbox:
                 break
             taken, count = taken + group, count + sum(self._sizes[keyframe] for keyframe in group)
         return taken
-
-    def _update(self, keyframes: list[int], revision: int) -> MapUpdate:
-        """A submap may be newer than the revision. It is then sent again, which does no harm."""
-        assert self.last
-        submaps = {keyframe: self._submap_of(keyframe) for keyframe in sorted(keyframes)}
-        changed = [submap for submap in submaps.values() if submap]
-        removed = [keyframe for keyframe, submap in submaps.items() if not submap]
-        return dataclasses.replace(self.last, revision=revision, changed=changed, removed=removed)

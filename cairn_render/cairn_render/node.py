@@ -14,7 +14,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from cairn_core.camera import Pinhole
 from cairn_core.decoding import decode_pose
 from cairn_core.geometry import Pose, make_pose
-from cairn_core.records import Sight
+from cairn_core.records import SURFELS_AT_ONCE, Sight
 from cairn_core.ros import parameters, qos
 from cairn_core.ros.catch_up import Asker
 from cairn_core.ros.convert import map_update_from_msg, sight_from_msg
@@ -33,7 +33,6 @@ from cairn_render.warm_up import warm_up
 _REPEAT_S = 1.0  # an unchanged view is sent again, for whoever has just begun to watch
 _HOT_PERIOD_S = 1.0
 _SURFELS_A_TICK = 350_000
-_SURFELS_AT_ONCE = 120_000  # a building in one answer would take several times its 100 MB at each end
 _NO_SEGMENT = -1
 # A viewpoint has x ahead and z up.
 _VIEWPOINT_FROM_CAMERA = make_pose(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
@@ -109,7 +108,7 @@ class RenderNode(FollowerNode[RenderSettings]):
 
     def tick(self) -> None:
         if self.behind():
-            self.fusion.ask(since=self.revision, most_surfels=_SURFELS_AT_ONCE)
+            self.fusion.ask(since=self.revision, most_surfels=SURFELS_AT_ONCE)
         if self.watched() and time.monotonic() > self.rested_s:
             self.tracking.ask()
 

@@ -14,13 +14,15 @@ import cv2
 import numpy as np
 from aiohttp import web
 
-from cairn_bringup.finished_scan import finished_camera, open_finished
+from cairn_bringup.finished_scan import MIN_SURFELS, finished_camera, open_finished
 from cairn_bringup.page.listening import open_door
 from cairn_bringup.page.measures import Measures
 from cairn_bringup.page.relief import Relief
 from cairn_bringup.page.server import Server, Shelf, body_of, found, given
+from cairn_core.coverage.plain import Photos, thumbnail
 from cairn_core.coverage.sheet import sheet
 from cairn_core.coverage.wall import Box, cover_walls
+from cairn_core.errors import NothingMappedError
 from cairn_core.scan import Scan
 from cairn_core.sketch import pack_sketch
 from cairn_core.surfels import gather
@@ -48,17 +50,25 @@ class Finished:
             scan.snapshot()
             self._camera, poses, self._mask = finished_camera(scan), scan.poses("final"), scan.mask()
             self._surfels = gather(scan.submaps("final"), poses, poses.main_segment())
-        self._members = np.flatnonzero(poses.segments == poses.main_segment())
-        self._cameras = poses.map_from_camera[self._members]
-        coverages = cover_walls(self._surfels, self._cameras, self._camera.pinhole)
+            if len(self._surfels) < MIN_SURFELS:
+                raise NothingMappedError(f"The scan in {folder} has no map. `cairn finish` tells why.")
+            self._members = np.flatnonzero(poses.segments == poses.main_segment())
+            self._cameras = poses.map_from_camera[self._members]
+            photos = Photos(
+                self._cameras,
+                lambda member: thumbnail(scan.keyframe(self._members[member]).photo, self._camera),
+            )
+            coverages = cover_walls(self._surfels, self._cameras, self._camera.pinhole, photos)
         self._coverages = {str(number): coverage for number, coverage in enumerate(coverages, 1)}
         self._shelf, self._measures = Shelf(), Measures(folder, poses)
         self._shelf.put_walls({n: sheet(coverage, self._cameras) for n, coverage in self._coverages.items()})
-        self._shelf.put_sketch(pack_sketch(self._surfels, up_direction(self._cameras), _SKETCH_POINTS))
         if apart := len(np.unique(poses.segments)) - 1:
             self._notices.append(f"Parts of the flight that could not be joined are not shown: {apart}.")
         self._reliefs: dict[str, Relief] = {}
         self._worker = ThreadPoolExecutor(1)  # so that the state is answered while a picture is made
+        # The first picture needs neither, and both are ready by the time that another tab is opened.
+        self._worker.submit(self._sketch)
+        self._worker.submit(self._relief, "1")
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -76,6 +86,9 @@ class Finished:
 
     async def _aside(self, job: Callable[[], Any]) -> Any:
         return await asyncio.wrap_future(self._worker.submit(job))
+
+    def _sketch(self) -> None:
+        self._shelf.put_sketch(pack_sketch(self._surfels, up_direction(self._cameras), _SKETCH_POINTS))
 
     def _relief(self, wall: str) -> Relief:
         if wall not in self._reliefs:

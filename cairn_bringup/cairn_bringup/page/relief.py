@@ -19,7 +19,7 @@ from cairn_core.images import decode_photo
 from cairn_core.surfels import moved, select
 from cairn_render.raster import Canvas
 
-_MAX_CELLS = 4096  # along a side, which every phone can draw
+_MIN_CELLS, _MAX_CELLS = 16, 4096  # along a side, which every phone can draw
 _EDGE_CELLS, _HOLE_CELLS = 3, 8  # how far a surface reaches over a deeper one, and into a hole
 _DEPTH_DOUBT_M = 0.05  # what a slanting view turns into an error across the wall
 _STEP_PX = 4  # a close-up's pixels between two that are projected
@@ -32,7 +32,8 @@ class Relief:
         surfels = moved(invert(wall.map_from_wall), surfels)
         near = np.abs(surfels["position_m"][:, 2]) < BEFORE_WALL * wall.distance_m
         surfels = select(surfels, near & (surfels["normal"][:, 2] < 0.2))
-        cell_m = max(float(np.median(surfels["radius_m"])), max(self.frame[2:]) / _MAX_CELLS)
+        radius_m = float(np.median(surfels["radius_m"]))
+        cell_m = max(min(radius_m, min(self.frame[2:]) / _MIN_CELLS), max(self.frame[2:]) / _MAX_CELLS)
         canvas, depth_m = _from_the_front(surfels, self.frame, cell_m, 20 * wall.distance_m)
         empty = canvas.index < 0
         apart, labels = cv2.distanceTransformWithLabels(

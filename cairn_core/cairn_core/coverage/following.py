@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 
 from cairn_core.camera import Pinhole
+from cairn_core.coverage.plain import NO_PHOTOS, Photos
 from cairn_core.coverage.wall import Coverage, cover
 from cairn_core.geometry import Pose, invert, make_pose
 from cairn_core.surfels import select
@@ -28,7 +29,14 @@ class Follower:
         self._updates = 0
         self._due: list[int] = []
 
-    def update(self, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole, whole: bool = False) -> None:
+    def update(
+        self,
+        surfels: np.ndarray,
+        map_from_camera: Pose,
+        view: Pinhole,
+        photos: Photos = NO_PHOTOS,
+        whole: bool = False,
+    ) -> None:
         """Covers the faced wall, and each other in its turn; or all, if `whole`."""
         walls = {number: coverage.wall for number, coverage in self.coverages.items()}
         faced = self._facing(map_from_camera[-1])
@@ -47,7 +55,7 @@ class Follower:
         for number, wall in walls.items():
             known = self.coverages.get(number)
             outdated = whole or number in wanted or not known or known.wall is not wall
-            coverages[number] = cover(wall, surfels, map_from_camera, view) if outdated else known
+            coverages[number] = cover(wall, surfels, map_from_camera, view, photos) if outdated else known
         self.coverages = {number: coverage for number, coverage in coverages.items() if coverage}
         choices = self._facing(map_from_camera[-1]), self.faced, *self.coverages
         self.faced = next((number for number in choices if number in self.coverages), None)

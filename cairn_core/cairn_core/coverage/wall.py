@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 
 from cairn_core.camera import Pinhole
-from cairn_core.coverage.cells import rasterise
+from cairn_core.coverage.cells import Cells, rasterise
 from cairn_core.coverage.gaps import largest_rectangles
+from cairn_core.coverage.plain import NO_PHOTOS, Photos, find_plain
 from cairn_core.coverage.sight import count_looks
 from cairn_core.coverage.states import MARGIN, State, classify
-from cairn_core.geometry import Pose, invert, transform_points
-from cairn_core.surfels import select
+from cairn_core.geometry import Pose, invert
+from cairn_core.surfels import moved, select
 from cairn_core.walls import Wall, find_walls
 
 # Shares of the viewing distance.
@@ -40,13 +41,29 @@ class Gap(NamedTuple):
     state: State  # UNSEEN or WEAK
 
 
+class _Grid(NamedTuple):
+    cell_m: float
+    x_m: np.ndarray  # of the cells' middles
+    y_m: np.ndarray
+
+    def box(self, rows: slice, columns: slice) -> Box:
+        cell_m, x_m, y_m = self.cell_m, self.x_m[columns], self.y_m[rows]
+        return Box(
+            float(x_m[0] - cell_m / 2), float(y_m[0] - cell_m / 2), len(x_m) * cell_m, len(y_m) * cell_m
+        )
+
+    def inside(self, box: Box) -> np.ndarray:
+        columns = (self.x_m > box.left_m) & (self.x_m < box.left_m + box.width_m)
+        return ((self.y_m > box.top_m) & (self.y_m < box.top_m + box.height_m))[:, None] & columns
+
+
 @dataclass(frozen=True)
 class Coverage:
     wall: Wall
     frame: Box  # of the two pictures
     states: np.ndarray  # (H, W) uint8, of State
     rgb: np.ndarray  # (H, W, 3) uint8: the surfels' colours, and mid grey where there are none
-    outline: Box  # round what is mapped
+    outline: Box  # round what is mapped, or blank
     gaps: list[Gap]  # the unseen ones first, then by size
     open_sides: list[str]  # of left, right, top and bottom, those past which no camera has looked
 
@@ -58,33 +75,36 @@ class Coverage:
         return self.area_m2(state) / sum(map(self.area_m2, (State.GOOD, State.WEAK, State.UNSEEN)))
 
 
-def cover_walls(surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> list[Coverage]:
+def cover_walls(
+    surfels: np.ndarray, map_from_camera: Pose, view: Pinhole, photos: Photos = NO_PHOTOS
+) -> list[Coverage]:
     """The largest wall first. The surfels are in `map`, and may be thinned; `view` is the cameras' lens."""
-    covered = (cover(wall, surfels, map_from_camera, view) for wall in find_walls(surfels, map_from_camera))
-    return [coverage for coverage in covered if coverage]
+    walls = find_walls(surfels, map_from_camera)
+    return [found for wall in walls if (found := cover(wall, surfels, map_from_camera, view, photos))]
 
 
-def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole) -> Coverage | None:
+def cover(
+    wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole, photos: Photos
+) -> Coverage | None:
     """None if next to nothing lies on that wall."""
-    wall_from_map = invert(wall.map_from_wall).astype(np.float32)
-    depths_m = surfels["position_m"] @ wall_from_map[2, :3] + wall_from_map[2, 3]
-    near = np.flatnonzero(np.abs(depths_m) < BEFORE_WALL * wall.distance_m)
-    surfels = select(surfels, near[:: 1 + len(near) // _MAX_SURFELS])
-    points_m = transform_points(wall_from_map, surfels["position_m"])
-    _, down, into = (surfels["normal"] @ wall_from_map[:3, :3].T).T
+    surfels = _near(wall, surfels)
+    points_m, (_, down, into) = surfels["position_m"], surfels["normal"].T
     off = np.abs(points_m[:, 2]) / wall.distance_m
-    if not (outline := _outline(points_m[(off < _ON_WALL) & (into < -0.7), :2], wall.distance_m)):
+    if (mapped_m := _corners_m(points_m[(off < _ON_WALL) & (into < -0.7), :2], wall.distance_m)) is None:
         return None
-    cell_m, x_m, y_m = _grid(outline, wall.distance_m)
+    plain = find_plain(wall, points_m[:, :2], mapped_m, photos, view)
+    corners_m = np.concatenate([mapped_m, plain.corners_m()])
+    outline = Box(*corners_m.min(0).tolist(), *np.ptp(corners_m, axis=0).tolist())
+    grid = cell_m, x_m, y_m = _grid(outline, wall.distance_m)
     places = np.floor((points_m[:, :2] - [x_m[0], y_m[0]]) / cell_m + 0.5).astype(np.intp)
     framed = (places >= 0).all(1) & (places < [len(x_m), len(y_m)]).all(1)
     shown = framed & (into < -0.3)
     cells = rasterise(select(surfels, shown), places[shown], (len(y_m), len(x_m)))
+    rgb = np.where(cells.filled[..., None], cells.rgb, np.uint8(128))
 
-    within_x = (x_m > outline.left_m) & (x_m < outline.left_m + outline.width_m)
-    within = ((y_m > outline.top_m) & (y_m < outline.top_m + outline.height_m))[:, None] & within_x
+    within, blank = grid.inside(outline), plain.at(x_m, y_m) & ~cells.filled
     states = classify(
-        cells,
+        Cells(cells.filled | blank, cells.weak | blank, rgb),
         within,
         looked=count_looks(wall, map_from_camera[:-_UNCONFIRMED], view, x_m, y_m) >= _MIN_LOOKS,
         ground=places[framed & (down < -0.8) & (off > _ON_WALL)],
@@ -92,26 +112,32 @@ def cover(wall: Wall, surfels: np.ndarray, map_from_camera: Pose, view: Pinhole)
         cell_m=cell_m,
         distance_m=wall.distance_m,
     )
+    sides = [side for side, edge in _SIDES.items() if np.mean(states[edge] == State.BEYOND) > 0.55]
+    frame = grid.box(slice(None), slice(None))
+    return Coverage(wall, frame, states, rgb, outline, _gaps(states, within, grid), sides)
 
-    def box(rows: slice, columns: slice) -> Box:
-        left_m, top_m = float(x_m[columns][0] - cell_m / 2), float(y_m[rows][0] - cell_m / 2)
-        return Box(left_m, top_m, len(x_m[columns]) * cell_m, len(y_m[rows]) * cell_m)
 
+def _near(wall: Wall, surfels: np.ndarray) -> np.ndarray:
+    """Thinned, and in the wall's frame."""
+    wall_from_map = invert(wall.map_from_wall).astype(np.float32)
+    depths_m = surfels["position_m"] @ wall_from_map[2, :3] + wall_from_map[2, 3]
+    near = np.flatnonzero(np.abs(depths_m) < BEFORE_WALL * wall.distance_m)
+    return moved(wall_from_map, select(surfels, near[:: 1 + len(near) // _MAX_SURFELS]))
+
+
+def _gaps(states: np.ndarray, within: np.ndarray, grid: _Grid) -> list[Gap]:
     gaps = []
     for state, least_m in ((State.UNSEEN, _LEAST_GAP_M), (State.WEAK, 2 * _LEAST_GAP_M)):
-        found = largest_rectangles((states == state) & within, least_m / cell_m, _MAX_GAPS)
-        boxes = [box(*cut) for cut in found]
-        boxes.sort(key=lambda gap: -gap.width_m * gap.height_m)
+        found = largest_rectangles((states == state) & within, least_m / grid.cell_m, _MAX_GAPS)
+        boxes = sorted((grid.box(*cut) for cut in found), key=lambda gap: -gap.width_m * gap.height_m)
         # Beside a large gap, the slivers of its ragged rim are only clutter.
         least_m2 = max([_LEAST_GAP_M2, *(gap.width_m * gap.height_m / 12 for gap in boxes)])
         gaps += [Gap(gap, state) for gap in boxes if gap.width_m * gap.height_m >= least_m2]
-    sides = [side for side, edge in _SIDES.items() if np.mean(states[edge] == State.BEYOND) > 0.55]
-    rgb = np.where(cells.filled[..., None], cells.rgb, np.uint8(128))
-    return Coverage(wall, box(slice(None), slice(None)), states, rgb, outline, gaps[:_MAX_GAPS], sides)
+    return gaps[:_MAX_GAPS]
 
 
-def _outline(points_m: np.ndarray, distance_m: float) -> Box | None:
-    """Round every patch of some size, however far apart they lie."""
+def _corners_m(points_m: np.ndarray, distance_m: float) -> np.ndarray | None:
+    """The top left and bottom right of a box round every patch of some size, however far apart they lie."""
     if len(points_m) < 50:
         return None
     low_m = points_m.min(0)
@@ -122,12 +148,12 @@ def _outline(points_m: np.ndarray, distance_m: float) -> Box | None:
     patches = cv2.connectedComponents(held)[1][rows, columns]
     sizes = np.bincount(patches)
     kept_m = points_m[sizes[patches] >= 0.03 * sizes.max()]
-    low_m, high_m = np.quantile(kept_m, [0.002, 0.998], axis=0)
-    return Box(*low_m.tolist(), *(high_m - low_m).tolist()) if (high_m - low_m).min() > step_m else None
+    corners_m = np.quantile(kept_m, [0.002, 0.998], axis=0)
+    return corners_m if np.ptp(corners_m, axis=0).min() > step_m else None
 
 
-def _grid(outline: Box, distance_m: float) -> tuple[float, np.ndarray, np.ndarray]:
-    """A cell's side, and the cells' middles. They stay where they are while the outline grows."""
+def _grid(outline: Box, distance_m: float) -> _Grid:
+    """The cells stay where they are while the outline grows."""
     margin_m = MARGIN * distance_m
     width_m, height_m = outline.width_m + 2 * margin_m, outline.height_m + 2 * margin_m
     finest_m = max(_CELL * distance_m, (width_m * height_m / _MAX_CELLS) ** 0.5)
@@ -136,4 +162,4 @@ def _grid(outline: Box, distance_m: float) -> tuple[float, np.ndarray, np.ndarra
         (np.arange((low_m - margin_m) // cell_m, (low_m + side_m + margin_m) // cell_m + 1) + 0.5) * cell_m
         for low_m, side_m in (outline[::2], outline[1::2])
     )
-    return cell_m, x_m, y_m
+    return _Grid(cell_m, x_m, y_m)

@@ -62,7 +62,7 @@ export const modelTab = {
 
   note() {
     if (painter && !painter.gl) return "This browser has no WebGL, so it cannot show the map in 3D.";
-    return shown ? "" : "No map yet.";
+    return shown ? "" : state.live ? "No map yet." : "Loading the map…";
   },
 
   draw() {
