@@ -1,5 +1,6 @@
 """A flight's records with no tracker behind them, for tests of how they are stored."""
 
+import cv2
 import numpy as np
 
 from cairn_core.camera import Camera, Pinhole
@@ -22,6 +23,7 @@ from cairn_core.scan_writer import ScanWriter
 
 SCAN = 7
 PHOTO_BYTES = 50_000
+_BLACK = cv2.imencode(".jpg", np.zeros((480, 640), np.uint8))[1].tobytes()
 RIG = Rig(Camera(Pinhole(640, 480, 500.0, 500.0, 320.0, 240.0)), np.eye(4), ImuNoise(1e-3, 1e-3, 1e-3, 1e-3))
 FRAMES = np.array([(0, np.eye(7)[6], np.eye(7)[6])] * 2, FRAME_POSE)
 LEG = Leg(FRAMES, *(np.zeros(2, kind) for kind in (IMU, GNSS, PRESSURE)), np.eye(9)[0], 0.0, False)
@@ -38,7 +40,7 @@ def summary(count):
 
 
 def photo(index):
-    return np.random.default_rng(index).bytes(PHOTO_BYTES)
+    return _BLACK + np.random.default_rng(index).bytes(PHOTO_BYTES - len(_BLACK))
 
 
 def table(count, quaternion=(0, 0, 0, 1)):

@@ -12,7 +12,7 @@ from cairn_core.ros import qos
 from cairn_core.ros.convert import keyframe_to_msg, poses_to_msg
 from cairn_core.scan import Scan
 from cairn_depth.network.files import prepared_path
-from made_up_scans import LEG, PROGRESS, RIG
+from made_up_scans import LEG, PROGRESS
 from prior_scenes import SCAN, camera_at, shot, table, world
 from tiny_models import write_tiny_model
 
@@ -33,7 +33,7 @@ class Flight:
     def __init__(self, graph):
         self.graph, self._cameras = graph, []
         with Scan(graph.folder / "out", create=True) as scan:
-            scan.set_rig(RIG)
+            scan.set_rig(world().rig)
             scan.set_note("scan", SCAN)
         self._poses = graph.node.create_publisher(msg.KeyframePoses, "/cairn/keyframe_poses", qos.LATEST)
         self._keyframes = graph.node.create_publisher(msg.Keyframe, "/cairn/keyframe", qos.KEYFRAMES)

@@ -12,13 +12,14 @@ import numpy as np
 
 from cairn_core.camera import Camera
 from cairn_core.geometry import pose_from_row
-from cairn_core.images import decompress
+from cairn_core.images import decompress, stated_size
 from cairn_core.measurements import GNSS, IMU, PRESSURE
 from cairn_core.records import FRAME_POSE, OBSERVATION, SURFEL, Key, Keyframe, KeyframePoses, Leg, Submap
 from cairn_core.scan_notes import Index, Offset, Stamp
 from cairn_core.surfels import select
 
 _MOST = 1e9  # of any length, speed or pixel
+_PNG_PIXEL, _GREY_16 = slice(24, 26), b"\x10\x00"  # in the header
 _FLOATS = np.dtype("<f8")
 _KeyframeRow = tuple[Index, Stamp, Index, Stamp, bytes, bytes, bytes]
 _LegRow = tuple[Index, bytes, bytes, bytes, bytes, bytes, Offset, int]
@@ -38,6 +39,11 @@ def keyframe_of(row: Any, camera: Camera, mask: bytes) -> Keyframe:
     _check_bounded(table["pixel"])
     if len(np.unique(table["track"])) < len(table):
         raise ValueError("a corner is listed twice")
+    size = camera.pinhole.width, camera.pinhole.height
+    if stated_size(photo) != size:
+        raise ValueError("its photo is no picture of the camera's size")
+    if depth and (stated_size(depth), depth[_PNG_PIXEL]) != (size, _GREY_16):
+        raise ValueError("its depth is no 16-bit PNG of the camera's size")
     return Keyframe(Key(scan, segment, index), stamp_ns, camera, photo, table, mask, depth)
 
 

@@ -80,7 +80,7 @@ def find_plain(wall: Wall, mapped_m: np.ndarray, box_m: np.ndarray, photos: Phot
     count, patches = cv2.connectedComponents(plain)
     beside = np.bincount(patches[cv2.dilate(mapped, brush, iterations=2) > 0], minlength=count) > 0
     kept = beside & (np.bincount(patches.ravel()) * step_m**2 >= _LEAST_M2)
-    return Plain(kept[patches] & (plain > 0), low_m, step_m)
+    return Plain(kept.take(patches.astype(int)) & (plain > 0), low_m, step_m)
 
 
 def _poll(
