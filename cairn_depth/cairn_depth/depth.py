@@ -1,6 +1,7 @@
 """The depth stage: keyframes in, one depth frame for each out."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -91,6 +92,7 @@ def measure_flight(
 
     The others take their neighbours from anywhere in their segment.
     """
+    load = lru_cache(maxsize=1)(load)  # each keyframe is asked for several times in a row
     surveyor = Surveyor(load, settings)
     for index, segment in enumerate(poses.segments):
         candidates, packed, survey = np.flatnonzero(poses.segments == segment), stored(index), None

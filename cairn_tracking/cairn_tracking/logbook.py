@@ -13,7 +13,8 @@ from cairn_tracking.changes import upright
 from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.draft import Draft, exposed_bodies, frame_table
 from cairn_tracking.flights import APART_NS, on_timeline
-from cairn_tracking.loops.atlas import Atlas, Bridge, Job, Result
+from cairn_tracking.loops.atlas import Atlas, Job, Result
+from cairn_tracking.loops.steps import Bridge
 from cairn_tracking.loops.ties import Optics
 from cairn_tracking.past import Past
 from cairn_tracking.state import MOTION, VELOCITY

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from cairn_tracking.loops.recall import Recalled, outline, recall
 from cairn_tracking.loops.search import Found, search
 from cairn_tracking.loops.shared_frame import join_in_place
 from cairn_tracking.loops.solver import solve, solve_guided
+from cairn_tracking.loops.steps import Bridge
 from cairn_tracking.loops.ties import Optics
 from cairn_tracking.past import Past
 
@@ -35,15 +35,6 @@ _EAGER_S = 5.0  # after a break or a proposal
 _REST_SHARE, _MOST_REST_S, _REST_S_PER_PLACE = 0.15, 5.0, 0.02
 _SOLVE_EVERY_SHARE = 0.03  # of the graph's size, so that the cost for each keyframe does not grow
 _GUIDE_EVERY_S, _GUIDE_EVERY_SHARE = 15.0, 0.1  # or of the flight so far
-
-
-class Bridge(NamedTuple):
-    """Where the IMU puts a new stretch's `odom`, as the last keyframe's camera sees it."""
-
-    last_from_odom: Pose
-    at_m: np.ndarray  # in `odom`, where the variances hold
-    rad2: float
-    m2: float
 
 
 class Atlas:
@@ -88,27 +79,20 @@ class Atlas:
         if before:
             if steps.is_break(before, place):
                 self._broken, self._hope_ns = index, keyframe.stamp_ns
-            if before.keyframe.key.segment == stretch:
-                segment = self.graph.nodes["segment"][-1]
-                moved = invert(self.graph.nodes["odom_from_camera"][-1]) @ odom_from_camera
+            last, goes_on = self.graph.nodes[-1], before.keyframe.key.segment == stretch
+            if goes_on:
+                moved = invert(last["odom_from_camera"]) @ odom_from_camera
                 step = moved, *steps.flown(place, moved, leg, optics, index - self._broken)
-            elif bridge:
-                lever_m2 = np.sum((odom_from_camera[:3, 3] - bridge.at_m) ** 2)
-                step = (
-                    bridge.last_from_odom @ odom_from_camera,
-                    bridge.rad2,
-                    bridge.m2 + bridge.rad2 * lever_m2,
-                )
             else:
-                step = np.eye(4), *steps.unknown(before, place)
-            if self._past and self._outside and self._past.same_frame and index == self.graph.stored:
-                segment = self.graph.nodes["segment"][-1]
+                step = (
+                    bridge.step_to(odom_from_camera) if bridge else (np.eye(4), *steps.unknown(before, place))
+                )
+            if goes_on or (
+                self._past and self._outside and self._past.same_frame and index == self.graph.stored
+            ):
+                segment = last["segment"]
         node = np.array([(keyframe.stamp_ns, stretch, segment, odom_from_camera, map_from_odom, *step)], NODE)
-        tables = {"nodes": node, "gnss": leg.gnss, "pressure": leg.pressure}
-        grown: dict = {
-            name: np.concatenate([getattr(self.graph, name), rows]) for name, rows in tables.items()
-        }
-        self.graph = replace(self.graph, **grown)
+        self.graph = self.graph.grown(node, leg)
         self._guided_ns = self._guided_ns if before else keyframe.stamp_ns
         self._newest, self._optics, self.closed = place, optics, False
         self._places.add(place, self.graph)
@@ -214,13 +198,9 @@ class Atlas:
         while (
             query := self._firsts.popleft() if self._firsts else self._put_off.take(self.graph, self.closed)
         ):
-            places = [
-                p
-                for p in self._places.kept
-                if p.index < query.index and segments[p.index] != segments[query.index]
-            ]
-            if places:
-                places += [p for p in self._places.kept if segments[p.index] == segments[query.index]]
+            own, kept = segments[query.index], self._places.kept
+            if places := [p for p in kept if p.index < query.index and segments[p.index] != own]:
+                places += [p for p in kept if segments[p.index] == own]
                 self._searched = max(self._searched, query.index)
                 return partial(search, query, places, self.graph, self._optics, True)
         return None
@@ -231,13 +211,10 @@ class Atlas:
             return None
         waited_s = (query.keyframe.stamp_ns - self._hope_ns) * 1e-9
         every = max(_SEARCH_EVERY, _SEARCH_EVERY_SHARE * (len(self.graph) - self.graph.stored))
-        if query.index - self._searched < (
-            _EAGER_EVERY if waited_s < _EAGER_S else min(every, _SEARCH_AT_LEAST)
-        ):
+        every = _EAGER_EVERY if waited_s < _EAGER_S else min(every, _SEARCH_AT_LEAST)
+        if query.index - self._searched < every:
             return None
         rest_s = min(_REST_SHARE * waited_s, self._most_rest_s + _REST_S_PER_PLACE * len(places))
-        self._searched, may_recognise = (
-            query.index,
-            query.keyframe.stamp_ns - self._recognised_ns > rest_s * 1e9,
-        )
+        may_recognise = query.keyframe.stamp_ns - self._recognised_ns > rest_s * 1e9
+        self._searched = query.index
         return partial(search, query, places, self.graph, self._optics, may_recognise)

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from cairn_core.geometry import Pose, invert
 from cairn_core.measurements import GNSS, PRESSURE
+from cairn_core.records import Leg
 from cairn_tracking.changes import misfit
 from cairn_tracking.navigation.factors import Navigation
 
@@ -72,6 +73,15 @@ class Graph:
     def relative(self, a: np.ndarray | int, b: np.ndarray | int) -> Pose:
         """a_from_b, as the map has them now."""
         return invert(self.map_from_camera[a]) @ self.map_from_camera[b]
+
+    def grown(self, node: np.ndarray, leg: Leg) -> "Graph":
+        """By a table of one NODE, and the readings on the way to it."""
+        return replace(
+            self,
+            nodes=np.concatenate([self.nodes, node]),
+            gnss=np.concatenate([self.gnss, leg.gnss]),
+            pressure=np.concatenate([self.pressure, leg.pressure]),
+        )
 
     def with_loops(self, edges: np.ndarray) -> "Graph":
         return replace(self, loops=np.concatenate([self.loops, edges]))

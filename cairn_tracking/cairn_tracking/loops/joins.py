@@ -129,9 +129,8 @@ def check(tie: Tie, frame: DepthFrame, model: ModelView, query_from_frame: Pose)
     aligned = icp.align(frame, icp.points_of(model), guess, prior)
     if aligned.overlap < _MIN_OVERLAP:
         return Verdict(tie, None)
-    if aligned.agreeing < _MIN_AGREEING or not same_placement(
-        guess, aligned.model_from_frame, tie.place.depth_m
-    ):
+    stayed = same_placement(guess, aligned.model_from_frame, tie.place.depth_m)
+    if aligned.agreeing < _MIN_AGREEING or not stayed:
         return Verdict(tie, False)
     change = covariance @ carry.T @ np.linalg.solve(prior, misfit(guess, aligned.model_from_frame))
     edge = tie.edge.copy()

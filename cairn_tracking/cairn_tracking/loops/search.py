@@ -71,9 +71,7 @@ class _Seeker:
         for row in np.argsort(-overlap, kind="stable")[: np.count_nonzero(overlap > _MIN_OVERLAP)]:
             if self._is_untied(place := self._places[row]):
                 tie = self._surveyor.tie(place, invert(self._query_from_place[row]))
-                return (
-                    tie if tie and tie.share > _MIN_SHARE and self._allows(tie, self._placed(tie)) else None
-                )
+                return tie if tie and self._believes(tie) else None
         return None
 
     def doubtful(self) -> dict[int, list[Place]]:
@@ -82,11 +80,10 @@ class _Seeker:
         turn_rad = np.arccos(np.clip(self._query_from_place[:, 2, 2], -1.0, 1.0))
         possible = turn_rad < _MAX_TURN_RAD + _GATE_SIGMAS * self._sigma_rad[self._indices]
         possible &= self._overlap(self._gate_m[:, None]) > _MIN_OVERLAP
+        possible &= ~self._own | (self._gate_m > min(reach_m, _TRUSTED_M))
         places: dict[int, list[Place]] = {}
-        for row in np.flatnonzero(
-            possible & (~self._own | (self._gate_m > min(reach_m, _TRUSTED_M)))
-        ).tolist():
-            if self._is_untied(place := self._places[row]):
+        for place in compress(self._places, possible):
+            if self._is_untied(place):
                 places.setdefault(self._graph.nodes["segment"][place.index], []).append(place)
         return places
 
@@ -98,15 +95,14 @@ class _Seeker:
         centres_m = self._graph.map_from_camera[[place.index for place in places], :3, 3]
         near = fix.sigmas_from(centres_m, slack_m=self._query.depth_m) < _GATE_SIGMAS
         ties = self._trials(list(compress(places, near)))
-        allowed = [t for t in ties if t.share > _MIN_SHARE and self._allows(t, self._placed(t), fix)]
+        allowed = [t for t in ties if self._believes(t, fix)]
         if not allowed:
             return None
         best = max(allowed, key=lambda tie: tie.likeness)
         placed = self._placed(best)
         rivals = [(tie.likeness, self._placed(tie)) for tie in ties]
-        for likeness, other in chain(
-            rivals, self._repeats(placed), self._own_repeats(placed) if joining else ()
-        ):
+        repeats = chain(self._repeats(placed), self._own_repeats(placed) if joining else ())
+        for likeness, other in chain(rivals, repeats):
             if likeness > best.likeness - _CLEAR_LEAD and not self._same(placed, other):
                 # The wall repeats. It may well do so on the other side too, where nothing is mapped yet.
                 mirrored = placed @ invert(other) @ placed
@@ -143,6 +139,9 @@ class _Seeker:
                 tried.append(placed)
                 ties.append(self._surveyor.tie(place, place_from_query))
         return [tie for tie in ties if tie]
+
+    def _believes(self, tie: Tie, fix: Whereabouts = ANYWHERE) -> bool:
+        return tie.share > _MIN_SHARE and self._allows(tie, self._placed(tie), fix)
 
     def _allows(self, tie: Tie, map_from_query: Pose, fix: Whereabouts = ANYWHERE) -> bool:
         """Whether the odometry, seen from the tie's place, and GNSS could be that wrong."""

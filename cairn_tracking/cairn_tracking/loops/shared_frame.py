@@ -43,10 +43,8 @@ def join_in_place(folder: Path, query: Place, graph: Graph) -> Graph:
 
 
 def _partner(graph: Graph, first: int, depth_m: float | None) -> int | None:
-    relative, segments = (
-        graph.relative(first, np.arange(graph.stored)),
-        graph.nodes["segment"][: graph.stored],
-    )
+    relative = graph.relative(first, np.arange(graph.stored))
+    segments = graph.nodes["segment"][: graph.stored]
     baselines_m = np.linalg.norm(relative[:, :2, 3], axis=1)
     usable = np.flatnonzero(
         (segments == segments[first])

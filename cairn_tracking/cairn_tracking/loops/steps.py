@@ -1,6 +1,7 @@
 """How wrong the step from one keyframe to the next may be: a variance in radians, and one in metres."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,19 @@ _FAR_M = 20.0  # stands in for the depth of a view with no anchors
 _YOUNG_SCALE_SIGMA = 0.1  # of the first step after a break; it falls as the IMU sees more
 _GYRO_RAD_S, _SPEED_M_S, _ACCEL_M_S2 = 0.002, 0.03, 0.04
 _TOP_SPEED_M_S = 3.0
+
+
+class Bridge(NamedTuple):
+    """Where the IMU puts a new stretch's `odom`, as the last keyframe's camera sees it."""
+
+    last_from_odom: Pose
+    at_m: np.ndarray  # in `odom`, where the variances hold
+    rad2: float
+    m2: float
+
+    def step_to(self, odom_from_camera: Pose) -> tuple[Pose, float, float]:
+        lever_m2 = np.sum((odom_from_camera[:3, 3] - self.at_m) ** 2)
+        return self.last_from_odom @ odom_from_camera, self.rad2, self.m2 + self.rad2 * lever_m2
 
 
 def is_break(before: Place, after: Place) -> bool:

@@ -151,14 +151,8 @@ class Surveyor:
         again["flow_px_s"] = own["flow_px_s"][_nearest(pixels, own)]
         rays = np.column_stack([self._on_time(anchors), np.ones(len(anchors))])
         anchors_m, points = rays * anchors["depth_m"][:, None], self._on_time(again)
-        return resect(
-            anchors_m,
-            anchors["sigma_m"],
-            points,
-            guess,
-            self._query.up if self._optics.upright else None,
-            self._optics.sigma,
-        )
+        up = self._query.up if self._optics.upright else None
+        return resect(anchors_m, anchors["sigma_m"], points, guess, up, self._optics.sigma)
 
     def _on_time(self, observations: np.ndarray) -> np.ndarray:
         return corrected(make_sightings(observations, self._camera, 0), self._optics.corrections)[0]
