@@ -98,7 +98,8 @@ def test_a_back_end_matches_the_oracle(backend, case):
         picture.rgb(), np.where(covered[..., None], surfels["rgb"][nearest], BACKGROUND)
     )
     np.testing.assert_allclose(picture.depth_m(), depth_m, atol=2e-4)
-    np.testing.assert_allclose(picture.normal(), surfels["normal"][nearest] * covered[..., None], atol=1e-5)
+    normals = (picture.rgb("normals")[covered] / 127.5 - 1) * (1, -1, -1)
+    np.testing.assert_allclose(normals, surfels["normal"][nearest][covered], atol=0.005)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -148,9 +149,9 @@ def test_confidence_follows_sigma_and_is_nil_for_a_guess(backend):
     kinds = [(0.002, 0), (0.01, 0), (0.1**1.5, 0), (0.5, 0), (0.002, 1)]
     disks = [disk(at_pixel(5 + 8 * i, 10, 4), 0.2, sigma_m=s, inferred=g) for i, (s, g) in enumerate(kinds)]
     picture = scene_of(backend, join(disks)).draw(HERE, VIEW)
-    np.testing.assert_allclose(picture.confidence()[10, 5::8], [1, 1, 0.5, 0, 0, 0], atol=1e-6)
-    sure, doubtful = picture.rgb("confidence")[10, [5, 29]]
-    assert (sure.argmax(), doubtful.argmax()) == (2, 0)
+    sure, fair, doubtful = (69, 117, 180), (254, 224, 144), (215, 48, 39)
+    wanted = [sure, sure, fair, doubtful, doubtful, BACKGROUND]
+    np.testing.assert_array_equal(picture.rgb("confidence")[10, 5::8], wanted)
 
 
 def test_false_colours_lie_over_a_backdrop(backend):

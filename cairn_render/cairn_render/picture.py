@@ -14,10 +14,7 @@ Look = Literal["colour", "depth", "normals", "confidence"]
 
 _WORTHLESS_M = 0.1  # a sigma that earns no confidence; a tenth of it earns all
 _DOUBTFUL, _FAIR, _SURE = (215, 48, 39), (254, 224, 144), (69, 117, 180)  # told apart with any colour vision
-_CONFIDENCE_RGB = np.rint(np.linspace([_DOUBTFUL, _FAIR], [_FAIR, _SURE], 128).swapaxes(0, 1)).astype(
-    np.uint8
-)
-_NORMAL_RGB = 127.5 * np.array([[1, 0, 0, 1], [0, -1, 0, 1], [0, 0, -1, 1]])  # as in a normal map
+_CONFIDENCE_RGB = np.vstack([np.linspace(_DOUBTFUL, _FAIR, 128), np.linspace(_FAIR, _SURE, 128)]).round()
 _SAMPLE = 300_000  # pixels, for a picture's statistics
 
 
@@ -38,20 +35,6 @@ class Picture:
         covered = self.covered[some]
         return select(self._surfels, self._index[some][covered]), self._depth_m[some][covered]
 
-    def normal(self) -> np.ndarray:
-        """In the camera's frame; 0 where empty."""
-        turns = np.zeros((len(self._surfels) // BLOCK, 3, 3), np.float32)
-        turns[self._pieces["first"] // BLOCK] = self._pieces["camera_from_surfels"][:, :, :3]
-        normals = np.zeros((*self._index.shape, 3), np.float32)
-        _turn_normals(self._index, self._surfels, turns, normals)
-        return normals
-
-    def confidence(self) -> np.ndarray:
-        """1 at a sigma of 1 cm, falling with its logarithm to 0 at 10 cm; 0 where inferred or empty."""
-        sigmas_m, inferred = (self._surfels[name][self._index] for name in ("sigma_m", "inferred"))
-        sureness = np.log10(_WORTHLESS_M / sigmas_m.clip(_WORTHLESS_M / 10, _WORTHLESS_M))
-        return np.where(self.covered & (inferred == 0), sureness, np.float32(0))
-
     def rgb(self, look: Look = "colour", over: np.ndarray | None = None) -> np.ndarray:
         """For the eye, over an RGB image of the same size or over the plain background."""
         height, width = self._index.shape
@@ -62,31 +45,21 @@ class Picture:
         )
         if look == "colour":
             _paint(self._index, self._surfels, image)
+        elif look == "confidence":
+            _paint_confidence(self._index, self._surfels, image)
+        elif look == "normals":
+            turns = np.zeros((len(self._surfels) // BLOCK, 3, 3), np.float32)
+            turns[self._pieces["first"] // BLOCK] = self._pieces["camera_from_surfels"][:, :, :3]
+            _paint_normals(self._index, self._surfels, turns, image)
         elif self.covered.any():
-            cv2.copyTo(self._false_colours(look), self.covered.view(np.uint8), image)
+            cv2.copyTo(self._depth_rgb(), self.covered.view(np.uint8), image)
         return image
 
-    def _false_colours(self, look: Look) -> np.ndarray:
-        if look == "normals":
-            normals = self.normal()
-            return cv2.convertScaleAbs(cv2.transform(normals, _NORMAL_RGB, normals))
-        if look == "confidence":
-            levels = cv2.convertScaleAbs(self.confidence(), alpha=255)
-            return cv2.applyColorMap(levels, _CONFIDENCE_RGB.reshape(256, 1, 3))
+    def _depth_rgb(self) -> np.ndarray:
         near_m, far_m = np.quantile(self.sample()[1], [0.01, 0.99]).tolist()
         per_m = 255 / max(far_m - near_m, 0.01)
         levels = cv2.convertScaleAbs(np.minimum(self._depth_m, far_m), alpha=-per_m, beta=per_m * far_m)
         return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)
-
-
-@kernel
-def _turn_normals(index: np.ndarray, surfels: np.ndarray, turns: np.ndarray, normals: np.ndarray) -> None:
-    for row in range(index.shape[0]):
-        for column in range(index.shape[1]):
-            surfel = index[row, column]
-            if surfel >= 0:
-                for axis, value in enumerate(turned(turns[surfel // BLOCK], surfels[surfel].normal)):
-                    normals[row, column, axis] = value
 
 
 @kernel
@@ -96,3 +69,28 @@ def _paint(index: np.ndarray, surfels: np.ndarray, rgb: np.ndarray) -> None:
             if index[row, column] >= 0:
                 for channel in range(3):
                     rgb[row, column, channel] = surfels[np.uint32(index[row, column])].rgb[channel]
+
+
+@kernel
+def _paint_confidence(index: np.ndarray, surfels: np.ndarray, rgb: np.ndarray) -> None:
+    """It is 1 at a sigma of 1 cm, and falls with its logarithm to 0 at 10 cm; 0 where inferred."""
+    for row in range(index.shape[0]):
+        for column in range(index.shape[1]):
+            if index[row, column] >= 0:
+                surfel = surfels[index[row, column]]
+                known = surfel.sigma_m < _WORTHLESS_M and not surfel.inferred
+                sureness = np.log10(_WORTHLESS_M / max(surfel.sigma_m, _WORTHLESS_M / 10)) if known else 0.0
+                for channel in range(3):
+                    rgb[row, column, channel] = _CONFIDENCE_RGB[round(255 * sureness), channel]
+
+
+@kernel
+def _paint_normals(index: np.ndarray, surfels: np.ndarray, turns: np.ndarray, rgb: np.ndarray) -> None:
+    """As in a normal map: right is red, up is green, and towards the camera is blue."""
+    for row in range(index.shape[0]):
+        for column in range(index.shape[1]):
+            surfel = index[row, column]
+            if surfel >= 0:
+                x, y, z = turned(turns[surfel // BLOCK], surfels[surfel].normal)
+                for channel, value in enumerate((x, -y, -z)):
+                    rgb[row, column, channel] = 128 + 127.5 * min(max(value, -1.0), 1.0)
