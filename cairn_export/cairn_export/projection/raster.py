@@ -34,24 +34,29 @@ def _cast(corners: np.ndarray, triangles: np.ndarray, hits: np.ndarray, nearness
     for index in range(len(triangles)):
         left, top, right, bottom, behind = np.inf, np.inf, -np.inf, -np.inf, 0
         for k in range(3):
-            ax, ay, az = corners[triangles[index, (k + 1) % 3]]
-            bx, by, bz = corners[triangles[index, (k + 2) % 3]]
+            ax, ay, az = _corner(corners, triangles[index, (k + 1) % 3])
+            bx, by, bz = _corner(corners, triangles[index, (k + 2) % 3])
             edges[k, 0], edges[k, 1], edges[k, 2] = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
             behind += az <= 0
             left, right = min(left, ax / az), max(right, ax / az)
             top, bottom = min(top, ay / az), max(bottom, ay / az)
-        x, y, z = corners[triangles[index, 0]]
+        x, y, z = _corner(corners, triangles[index, 0])
         volume = x * edges[0, 0] + y * edges[0, 1] + z * edges[0, 2]
         if behind == 3 or volume == 0:
             continue
         if behind:
             left, top, right, bottom = 0.0, 0.0, width - 1.0, height - 1.0
-        edges /= volume
         for row in range(int(min(max(top, 0.0), height)), int(max(min(bottom + 1, height), 0.0))):
             for column in range(int(min(max(left, 0.0), width)), int(max(min(right + 1, width), 0.0))):
-                a = edges[0, 0] * column + edges[0, 1] * row + edges[0, 2]
-                b = edges[1, 0] * column + edges[1, 1] * row + edges[1, 2]
-                c = edges[2, 0] * column + edges[2, 1] * row + edges[2, 2]
+                a = (edges[0, 0] * column + edges[0, 1] * row + edges[0, 2]) / volume
+                b = (edges[1, 0] * column + edges[1, 1] * row + edges[1, 2]) / volume
+                c = (edges[2, 0] * column + edges[2, 1] * row + edges[2, 2]) / volume
                 near = a + b + c
                 if min(a, b, c) >= -1e-7 * near and near > nearness[row, column]:
                     nearness[row, column], hits[row, column] = near, index if volume < 0 else -1
+
+
+@kernel
+def _corner(corners: np.ndarray, vertex: int) -> tuple[float, float, float]:
+    """Unpacking the row would make an array of it each time."""
+    return corners[vertex, 0], corners[vertex, 1], corners[vertex, 2]
