@@ -1,10 +1,16 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from cairn_core.calibration import Calibration
+from cairn_core.calibration_checks import check_image_size
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.errors import InputError
-from cairn_core.geometry import transform_points
+from cairn_core.geometry import invert, make_pose, row_from_pose, transform_points
+from cairn_core.lens_doubts import lens_warnings
+from cairn_core.measurements import Frame
 from cairn_core.rig import ImuNoise
 from recording_makers import EUROC_CAMERA, EUROC_IMU, KALIBR, OST, camera_info, transform, write
 
@@ -105,6 +111,52 @@ def test_static_transforms_are_chained_up_and_down_the_tree():
     assert np.allclose(transform_points(rig.body_from_camera, np.array([[1, 0, 0]])), [0, 1, -2])
 
 
+@given(st.integers(0, 2**32 - 1), st.permutations(range(6)), st.lists(st.booleans(), min_size=6, max_size=6))
+def test_links_may_come_in_any_order_and_either_way_round(seed, order, flipped):
+    random = np.random.default_rng(seed)
+    world_from = make_pose(Rotation.random(7, random).as_matrix(), random.uniform(-1, 1, (7, 3)))
+    pairs = [(random.integers(child), child)[:: (-1) ** flip] for child, flip in enumerate(flipped, 1)]
+    links = [
+        transform(f"/f{a}", f"f{b}", row_from_pose(invert(world_from[a]) @ world_from[b])) for a, b in pairs
+    ]
+    rig = published(camera_info(), *(links[at] for at in order)).rig("f6", "f5")
+    assert np.allclose(world_from[5] @ rig.body_from_camera, world_from[6])
+
+
+@pytest.mark.parametrize("image_frame", ["camera_optical", "camera_link", "unknown to TF"])
+def test_the_optical_frame_is_found_whichever_the_images_name(image_frame):
+    links = (
+        transform("base_link", "camera_link", (0.1, 0, 0, 0, 0, 0, 1)),
+        transform("camera_link", "camera_optical", (0, 0, 0.2, -0.5, 0.5, -0.5, 0.5)),
+        transform("base_link", "spoilt and not needed", [0] * 7),
+    )
+    rig = published(camera_info(frame="camera_optical"), *links).rig(image_frame, "base_link_frd")
+    # It looks forward, and its down is the autopilot's.
+    assert np.allclose(rig.body_from_camera[:3], [[0, 0, 1, 0.1], [1, 0, 0, 0], [0, 1, 0, -0.2]])
+
+
+@pytest.mark.parametrize(
+    ("lens", "doubt"),
+    [
+        (Pinhole(640, 480, 438.783, 437.3, 305.6, 243.7), "usb_cam's example"),
+        (Pinhole(1280, 720, 1000, 750, 640, 360), "another aspect"),
+        (Pinhole(1280, 720, 500, 500, 320, 240), "another size than 1280 x 720"),
+        (Pinhole(752, 480, 458.7, 457.3, 367.2, 248.4), None),
+    ],
+)
+def test_intrinsics_of_another_camera_or_size_are_doubted(lens, doubt):
+    assert [doubt in warning for warning in lens_warnings(Camera(lens))] == ([True] if doubt else [])
+
+
+@pytest.mark.parametrize(
+    ("size", "how"), [((48, 64), "turned"), ((64, 36), "another aspect"), ((32, 24), "scaled or cropped")]
+)
+def test_an_image_of_another_size_is_told_how_it_differs(size, how):
+    frame = Frame(0, np.zeros(size[::-1], np.uint8), bytes)
+    with pytest.raises(InputError, match=f"calibrated at 64 x 48.*{how}"):
+        check_image_size(frame, Camera(Pinhole(64, 48, 50, 50, 32, 24)))
+
+
 @pytest.mark.parametrize(
     ("calibration", "imu_frame", "cause"),
     [
@@ -117,7 +169,15 @@ def test_static_transforms_are_chained_up_and_down_the_tree():
             "'double_sphere' in camera_info is not supported",
         ),
         (published(camera_info()), "imu", "from 'imu' to 'optical'"),
-        (published(camera_info()), "optical", "no transform"),
+        (published(camera_info()), "optical", "both name their frame 'optical'"),
+        (
+            published(camera_info(), transform("base", "imu")),
+            "imu",
+            "first to base, and the second to nothing",
+        ),
+        (published(camera_info(), transform("imu", "optical", (80, 0, 0, 0, 0, 0, 1))), "imu", "80 m from"),
+        (published(camera_info(binning=99)), None, "leaves no pixel"),
+        (published(camera_info(model="", d=[0.1] * 4)), None, "four terms fit two"),
         (
             published(camera_info(), transform("a", "optical"), transform("optical", "a")),
             "imu",
@@ -148,6 +208,14 @@ def test_unusable_messages_are_refused(calibration, imu_frame, cause):
         ("[0, 0, 0, 1]", "[0.1, 0.2, 0.3, 1]", "not a rigid"),
         ("  rostopic", f"  T_imu_cam: {CAMERA_FROM_IMU.tolist()}\n  rostopic", "not the inverse"),
         ("T_cam_imu", "T_cn_cnm1", "no transform between"),
+        (
+            "equidistant\n  distortion_coeffs: [0.01, 0.02",
+            "radtan\n  distortion_coeffs: [0,1, 0,2, 0,3",
+            "p2 2",
+        ),
+        ("[70, 71, 32, 24]", "[1e300, 71, 32, 24]", "do not describe"),
+        ("[64, 48]", "[64000, 48000]", "limit"),
+        ("0.02\n", "0.02\n  intrinsics: [60, 61, 32, 24]\n", "line 14.*another value"),
         ("cam0", "target", "no calibration file"),
     ],
 )

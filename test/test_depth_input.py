@@ -229,9 +229,11 @@ def test_millimetres_and_empty_images_in_a_tum_folder_are_pointed_out(tmp_path):
     write(write_tum(tmp_path) / "mm.png", encoded(MILLIMETRES // 2))
     write(tmp_path / "empty.png", encoded(0 * MILLIMETRES))
     write(tmp_path / "depth.txt", "1.0 empty.png\n2.0 mm.png\n3.0 mm.png\n4.0 mm.png\n")
-    unit, empty = frames_of(tmp_path)[0].warnings
-    assert "tum_depth_per_m=1000" in unit and empty.startswith("1 of 4 frames")
-    assert frames_of(tmp_path, tum_depth_per_m=1000.0)[0].warnings == [empty]
+    with pytest.raises(InputError, match=r"may hold millimetres.*tum_depth_per_m=1000.*give 5000"):
+        frames_of(tmp_path)
+    for per_m in (1000.0, 5000.0):
+        (empty,) = frames_of(tmp_path, tum_depth_per_m=per_m)[0].warnings
+        assert empty.startswith("1 of 4 frames")
 
 
 def test_enlarged_depth_keeps_slopes_smooth_and_edges_sharp():

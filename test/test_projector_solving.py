@@ -114,6 +114,8 @@ def test_each_programs_terms_give_the_same_pixels():
         "# name blender_x blender_y blender_z projector_x projector_y\n# left half\n Tür  1.5 -.25 2e0 "
         "1234 56.5",
         'name,blender_x,blender_y,blender_z,projector_x,projector_y\n"Tür","1,5","-0,25",2,1234,"56,5"\nb,1,2,3,,',
+        "name,blender_x,blender_y,blender_z,projector_x,projector_y\n-,m,m,m,px,px\n"
+        "Tür,1.5,-0.25,2,1234,56.5\nTotal,1.5,-0.25,2,1234,56.5\n",
     ],
 )
 def test_a_table_is_read_as_people_save_it(tmp_path, text):

@@ -49,6 +49,42 @@ def test_a_value_of_the_wrong_kind_is_refused_with_its_range(tmp_path, line):
         load_config(tmp_path / "mine.yaml")
 
 
+@pytest.mark.parametrize(
+    ("text", "assignments"),
+    [
+        (
+            "```yaml\nTracking:\n\tcoast_s:\N{NO-BREAK SPACE}1,5\t# seconds\ndepth.max_pixels: 310,000\n```",
+            [],
+        ),
+        ("tracking: &t {coast_s: '1.5'}\ndepth: {max_pixels: 3.1e5}\nreading: {imu: null}\n---\n", []),
+        ("", ["tracking.coast-s:=1,5", "depth.max_pixels='310 000'"]),
+    ],
+)
+def test_settings_as_people_type_them(tmp_path, text, assignments):
+    (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
+    config = load_config([str(tmp_path / "mine.yaml")], [*assignments, "depth.model=None"])
+    assert config == load_config([], ["tracking.coast_s=1.5", "depth.max_pixels=310000", "depth.model=none"])
+    assert (config.tracking.coast_s, config.depth.max_pixels, config.depth.model) == (1.5, 310_000, "none")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("tracking:\n  corners: 90\n  corners: 99\n", "line 3.*corners was given another value"),
+        ("tracking:\ncorners: 90\n", "`corners: 90` where a stage belongs"),
+        ("tracking:\n  corners:90\n", "a space after each colon"),
+        ("tracker: {corners: 90}", "no stage called 'tracker'"),
+        ("reading:\n  tum_depth_per_m: 1,000\n", "Write 1 or 1000"),
+        ("reading: {image: [a, b]}", "Give one name"),
+        ("depth:\n  model: none\n---\nrender: {}", "line 4.*a second document"),
+    ],
+)
+def test_ambiguous_settings_are_refused(tmp_path, text, cause):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_config([str(tmp_path / "mine.yaml")])
+
+
 def test_the_reference_page_is_current():
     assert (ROOT / "docs/settings.md").read_text() == settings_page()
 

@@ -1,7 +1,7 @@
 """Camera models. Pixel centres lie on integers; the camera's frame is x right, y down, z forward."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import cv2
@@ -10,6 +10,12 @@ import numpy as np
 # OpenCV's default of five rounds leaves a wide lens's corners pixels off. Version 5 merged the two functions.
 _undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
 _UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-3)
+_SETTLED_PX = 0.05
+_RADII = np.tan(np.linspace(0.0, np.radians(85.0), 4000))  # on the plane z = 1
+_NO_RAY = 100.0  # on that plane, and beyond where any stage looks
+
+# REP 103: a camera's body is x forward, y left, z up.
+LINK_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
 @dataclass(frozen=True)
@@ -59,14 +65,19 @@ class Camera:
         columns, rows = replace(self, pinhole=view).sources(view)
         return cv2.remap(image, columns, rows, cv2.INTER_LINEAR)
 
+    @property
+    def reach(self) -> float:
+        """How far from the axis `project` holds, on the plane z = 1. Beyond, a polynomial may turn back."""
+        return float(_RADII[len(self._bent_radii) - 1])
+
     def unproject(self, pixels: np.ndarray) -> np.ndarray:
-        """(N, 2) pixels to (N, 2) points on the plane z = 1."""
+        """(N, 2) pixels to (N, 2) points on the plane z = 1. One that no ray reaches lands far out."""
         if not len(pixels):
             return np.empty((0, 2))
-        points, terms = np.array(pixels, float)[:, None], np.array(self.distortion)
         if self.model == "equidistant":
+            points, terms = np.array(pixels, float)[:, None], np.array(self.distortion)
             return cv2.fisheye.undistortPoints(points, self.pinhole.matrix, terms)[:, 0]
-        return _undistort(points, self.pinhole.matrix, terms, R=None, P=None, criteria=_UNDISTORT_UNTIL)[:, 0]
+        return self._iterated(pixels) if self._iteration_settles else self._looked_up(pixels)
 
     def project(self, points_camera: np.ndarray) -> np.ndarray:
         """(N, 3) points ahead of the camera to (N, 2) pixels."""
@@ -88,6 +99,37 @@ class Camera:
     def sources(self, view: Pinhole) -> np.ndarray:
         """(2, H, W): column and row of the pixel that each of `view`'s falls on. Do not write to it."""
         return _sources(replace(self, readout_s=0.0), view)
+
+    def _iterated(self, pixels: np.ndarray) -> np.ndarray:
+        points, terms = np.array(pixels, float)[:, None], np.array(self.distortion)
+        return _undistort(points, self.pinhole.matrix, terms, R=None, P=None, criteria=_UNDISTORT_UNTIL)[:, 0]
+
+    @cached_property
+    def _iteration_settles(self) -> bool:
+        """OpenCV's is quick, but towards the corners of a strong lens it swings or runs away."""
+        lens = self.pinhole
+        probes = np.mgrid[0 : lens.width - 1 : 5j, 0 : lens.height - 1 : 5j].reshape(2, -1).T
+        points = self._iterated(probes)
+        return bool(abs(self.project(np.insert(points, 2, 1.0, axis=1)) - probes).max() < _SETTLED_PX)
+
+    @cached_property
+    def _bent_radii(self) -> np.ndarray:
+        """Where the radial terms alone put `_RADII`, for as long as that grows."""
+        k1, k2, *others = self.distortion
+        radial = (k1, k2, 0.0, 0.0, *others[2:]) if self.model == "radtan" else self.distortion
+        unit = Camera(Pinhole(1, 1, 1.0, 1.0, 0.0, 0.0), self.model, radial)
+        bent = unit.project(np.column_stack([_RADII, 0 * _RADII, np.ones(len(_RADII))]))[:, 0]
+        return bent[: 1 + np.append(np.diff(bent) > 0, False).argmin()]
+
+    def _looked_up(self, pixels: np.ndarray) -> np.ndarray:
+        """The radial terms are undone by a table, and the small tangential ones by aiming off."""
+        lens, bent = self.pinhole, self._bent_radii
+        aim = (np.array(pixels, float) - (lens.cx, lens.cy)) / (lens.fx, lens.fy)
+        for _ in range(6):
+            radii = np.hypot(*aim.T)[:, None] + 1e-12
+            points = aim / radii * np.interp(radii, bent, _RADII[: len(bent)])
+            aim += (pixels - self.project(np.insert(points, 2, 1.0, axis=1))) / (lens.fx, lens.fy)
+        return np.where(radii > bent[-1], points * (_NO_RAY / self.reach), points)
 
 
 @lru_cache(maxsize=4)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from cairn_core.calibration_checks import RIGID_TOLERANCE
+from cairn_core.camera import LINK_FROM_OPTICAL
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, invert, pose_from_row
-
-_LINK_FROM_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # REP 103
 
 # Autopilots do not publish that their IMU is `base_link`, turned upside down: PX4's, and ArduPilot's.
 _IMPLIED = {
@@ -46,7 +45,7 @@ class StaticTransforms:
         """Drivers often name the camera's body in their images, though its optical frame hangs from that."""
         frame = frame_name(frame)
         for child in (child for parent, child in self._rows if parent == frame and "optical" in child):
-            if np.allclose(self._link(frame, child)[:3, :3], _LINK_FROM_OPTICAL, atol=RIGID_TOLERANCE):
+            if np.allclose(self._link(frame, child)[:3, :3], LINK_FROM_OPTICAL, atol=RIGID_TOLERANCE):
                 return child
         return frame
 

@@ -101,9 +101,9 @@ def _time_unit_ns(layout: Layout, first_row: list[str], usual_ns: int) -> int:
 def _stamp_ns(cell: str, unit_ns: int) -> int:
     """A double would round today's times to a quarter of a microsecond."""
     unit = "nanoseconds" if unit_ns == NANOSECONDS else "seconds"
-    if abs(measured(cell) if cell.isdecimal() else number(cell)) * unit_ns >= 2**63:
+    if abs(value := float(cell) if cell.isdecimal() else number(cell)) * unit_ns >= 2**63:
         raise ValueError(f"{cell[:40]} is too large for a time in {unit}")
-    stamp_ns = int(cell) * unit_ns if cell.isdecimal() else Decimal(plain_numeral(cell)) * unit_ns
+    stamp_ns = unit_ns * (int(cell) if cell.isdecimal() else Decimal(plain_numeral(cell) if value else 0))
     if unit_ns == NANOSECONDS and stamp_ns % 1 and stamp_ns < 10 * SECONDS:
         raise ValueError(f"{cell[:40]} looks like a time in seconds; multiply the times by 1e9")
     return round(stamp_ns)

@@ -1,15 +1,13 @@
 """YAML as OpenCV, ROS and people write it. Every value stays text, so 1e-5 and 1.0e-5 are alike."""
 
-import itertools
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
 from cairn_core.errors import InputError
 
-_MOST_VALUES = 200_000  # with each alias written out
+_MOST_MB = 3  # with each alias written out, and four characters between values
 _NOT_YAML = re.compile(r"^(%YAML|```).*", re.MULTILINE)  # OpenCV's first line, and a code fence
 _SPACES = str.maketrans({"\t": "  ", "\N{NO-BREAK SPACE}": " "})
 _NULL = ("~", "null", "Null", "NULL")
@@ -21,8 +19,8 @@ def parse_yaml(text: str, source: str) -> Any:
     try:
         roots = [root for root in yaml.compose_all(text, yaml.BaseLoader) if root.value]
         if len(roots) > 1:
-            raise yaml.MarkedYAMLError(None, None, "a second document begins", roots[1].start_mark)
-        return _plain(roots[0], itertools.count()) if roots else {}
+            raise _fault("a second document begins", roots[1])
+        return _Expansion().plain(roots[0]) if roots else {}
     except yaml.MarkedYAMLError as error:
         # What was left open is found out only lines later.
         unclosed = error.context_mark and re.search("flow|quoted|simple key", error.context or "")
@@ -39,17 +37,27 @@ def parse_yaml(text: str, source: str) -> Any:
         raise InputError(f"{source} is nested without end. Check the path.") from error
 
 
-def _plain(node: yaml.Node, tally: Iterator[int]) -> Any:
-    if next(tally) > _MOST_VALUES:
-        problem = f"with its aliases written out, the file has over {_MOST_VALUES:,} values"
-        raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
-    if isinstance(node, yaml.ScalarNode):
-        return "" if node.value in _NULL and not node.style else node.value
-    if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, tally) for item in node.value]
-    values: dict[str, Any] = {}
-    for key, item in node.value:
-        name, value = str(_plain(key, tally)), _plain(item, tally)
-        if values.setdefault(name, value) != value:  # libraries differ on which of the two counts
-            raise yaml.MarkedYAMLError(None, None, f"{name} was given another value before", key.start_mark)
-    return values.pop("<<") | values if isinstance(values.get("<<"), dict) else values
+class _Expansion:
+    """Writes aliases out, within a limit: a few lines of them can stand for billions of values."""
+
+    def __init__(self) -> None:
+        self._characters = 0
+
+    def plain(self, node: yaml.Node) -> Any:
+        self._characters += 4 + len(node.value)
+        if self._characters > _MOST_MB * 10**6:
+            raise _fault(f"with its aliases written out, the file is over {_MOST_MB} MB", node)
+        if isinstance(node, yaml.ScalarNode):
+            return "" if node.value in _NULL and not node.style else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.plain(item) for item in node.value]
+        values: dict[str, Any] = {}
+        for key, item in node.value:
+            name, value = str(self.plain(key)), self.plain(item)
+            if values.setdefault(name, value) != value:  # libraries differ on which of the two counts
+                raise _fault(f"{name[:40]} was given another value before", key)
+        return values.pop("<<") | values if isinstance(values.get("<<"), dict) else values
+
+
+def _fault(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

@@ -16,8 +16,7 @@ from cairn_bringup.calibrating.estimate import (
     Estimate,
 )
 
-QUADRANTS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
-MOST_READOUT_SIGMA_S = 0.001
+_QUADRANTS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
 _WIDEST = 1.2  # focal lengths from the centre; beyond it a fisheye is often dark
 _LEAST_REACH, _LEAST_FRAMES = 0.8, 3  # how far towards a corner of the picture the board must go, how often
 _LEAST_SLANT_RAD = np.radians(15.0)
@@ -38,12 +37,25 @@ class Sigmas:
     square_m: float
 
 
+# The most that is sure enough to fly with. The centre shows in the rim, and the board's size is no result.
+LIMITS = Sigmas(
+    focal=0.0015,
+    centre_px=np.inf,
+    rim=0.003,
+    readout_s=0.001,
+    mount_deg=0.12,
+    lever_m=0.003,
+    offset_s=0.001,
+    square_m=np.inf,
+)
+
+
 def sigmas_of(estimate: Estimate, covariance: np.ndarray) -> Sigmas:
     def worst(block: np.ndarray) -> float:
         return float(np.sqrt(np.linalg.eigvalsh(block).max()))
 
     camera, focal_px = estimate.camera, float(estimate.shared[FOCAL_PX].mean())
-    rays = np.insert(camera.unproject(estimate.shared[CENTRE_PX] + rim_px(estimate)), 2, 1.0, axis=1)
+    rays = np.insert(camera.unproject(estimate.shared[CENTRE_PX] + _rim_px(estimate)), 2, 1.0, axis=1)
     nudged = [estimate.nudged(index, _NUDGE).camera.project(rays) for index in range(LENS.stop)]
     slopes = (np.stack(nudged, axis=2) - camera.project(rays)[..., None]) / _NUDGE
     readout_s, offset_s, square_m = np.sqrt(np.diag(covariance)[[READOUT_S, OFFSET_S, SQUARE_M]]).tolist()
@@ -59,15 +71,15 @@ def sigmas_of(estimate: Estimate, covariance: np.ndarray) -> Sigmas:
     )
 
 
-def rim_px(estimate: Estimate) -> np.ndarray:
+def _rim_px(estimate: Estimate) -> np.ndarray:
     """(4, 2): from the picture's centre to near each of its corners."""
     half = 0.95 * np.array(estimate.size) / 2
-    return QUADRANTS * half * min(1.0, _WIDEST * estimate.shared[FOCAL_PX].mean() / np.linalg.norm(half))
+    return _QUADRANTS * half * min(1.0, _WIDEST * estimate.shared[FOCAL_PX].mean() / np.linalg.norm(half))
 
 
 def corners_reached(estimate: Estimate, pixels: np.ndarray) -> np.ndarray:
-    """For each of QUADRANTS."""
-    rim = rim_px(estimate)
+    """Top left, top right, bottom left and bottom right."""
+    rim = _rim_px(estimate)
     shares = (pixels - (np.array(estimate.size) - 1) / 2) @ rim.T / np.square(rim).sum(axis=1)
     return np.asarray((shares > _LEAST_REACH).any(axis=1).sum(axis=0) >= _LEAST_FRAMES)
 
@@ -81,8 +93,9 @@ def lens_doubts(sigmas: Sigmas, estimate: Estimate, pixels: np.ndarray) -> list[
     """Sigmas flatter views that are all square on, and say nothing of a polynomial where nothing was seen."""
     return _failing(
         {
-            "the focal length": sigmas.focal < 0.0015 and bool(slanted(estimate).any()),
-            "the lens's distortion": sigmas.rim < 0.003 and bool(corners_reached(estimate, pixels).any()),
+            "the focal length": sigmas.focal < LIMITS.focal and bool(slanted(estimate).any()),
+            "the lens's distortion": sigmas.rim < LIMITS.rim
+            and bool(corners_reached(estimate, pixels).any()),
         }
     )
 
@@ -90,10 +103,10 @@ def lens_doubts(sigmas: Sigmas, estimate: Estimate, pixels: np.ndarray) -> list[
 def imu_doubts(sigmas: Sigmas) -> list[str]:
     return _failing(
         {
-            "the camera's angle to the IMU": sigmas.mount_deg < 0.12,
-            "its distance from the IMU": sigmas.lever_m < 0.003,
-            "the time offset": sigmas.offset_s < 0.001,
-            "the shutter's readout": sigmas.readout_s < MOST_READOUT_SIGMA_S,
+            "the camera's angle to the IMU": sigmas.mount_deg < LIMITS.mount_deg,
+            "its distance from the IMU": sigmas.lever_m < LIMITS.lever_m,
+            "the time offset": sigmas.offset_s < LIMITS.offset_s,
+            "the shutter's readout": sigmas.readout_s < LIMITS.readout_s,
         }
     )
 

@@ -9,7 +9,7 @@ from cairn_bringup.calibrating.advice import UndeterminedError, undetermined
 from cairn_bringup.calibrating.alignment import REACH_S, Alignment, align, with_imu
 from cairn_bringup.calibrating.detection import reduction
 from cairn_bringup.calibrating.doubts import (
-    MOST_READOUT_SIGMA_S,
+    LIMITS,
     Sigmas,
     imu_doubts,
     lens_doubts,
@@ -28,9 +28,10 @@ from cairn_core.rig import Rig
 _LEAST_FRAMES = 30
 _WIDEST = 1.35  # focal lengths from the centre: a fisheye's rays must stay ahead of the camera
 _MOST_ERROR_PX = 1.0  # of a picture as it is searched
-_ALIKE, _LEAST_RATE_RAD_S = 0.8, 0.06
-_ROUGH_FOCAL = 0.02
-_MOST_STRAIN = 40.0
+_ALIKE = 0.8  # the correlation of the camera's turns with the gyro's
+_LEAST_RATE_RAD_S = 0.06  # about a second axis
+_ROUGH_FOCAL = 0.02  # a share: sure enough to judge the gyro by
+_MOST_STRAIN = 40.0  # times the IMU's measured noise
 _SMALLEST_SQUARE_M = 0.003
 _RULER_SIGMA, _RULER_DOUBT = 0.003, 0.015  # shares
 _FIXED_LENS = "Turn off the camera's autofocus, zoom and stabilisation, and tape the board flat."
@@ -113,15 +114,20 @@ def _fit_all(views: Views, lens: Estimate, optics: Optics, square_m: float | Non
     if square_m and not contradicts(fit, square_m):
         estimate = refine(estimate.expecting(SQUARE_M, square_m, _RULER_SIGMA * square_m), both, 3)
         fit = _judged(views, estimate, optics, both)
+    _check_sure(fit, inertia, stated_m)
+    return fit
+
+
+def _check_sure(fit: Fit, inertia: Inertia, square_m: float) -> None:
+    estimate, views = fit.estimate, fit.views
     doubts = lens_doubts(fit.sigmas, estimate, views.pixels)
     if not doubts:  # or else the fault may be the lens's
         check_accelerometer(estimate, fit.sigmas, inertia.accel_strain > _MOST_STRAIN)
     steps = advice.for_pictures(views) + (advice.for_lens(estimate, views) if doubts else [])
     if unsure := imu_doubts(fit.sigmas):
-        steps += advice.for_turning(estimate, views) + advice.for_pushing(estimate, views, stated_m)
+        steps += advice.for_turning(estimate, views) + advice.for_pushing(estimate, views, square_m)
     if doubts or unsure:
         raise undetermined(doubts + unsure, steps)
-    return fit
 
 
 def _steadied(estimate: Estimate, optics: Optics, inertia: Inertia) -> Estimate:
@@ -168,7 +174,7 @@ def _judged(views: Views, estimate: Estimate, optics: Optics, evidence: list[Evi
         cause = f"No one lens fits the pictures (the corners miss by {error_px:.1f} px)"
         raise UndeterminedError(cause, [_FIXED_LENS, *advice.for_pictures(views)])
     sigmas, camera = sigmas_of(estimate, covariance(estimate, evidence)), estimate.camera
-    if abs(camera.readout_s) < 3 * sigmas.readout_s or sigmas.readout_s > MOST_READOUT_SIGMA_S:
+    if abs(camera.readout_s) < 3 * sigmas.readout_s or sigmas.readout_s > LIMITS.readout_s:
         camera = replace(camera, readout_s=0.0)
     rig = Rig(camera, estimate.imu_from_camera, time_offset_s=float(estimate.shared[OFFSET_S]))
     return Fit(rig, sigmas, error_px, views, estimate)

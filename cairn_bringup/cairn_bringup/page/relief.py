@@ -135,8 +135,7 @@ def _from_the_front(
 def _projected(camera: Camera, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Pixels, and whether each is in the photo. Far outside its view, a lens's polynomial folds back."""
     lens = camera.pinhole
-    widest = np.linalg.norm(camera.unproject(np.array([[0, 0], [lens.width, lens.height]])), axis=1).max()
-    ahead = np.linalg.norm(points_m[:, :2], axis=1) < 1.1 * widest * points_m[:, 2]
+    ahead = np.linalg.norm(points_m[:, :2], axis=1) < camera.reach * points_m[:, 2]
     pixels = np.full((len(points_m), 2), -1e4)
     pixels[ahead] = camera.project(points_m[ahead])
     return pixels, np.all((pixels >= 0) & (pixels < [lens.width, lens.height]), axis=1)

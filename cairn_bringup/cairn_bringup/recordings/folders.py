@@ -1,41 +1,28 @@
 """Recordings that are folders of image files: EuRoC's layout and TUM's."""
 
 import heapq
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
-from itertools import pairwise
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 
+from cairn_bringup.recordings.listings import read_depth_shots, read_imu, read_shots
 from cairn_bringup.recordings.settings import NONE, ReadingSettings
 from cairn_bringup.recordings.source import DepthShot, Sample, Source, no_imu_message, paired
 from cairn_core.calibration import Calibration
 from cairn_core.clocks.tables import as_arrived
-from cairn_core.depth_images import read_depth
 from cairn_core.errors import InputError
-from cairn_core.images import compressed_frame
-from cairn_core.limits import LimitError, check_message_bytes
-from cairn_core.measurements import DepthImage, Frame, ImuSample, Shot
-from cairn_core.pixel_formats import BitDepth
+from cairn_core.measurements import Shot
 from cairn_core.registration import Registration
 from cairn_core.rig import Rig
-from cairn_core.tables import NANOSECONDS, SECONDS, measured, read_table
+from cairn_core.tables import NANOSECONDS, SECONDS
 
-_SUSPECT_M = 0.8  # a typical depth below this is too near for a depth camera
-_SHUFFLED = 0.05  # of the rows going back in time; a list in alphabetical order has 0.1
-_LISTING = {"filename": "file ?(name)?"}
-_IMU_WORDS = {
-    "gyro": "w|w rs s|g|omega|gyr[a-z]*|(.* )?angular velocity",
-    "accel": "a|a rs s|alpha|acc[a-z]*|(.* )?linear acceleration",
-}
-_IMU_COLUMNS = {
-    f"{name}_{axis}": f"({words}) ?{axis}" for name, words in _IMU_WORDS.items() for axis in "xyz"
-}
+_TUM_PER_M = 5000
+_SUSPECT_M = 0.8  # few depth cameras are held nearer than this all through a recording
+_SAMPLED = 5  # depth images
 _EUROC_DEPTH = "The folder depth0 is not used, since this layout states no unit for it. Record a bag instead."
 
 
@@ -51,8 +38,8 @@ def open_euroc(folder: Path, files: Sequence[Path], settings: ReadingSettings, n
     def rig() -> Rig:
         return Calibration([*own_files, *files], camera.name).rig("", "" if imu else None)
 
-    shots = _read_shots(camera / "data.csv", camera / "data", NANOSECONDS)
-    imu_samples = _read_imu(imu / "data.csv") if imu else []
+    shots = read_shots(camera / "data.csv", camera / "data", NANOSECONDS)
+    imu_samples = read_imu(imu / "data.csv") if imu else []
 
     samples = partial(as_arrived, imu_samples, shots)
     return Source(
@@ -70,32 +57,34 @@ def open_tum(folder: Path, files: Sequence[Path], settings: ReadingSettings, nee
         calibration = Calibration([*_existing([folder / "camera.yaml"]), *files])
         return replace(calibration.rig("", None), has_depth=has_depth)
 
-    shots = _read_shots(folder / "rgb.txt", folder, SECONDS)
+    shots = read_shots(folder / "rgb.txt", folder, SECONDS)
     if not has_depth:
         return Source(rig, len(shots), shots.__iter__, shots.__iter__, [])
-    decode = partial(_read_depth, cache(lambda: Registration(rig().camera)), settings.tum_depth_per_m)
-    listed = sorted(_read_rows(folder / "depth.txt", _LISTING, SECONDS, str))
-    depths = [DepthShot(stamp_ns, partial(decode, stamp_ns, folder, name)) for stamp_ns, (name,) in listed]
+    registration = cache(lambda: Registration(rig().camera))
+    depths = read_depth_shots(folder / "depth.txt", registration, settings.tum_depth_per_m or _TUM_PER_M)
+    if not settings.tum_depth_per_m:
+        _check_unit(depths)
 
     def samples() -> Iterator[Sample]:
         streams: list[Sequence[Shot | DepthShot]] = [depths, shots]
         return paired(heapq.merge(*streams, key=lambda sample: sample.stamp_ns))
 
-    usual_unit = settings.tum_depth_per_m == ReadingSettings.tum_depth_per_m
-    warnings = _doubt_unit(depths[len(depths) // 2]) if usual_unit else []
-    return Source(rig, len(shots), shots.__iter__, samples, warnings)
+    return Source(rig, len(shots), shots.__iter__, samples, [])
 
 
-def _doubt_unit(shot: DepthShot) -> list[str]:
+def _check_unit(shots: list[DepthShot]) -> None:
     """Folders in TUM's layout often hold millimetres, and nothing in them says so."""
-    with suppress(InputError):
-        depth_m = shot.decode().depth_m
-        if depth_m.any() and (typical_m := float(np.median(depth_m[depth_m > 0]))) < _SUSPECT_M:
-            return [
-                f"The depth is typically only {typical_m:.2f} m. If its files hold millimetres, the map is "
-                "five times too small: give --set reading.tum_depth_per_m=1000."
-            ]
-    return []
+    medians_m = []
+    for shot in shots[:: len(shots) // _SAMPLED + 1]:
+        with suppress(InputError):
+            if (depth_m := shot.decode().depth_m).any():
+                medians_m.append(np.median(depth_m[depth_m > 0]))
+    if medians_m and (typical_m := np.median(medians_m)) < _SUSPECT_M:
+        raise InputError(
+            f"In TUM's unit the depth is typically only {typical_m:.2f} m, so it may hold millimetres. "
+            f"If the scene is {typical_m * _TUM_PER_M / 1000:.1f} m away, give --set "
+            f"reading.tum_depth_per_m=1000; if it is that near, give {_TUM_PER_M}."
+        )
 
 
 def _sensor_folder(folder: Path, kind: str, setting: str, name: str) -> Path:
@@ -113,60 +102,3 @@ def _sensor_folder(folder: Path, kind: str, setting: str, name: str) -> Path:
 
 def _existing(paths: list[Path]) -> list[Path]:
     return [path for path in paths if path.is_file()]
-
-
-def _read_rows(
-    path: Path, columns: dict[str, str], time_unit_ns: int, parse: Callable[[str], Any]
-) -> list[tuple[int, list[Any]]]:
-    """Sorted only if plainly out of order. A few steps back are the clock's, and tracking must see them."""
-    stamps_ns, cells = read_table(path, columns, time_unit_ns, parse)
-    rows = list(zip(stamps_ns, cells, strict=True))
-    steps_back = sum(later < earlier for earlier, later in pairwise(stamps_ns))
-    return sorted(rows, key=lambda row: row[0]) if steps_back > _SHUFFLED * len(rows) else rows
-
-
-def _read_imu(path: Path) -> list[ImuSample]:
-    rows = _read_rows(path, _IMU_COLUMNS, NANOSECONDS, measured)
-    return [ImuSample(stamp_ns, (wx, wy, wz), (ax, ay, az)) for stamp_ns, (wx, wy, wz, ax, ay, az) in rows]
-
-
-def _read_shots(listing: Path, images: Path, time_unit_ns: int) -> list[Shot]:
-    rows, read = _read_rows(listing, _LISTING, time_unit_ns, str), partial(_read_frame, images, BitDepth())
-    return [Shot(stamp_ns, partial(read, stamp_ns, name)) for stamp_ns, (name,) in rows]
-
-
-def _read_frame(folder: Path, bit_depth: BitDepth, stamp_ns: int, name: str) -> Frame:
-    path, data = _read_image(folder, name)
-    try:
-        return compressed_frame(stamp_ns, data, bit_depth=bit_depth)
-    except LimitError:
-        raise
-    except InputError as error:
-        raise InputError(
-            f"{path} is no whole JPEG, PNG or TIFF. Restore it, or take it off the list."
-        ) from error
-
-
-def _read_depth(
-    registration: Callable[[], Registration], units_per_m: float, stamp_ns: int, folder: Path, name: str
-) -> DepthImage:
-    (path, data), register = _read_image(folder, name), registration()
-    try:
-        return register(read_depth(stamp_ns, data, units_per_m))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def _read_image(folder: Path, name: str) -> tuple[Path, bytes]:
-    """A list may have been made on Windows, or with the paths of the place where the folder was then."""
-    parts = PureWindowsPath(name).parts
-    places = [folder / name, *(folder.joinpath(*parts[start:]) for start in range(len(parts)))]
-    path = next(filter(os.path.isfile, places), None)
-    try:
-        if path:
-            check_message_bytes(path.stat().st_size, str(path))
-            return path, path.read_bytes()
-        cause = "there is no such file"
-    except OSError as error:
-        cause = str(error.strerror)
-    raise InputError(f"Cannot read {places[0]}: {cause}. Restore it, or take it off the list.")

@@ -64,8 +64,10 @@ def _layout(path: Path) -> tuple[Opener, Path] | None:
 def _refuse(path: Path) -> NoReturn:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    nearby = [
-        str(other) for other in (sorted(path.iterdir()) if path.is_dir() else [path.parent]) if _layout(other)
+    inside = sorted(path.iterdir()) if path.is_dir() else [path.parent]
+    nearby = [other for other in inside if other.name != "__MACOSX" and _layout(other)]
+    nearby += [
+        other for other in path.absolute().parents if other.name == "mav0" or (other / "rgb.txt").is_file()
     ]
     hint = f", such as {nearby[0]}" if nearby else ""
     raise InputError(

@@ -15,5 +15,7 @@ class ReadingSettings:
     pressure: str = setting("", "The barometer's topic; empty finds it, and `none` leaves it out")
     gnss: str = setting("", "The same for the GNSS receiver")
     tum_depth_per_m: float = setting(
-        5000.0, "A metre in a TUM folder's depth images; 1000 for millimetres", (1.0, 1e6)
+        0.0,
+        "A metre in a TUM folder's depth images: 1000 for millimetres; 0 takes 5000, if plausible",
+        (0.0, 1e6),
     )

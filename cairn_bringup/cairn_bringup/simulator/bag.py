@@ -24,6 +24,7 @@ from cairn_core.rig import Rig
 
 IMU_FRAME, CAMERA_FRAME = "imu_link", "camera_optical_frame"
 _DEPTH = "/camera/aligned_depth/image_raw"
+_TRANSPORT_HEADER = np.zeros(12, np.uint8)  # of compressedDepth; only floats use it
 _UNSET = QosTime(0, 0)
 _LATCHED = Qos(
     QosHistory.KEEP_LAST,
@@ -88,15 +89,10 @@ class Bag:
         header, (height, width) = self._header(stamp_ns, CAMERA_FRAME), depth_mm.shape
         if self._raw_images:
             data = depth_mm.view(np.uint8).ravel()
-            self._write(
-                _DEPTH,
-                logged_ns,
-                self._make("sensor_msgs/Image", header, height, width, "16UC1", 0, 2 * width, data),
-            )
+            image = self._make("sensor_msgs/Image", header, height, width, "16UC1", 0, 2 * width, data)
+            self._write(_DEPTH, logged_ns, image)
         else:
-            data = np.append(
-                np.zeros(12, np.uint8), cv2.imencode(".png", depth_mm)[1]
-            )  # the transport's header
+            data = np.append(_TRANSPORT_HEADER, cv2.imencode(".png", depth_mm)[1])
             image = self._make("sensor_msgs/CompressedImage", header, "16UC1; compressedDepth png", data)
             self._write(f"{_DEPTH}/compressedDepth", logged_ns, image)
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cairn_bringup.calibrating import board
-from cairn_bringup.simulator.camera import Sensor, gain, pixel_rays
+from cairn_bringup.simulator.camera import GAMMA, Sensor, gain, jpeg, pixel_rays
 from cairn_bringup.simulator.waving import HandMotion, Waving
 
 _TEXELS = 40  # along a square
@@ -16,7 +16,6 @@ _INK, _WHITE = 0.04, 0.8  # reflectances
 _THINNING = 4  # where rays meet the sheet is smooth enough to be worked out on a coarser grid
 _BLUR_STEP_PX, _MOST_INSTANTS = 1.5, 16
 _PIXEL_SIGMA = 0.35
-_GAMMA = 2.2
 
 
 class BoardFilm:
@@ -46,8 +45,8 @@ class BoardFilm:
             sources = cv2.resize(first + share * (last - first), self._size)
             light += cv2.remap(wall, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         light *= self._vignette * (sheet.light * gain(flight, time_s) / instants)
-        grey = self._sensor.expose(cv2.convertScaleAbs(light ** (1 / _GAMMA), alpha=255), time_s)
-        return cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
+        grey = self._sensor.expose(cv2.convertScaleAbs(light ** (1 / GAMMA), alpha=255), time_s)
+        return jpeg(grey)
 
     def _texels(self, time_s: float) -> np.ndarray:
         sheet, rows = self._waving.sheet, self._motion.board_from_camera(time_s + self._rows_s)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cairn_bringup.simulator.plan import FlightPlan
-from cairn_core.camera import Camera, Pinhole
+from cairn_core.camera import LINK_FROM_OPTICAL, Camera, Pinhole
 from cairn_core.geometry import Pose, make_pose
 from cairn_core.rig import Rig
 
@@ -16,11 +16,12 @@ _FISHEYE_DISTORTION = (0.02, -0.006, 0.001, 0.0)
 _FISHEYE_CIRCLE = 1.45  # focal lengths from the centre, or 82 degrees; beyond it the sensor is dark
 _MAINS_HZ = 100.0
 _LEVER_ARM_M = np.array([0.12, -0.015, -0.035])
-_BODY_FROM_LEVEL_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 _TILT_DEG = (0.7, 3.0, -1.1)  # about the body's x, y and z: it looks slightly down
 _FIRST_FRAME_S = 0.0213  # no frame should fall on an IMU sample
 _BLUR_PX = 0.45
 _NOISE_LEVELS = 2.0  # sigma, of 255
+_JPEG_QUALITY = 88
+GAMMA = 2.2  # from linear light to the levels of a picture
 
 
 def make_camera(plan: FlightPlan) -> Camera:
@@ -35,7 +36,7 @@ def make_camera(plan: FlightPlan) -> Camera:
 def make_mount() -> Pose:
     """body_from_camera."""
     tilt = Rotation.from_euler("xyz", _TILT_DEG, degrees=True).as_matrix()
-    return make_pose(tilt @ _BODY_FROM_LEVEL_CAMERA, _LEVER_ARM_M)
+    return make_pose(tilt @ LINK_FROM_OPTICAL, _LEVER_ARM_M)
 
 
 def state_rig(plan: FlightPlan) -> Rig:
@@ -85,6 +86,10 @@ def gain(plan: FlightPlan, time_s: float) -> float:
     """What multiplies a frame's brightness."""
     _, step = max((step for step in plan.imaging.gain_steps if step[0] <= time_s), default=(0.0, 1.0))
     return float(step * (1 + plan.imaging.flicker * np.sin(2 * np.pi * _MAINS_HZ * time_s)))
+
+
+def jpeg(grey_or_bgr: np.ndarray) -> bytes:
+    return cv2.imencode(".jpg", grey_or_bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
 
 class Sensor:

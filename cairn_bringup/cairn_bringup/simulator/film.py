@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cairn_bringup.simulator.airframe import Airframe
-from cairn_bringup.simulator.camera import Sensor, frame_times_s, gain
+from cairn_bringup.simulator.camera import Sensor, frame_times_s, gain, jpeg
 from cairn_bringup.simulator.people import People
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.raycast import View
@@ -15,7 +15,6 @@ from cairn_bringup.simulator.shutter import Shutter
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import Pose
 
-_JPEG_QUALITY = 88
 _STILL = 1e-9  # in metres and radians
 _FRESH_FRAMES = 150  # of a rest; after them, the last few go round
 _CYCLE_FRAMES = 16
@@ -29,11 +28,8 @@ class Film:
     def __init__(self, simulation: Simulation, render: Render | None = None):
         """`render` stands in for the simulation's own, so that flights can share what they have drawn."""
         self._plan, self._render = simulation.plan, render or simulation.render
-        self._sensor, self._shutter, self._people = (
-            Sensor(self._plan),
-            Shutter(simulation),
-            People(simulation),
-        )
+        self._sensor, self._shutter = Sensor(self._plan), Shutter(simulation)
+        self._people = People(simulation)
         self._simulation = simulation
         self._airframe = Airframe(simulation) if self._plan.imaging.airframe else None
         self._times_s = frame_times_s(self._plan, simulation.motion.duration_s)
@@ -82,7 +78,4 @@ class Film:
 
 
 def encode(plan: FlightPlan, rgb: np.ndarray) -> bytes:
-    if plan.raw_images:
-        return rgb.tobytes()
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+    return rgb.tobytes() if plan.raw_images else jpeg(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))

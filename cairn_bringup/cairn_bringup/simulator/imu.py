@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cairn_bringup.simulator.body import MovingBody
 from cairn_bringup.simulator.checks import during
-from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.plan import FlightPlan, stamp_ns
 from cairn_core.measurements import ImuSample
 from cairn_core.rig import ImuNoise
@@ -19,12 +19,12 @@ _GYRO_SHARE = 0.03  # rad/s of vibration for each m/s^2
 _DENSITIES = np.repeat([NOISE.gyro_rad_s_rthz, NOISE.accel_m_s2_rthz], 3)
 
 
-def sample_times_s(plan: FlightPlan, motion: Motion) -> np.ndarray:
+def sample_times_s(plan: FlightPlan, motion: MovingBody) -> np.ndarray:
     """When the IMU truly measures, whether or not it is recorded."""
     return np.arange(int(motion.duration_s * plan.imu.rate_hz) + 1) / plan.imu.rate_hz
 
 
-def simulate_imu(plan: FlightPlan, motion: Motion) -> list[ImuSample]:
+def simulate_imu(plan: FlightPlan, motion: MovingBody) -> list[ImuSample]:
     imu, times_s = plan.imu, sample_times_s(plan, motion)
     gyro, accel = _readings(plan, motion, times_s)
     stamps_s = times_s + plan.random("jitter").uniform(-imu.jitter_s, imu.jitter_s, len(times_s))
@@ -34,7 +34,7 @@ def simulate_imu(plan: FlightPlan, motion: Motion) -> list[ImuSample]:
     return [ImuSample(stamp_ns(t), tuple(g), tuple(a)) for t, g, a in rows]
 
 
-def _readings(plan: FlightPlan, motion: Motion, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _readings(plan: FlightPlan, motion: MovingBody, times_s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     imu, rng, count = plan.imu, plan.random("imu"), len(times_s)
 
     def errors(bias: float, walk: float, density: float) -> np.ndarray:

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from cairn_bringup.simulator.camera import GAMMA
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.surface import Surface
 from cairn_core.jit import kernel
@@ -19,7 +20,6 @@ _TERMS = {
 _SKY_RAYS = 48
 _SKY_STEP = 8  # texels between samples; the sky's shadows are soft
 _SUN_STEP = 2
-_GAMMA = 2.2
 
 
 class Light:
@@ -40,7 +40,7 @@ class Light:
             columns, rows = -(-size // step)
             light = gather_light(lifted_m, normal, across, along, columns, rows, rays, self._solids_m)
             lights.append(cv2.resize(light, size.tolist()))
-        return cv2.pow(cv2.transform(cv2.merge(lights), self._terms), 1 / _GAMMA)
+        return cv2.pow(cv2.transform(cv2.merge(lights), self._terms), 1 / GAMMA)
 
 
 def _directions(azimuth: np.ndarray, up: np.ndarray) -> np.ndarray:

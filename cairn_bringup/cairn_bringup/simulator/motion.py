@@ -5,6 +5,7 @@ from scipy.interpolate import BSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+from cairn_bringup.simulator.body import MovingBody
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.route import EASE_S, LEAD_S, plot_course
 from cairn_core.geometry import GRAVITY_M_S2, Pose, make_pose
@@ -20,9 +21,7 @@ _HAND_M = 1.3  # above the ground
 _HAND_TONES = ((0.2, 1.2, 0.025), (8.0, 12.0, 0.0007))  # sway and tremor: from and to in Hz, and radians
 
 
-class Motion:
-    """The body is x forward, y left, z up. Methods take a time or an array of times."""
-
+class Motion(MovingBody):
     def __init__(self, plan: FlightPlan):
         course, self._route = plot_course(plan), plan.route
         self.duration_s, self._flights_s = course.duration_s, course.flights_s
@@ -45,7 +44,7 @@ class Motion:
         self._path = BSpline(knots_s, route[half:-half], _DEGREE)
 
     def pose(self, time_s: np.ndarray | float) -> Pose:
-        """world_from_body. Rotors push along the body's z alone, so it leans into acceleration and drag."""
+        """Rotors push along the body's z alone, so it leans into acceleration and drag."""
         place = self._path(time_s)
         up = self._force_world(time_s) + _DRAG_1_S * self.velocity_m_s(time_s)
         if self._route.from_hand:
@@ -65,18 +64,7 @@ class Motion:
         """In the world."""
         return self._path(time_s, 1)[..., :3]
 
-    def specific_force_m_s2(self, time_s: np.ndarray) -> np.ndarray:
-        """What a perfect accelerometer reads."""
-        return np.einsum("nji,nj->ni", self.pose(time_s)[:, :3, :3], self._force_world(time_s))
-
-    def turn_rate_rad_s(self, time_s: np.ndarray) -> np.ndarray:
-        """What a perfect gyroscope reads."""
-        step_s = 1e-4
-        before, after = (self.pose(time_s + step)[:, :3, :3] for step in (-step_s, step_s))
-        return Rotation.from_matrix(before.swapaxes(1, 2) @ after).as_rotvec() / (2 * step_s)
-
     def throttle(self, time_s: np.ndarray) -> np.ndarray:
-        """0 at rest, 1 in flight."""
         return self._aloft(time_s, 0.0, 0.5)
 
     def _aloft(self, time_s: np.ndarray | float, after_s: float, over_s: float) -> np.ndarray:

@@ -41,13 +41,10 @@ class People:
     def _make_person(self, index: int) -> tuple[float, float, np.ndarray, np.ndarray]:
         """Distance, speed, the pose as they cross (x along their way, y away from the camera) and looks."""
         plan = self._simulation.plan
-        rng, camera = (
-            plan.random("person", index),
-            self._simulation.world_from_camera(self._crossings_s[index]),
-        )
-        distance_m = (
-            rng.uniform(_NEAREST_M, min(_FURTHEST_M, plan.distance_m - 2)) if index % 3 else _NEAREST_M
-        )
+        rng = plan.random("person", index)
+        camera = self._simulation.world_from_camera(self._crossings_s[index])
+        furthest_m = min(_FURTHEST_M, plan.distance_m - 2)
+        distance_m = rng.uniform(_NEAREST_M, furthest_m) if index % 3 else _NEAREST_M
         along = np.append(camera[:2, 0], 0.0) / np.linalg.norm(camera[:2, 0])
         away = np.cross([0.0, 0.0, 1.0], along)
         pose = make_pose(

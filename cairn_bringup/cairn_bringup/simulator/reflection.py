@@ -5,6 +5,7 @@ A flat mirror shows a scene that stands still behind it, so that building is dra
 
 import numpy as np
 
+from cairn_bringup.simulator.camera import GAMMA
 from cairn_bringup.simulator.faults import Scenery
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.raycast import Raycaster, View
@@ -13,7 +14,6 @@ from cairn_core.geometry import Pose
 _BEHIND_DRONE_M = 4.0
 _WIDER_M = 8.0  # at each end
 _LOWER = 0.8  # so that the upper windows show sky
-_GAMMA = 2.2
 
 
 def plan_opposite(plan: FlightPlan) -> FlightPlan:
@@ -37,7 +37,7 @@ class Reflection:
         opposite_from_camera = world_from_camera.copy()
         opposite_from_camera[:3, 3] -= self._origin_m
         glazed, rgb = view.glazing > 0, view.rgb.copy()
-        mirrored = self._opposite.draw(opposite_from_camera).rgb[glazed] ** _GAMMA
-        linear = rgb[glazed] ** _GAMMA + self._reflectance * view.glazing[glazed, None] * mirrored
-        rgb[glazed] = np.minimum(np.rint(linear ** (1 / _GAMMA)), 255)
+        mirrored = self._opposite.draw(opposite_from_camera).rgb[glazed] ** GAMMA
+        linear = rgb[glazed] ** GAMMA + self._reflectance * view.glazing[glazed, None] * mirrored
+        rgb[glazed] = np.minimum(np.rint(linear ** (1 / GAMMA)), 255)
         return view._replace(rgb=rgb)

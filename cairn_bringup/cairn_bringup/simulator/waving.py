@@ -1,14 +1,14 @@
 """A rig that is waved by hand before the calibration board, which hangs on a wall at the world's origin."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cairn_bringup.simulator import camera
+from cairn_bringup.simulator.body import MovingBody
 from cairn_bringup.simulator.checks import Checked, within
 from cairn_bringup.simulator.faults import Imaging
-from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.plan import FlightPlan
 from cairn_core.camera import Camera
 from cairn_core.geometry import GRAVITY_M_S2, Pose, invert, make_pose
@@ -65,11 +65,11 @@ class Waving(Checked):
         """The true one."""
         lens = self.lens or camera.make_camera(self.flight)
         turn = make_pose(Rotation.from_rotvec(self.mount_deg, degrees=True).as_matrix(), np.zeros(3))
-        rolling = Camera(lens.pinhole, lens.model, lens.distortion, self.flight.imaging.readout_s)
+        rolling = replace(lens, readout_s=self.flight.imaging.readout_s)
         return Rig(rolling, turn @ camera.make_mount(), time_offset_s=self.flight.time_offset_s)
 
 
-class HandMotion(Motion):
+class HandMotion(MovingBody):
     def __init__(self, waving: Waving):
         self.duration_s, self._hand = waving.duration_s, waving.hand
         random, rig = waving.flight.random("waving"), waving.rig

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cairn_core.camera import LINK_FROM_OPTICAL
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.alignment import Alignment, turn_between
 from cairn_tracking.checkup.epipolar import Fit
@@ -19,7 +20,6 @@ _LEAST_SIGMA_DEG, _LEAST_FOCAL_SIGMA = 0.3, 0.015  # what real lenses and gyros 
 _GOOD_MISFIT_PX = 0.25
 
 _ABOUT_X, _ABOUT_Y = np.diag([1.0, -1.0, -1.0]), np.diag([-1.0, 1.0, -1.0])  # half turns
-_LINK_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 _AGAIN = "Run `cairn calibrate`."
 COPES = "Cairn allows for it; `cairn calibrate` does better."
 _HOW_TO_TURN = "Before a textured wall, slowly pan the rig, nod it and roll it, 20 degrees each way."
@@ -107,7 +107,7 @@ def _mistake(stated: np.ndarray, true: np.ndarray) -> str:
     mirrored = "It fits a mirrored picture: turn the driver's flip off."
     known = [
         (stated.T, "The inverse fits: swap T_cam_imu and T_imu_cam, or the two frames on /tf_static."),
-        (stated @ _LINK_FROM_OPTICAL, "Give the camera's optical frame: x right, y down, z forward."),
+        (stated @ LINK_FROM_OPTICAL, "Give the camera's optical frame: x right, y down, z forward."),
         (
             _ABOUT_X @ stated,
             "It fits with the IMU's y and z negated, as between forward-right-down and forward-left-up. "
