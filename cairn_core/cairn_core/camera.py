@@ -108,7 +108,7 @@ class Camera:
     def _iteration_settles(self) -> bool:
         """OpenCV's is quick, but towards the corners of a strong lens it swings or runs away."""
         lens = self.pinhole
-        probes = np.mgrid[0 : lens.width - 1 : 5j, 0 : lens.height - 1 : 5j].reshape(2, -1).T
+        probes = np.mgrid[0 : lens.width - 1 : 17j, 0 : lens.height - 1 : 17j].reshape(2, -1).T
         points = self._iterated(probes)
         return bool(abs(self.project(np.insert(points, 2, 1.0, axis=1)) - probes).max() < _SETTLED_PX)
 
