@@ -184,7 +184,8 @@ def test_a_split_bag_with_and_without_its_metadata_and_its_parts(tmp_path, kind)
     for text in ("", "\0" * 9, "[1]"):
         records, (warning,) = read(makers.write(tmp_path / "metadata.yaml", text).parent)
         assert records == RECORDS and "no metadata.yaml" in warning
-    assert "one of 12 parts" in read(parts[3])[1][0]
+    with pytest.raises(InputError, match=r"no calibration.*one of 12 parts"):
+        opened(parts[3])
     parts[5].unlink()
     records, (warning,) = read(tmp_path)
     assert records == RECORDS[:80] + RECORDS[96:] and "lacks part 5." in warning
@@ -193,7 +194,9 @@ def test_a_split_bag_with_and_without_its_metadata_and_its_parts(tmp_path, kind)
     assert "lacks flight_5." in read(tmp_path)[1][0] and "flight_11." in read(tmp_path)[1][0]
 
 
-@pytest.mark.parametrize("name", ["flight_{}", "flight_2024-05-01-10-{0:02}-00_{0}"])
+@pytest.mark.parametrize(
+    "name", ["flight_{}", "flight_2024-05-01-10-{0:02}-00_{0}", "2024-05-01-10-{0:02}-00_{0}"]
+)
 def test_a_split_ros_1_bag(tmp_path, name):
     parts = split("ros1", tmp_path, name=name)
     assert read(tmp_path) == (RECORDS, [])
@@ -225,8 +228,22 @@ def test_a_folder_that_holds_one_bag_or_several(tmp_path):
 
 
 def test_a_bag_that_holds_less_than_its_metadata_lists_is_warned_of(tmp_path):
-    write_metadata(tmp_path, [written("db3", tmp_path).name], 1000)
-    assert read(tmp_path) == (RECORDS, ["The bag's metadata.yaml lists 1,000 messages, but it holds 185."])
+    write_metadata(tmp_path, [(path := written("db3", tmp_path)).name], len(RECORDS))
+    with closing(sqlite3.connect(path)) as db:  # which leaves zeros at its end, though nothing was cut off
+        db.executescript("PRAGMA secure_delete = ON; DELETE FROM messages WHERE id > 100")
+    assert read(tmp_path) == (
+        RECORDS[:100],
+        ["The bag's metadata.yaml lists 185 messages, but it holds 100."],
+    )
+
+
+@pytest.mark.parametrize("name", ["/camera/image_raw", "/imu/data_raw"])
+def test_a_topic_with_no_messages_is_named(tmp_path, name):
+    with closing(sqlite3.connect(path := written("db3", tmp_path))) as db, db:
+        db.execute("DELETE FROM messages WHERE topic_id = (SELECT id FROM topics WHERE name = ?)", [name])
+    for named in (ReadingSettings(), ReadingSettings("/camera/image_raw", "/imu/data_raw")):
+        with pytest.raises(InputError, match=f"{name} was recorded, but holds no message"):
+            open_recording(path, [], None, named)
 
 
 @pytest.mark.parametrize("mode", ["WAL", "DELETE"])

@@ -20,7 +20,7 @@ def make_folder(folder: Path) -> None:
     missing = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     for path in missing:
-        _sync(path.parent)
+        sync(path.parent)
 
 
 @contextmanager
@@ -31,9 +31,9 @@ def replacing(path: Path) -> Iterator[Path]:
         make_folder(path.parent)
         partial.unlink(missing_ok=True)  # in somebody else's folder it might be a link to any file
         yield partial
-        _sync(partial)
+        sync(partial)
         partial.replace(path)
-        _sync(path.parent)
+        sync(path.parent)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose another place, or free some space."
@@ -59,7 +59,7 @@ def alone_in(folder: Path, refusal: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -13,7 +13,7 @@ from mcap.writer import CompressionType, Writer
 
 from cairn_bringup.recordings.bag import Record, Topic, message_types
 from cairn_core.errors import InputError
-from cairn_core.files import replacing
+from cairn_core.files import replacing, sync
 
 _VERSION = 8  # of rosbag2's metadata; Humble's and Jazzy's players both read its quality of service
 _FOR_EVER = {"sec": 9223372036, "nsec": 854775807}
@@ -47,9 +47,7 @@ class BagWriter:
         self._counts = Counter[Topic]()
         self._span_ns: list[int] = []
         for directory in (folder, folder.parent):  # or a power cut could take the file's name
-            descriptor = os.open(directory, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
+            sync(directory)
 
     def announce(self, topic: Topic, latched: bool) -> None:
         definition = message_types().generate_msgdef(topic.msgtype, ros_version=2)[0]

@@ -13,16 +13,11 @@ from cairn_bringup.recordings.camera_topics import (
     named_depth,
 )
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.recordings.topics import TRANSFORMS
-from cairn_core import px4
+from cairn_bringup.recordings.topics import GNSS, IMUS, PRESSURE, TRANSFORMS
 from cairn_core.calibration_files import is_rectified
-from cairn_core.imu_decoding import IMU, accel_beside, imu_names
+from cairn_core.imu_decoding import accel_beside, imu_names
 
-_SAMPLES = {
-    "imu": (IMU, px4.MSGTYPE),
-    "pressure": ("sensor_msgs/msg/FluidPressure",),
-    "gnss": ("sensor_msgs/msg/NavSatFix",),
-}
+_SAMPLES = {"imu": IMUS, "pressure": (PRESSURE,), "gnss": (GNSS,)}
 
 
 def is_a_rigs(topic: Topic) -> bool:

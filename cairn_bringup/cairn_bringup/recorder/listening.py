@@ -14,7 +14,6 @@ from pathlib import Path
 
 import yaml
 
-from cairn_bringup import SHARE
 from cairn_bringup.dds import confined
 from cairn_bringup.recordings.bag import Bag, Topic
 from cairn_bringup.recordings.settings import ReadingSettings
@@ -66,8 +65,6 @@ def listen(
 
 def _record(folder: Path, parameters: list[str], tick: Callable[[float], None]) -> str:
     environment = {
-        "FASTRTPS_DEFAULT_PROFILES_FILE": str(SHARE / "config/fastdds.xml"),
-        "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
         **os.environ,
         "CAIRN_ERROR_FILE": str(folder / "error"),
         "RCUTILS_CONSOLE_OUTPUT_FORMAT": "{severity} {message}",

@@ -1,5 +1,6 @@
 """A ROS 2 or ROS 1 bag, as serialized ROS 2 messages."""
 
+import resource
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -50,6 +51,7 @@ class Bag:
         self._firsts: dict[Topic, Any] = {}
         with self._reading():
             parts = _only_bag(path)
+            _allow_open_files(len(parts.files))
             self._files = [open_file(file, path, stack) for file in parts.files]
         counts = Counter[Topic]()
         for file in self._files:
@@ -122,6 +124,13 @@ def _only_bag(path: Path) -> Parts:
     if len(bags) > 1:
         raise InputError(f"{path} holds several bags. Name one: {', '.join(str(bag.path) for bag in bags)}.")
     return bags[0]
+
+
+def _allow_open_files(count: int) -> None:
+    """Every part stays open, and a bag that is split each second has more than Linux allows unasked."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < allowed < 8 * count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(8 * count, most), most))
 
 
 def _losses(parts: Parts, files: list[Contents], messages: int) -> list[str]:

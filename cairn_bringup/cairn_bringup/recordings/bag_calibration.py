@@ -32,6 +32,8 @@ class BagCalibration:
         try:
             rig = self._calibration.rig(self.camera_frame, self.imu_frame)
         except InputError:  # only now, since it takes a pass through the whole bag
+            for topic in static:
+                bag.first(topic)  # if they are damaged, that is the cause
             self._add_links(_steady(_links(bag, bag.of_type(TRANSFORMS))))
             rig = self._calibration.rig(self.camera_frame, self.imu_frame)
         self.rig = replace(rig, has_depth=bool(topics.depth_image))

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from cairn_bringup.recordings.bag import Bag, Record, Topic
 from cairn_bringup.recordings.bag_calibration import BagCalibration, imu_frame_of
+from cairn_bringup.recordings.choices import silences
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.recordings.source import DepthShot, Sample, Source, no_imu_message, paired
-from cairn_bringup.recordings.topics import Topics, choose_topics, imu_topics
+from cairn_bringup.recordings.topics import IMUS, Topics, choose_topics, imu_topics
 from cairn_core.decoding import (
     decode_frame,
     decode_gnss,
@@ -30,8 +31,17 @@ def open_bag(path: Path, files: Sequence[Path], settings: ReadingSettings, needs
     bag = Bag(path)
     topics = choose_topics(bag, settings, files)
     if needs_imu and not (topics.imu or topics.depth_image):
-        raise InputError(" ".join([no_imu_message(path), *topics.warnings]))
-    calibrated, warnings = cache(lambda: BagCalibration(bag, topics, files)), list(topics.warnings)
+        silent = silences(topic for topic in bag.silent if topic.msgtype in IMUS)
+        raise InputError(" ".join([no_imu_message(path), *silent, *topics.warnings]))
+
+    @cache
+    def calibrated() -> BagCalibration:
+        try:
+            return BagCalibration(bag, topics, files)
+        except InputError as error:  # the part that is lost may have held it
+            raise InputError(" ".join([str(error), *bag.warnings])) from error
+
+    warnings = list(topics.warnings)
     if topics.pressure and (note := pressure_note(bag.first(topics.pressure))):
         warnings.append(note)
     return Source(

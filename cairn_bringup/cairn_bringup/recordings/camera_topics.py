@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cairn_bringup.recordings.bag import Bag, Topic
-from cairn_bringup.recordings.choices import first_named, named, options, several, without_transport
+from cairn_bringup.recordings.choices import first_named, named, options, several, silences, without_transport
 from cairn_bringup.recordings.settings import NONE
 from cairn_core.calibration_files import is_rectified
 from cairn_core.decoding import decode_frame, is_depth
@@ -35,9 +35,11 @@ def choose_image(bag: Bag, name: str, calibrated: Sequence[str] | None, warnings
     images = [topic for topic in _images(bag, name) if not _holds_depth(bag, topic)]
     if not images:
         found = ", ".join(topic.name for topic in bag.counts) or "no messages"
-        raise InputError(
-            f"The bag {bag.path} has no camera; it holds {found}. "
+        remedies = silences(topic for topic in bag.silent if topic.msgtype in IMAGES) or [
             "Record a colour or grey sensor_msgs/Image or CompressedImage topic."
+        ]
+        raise InputError(
+            " ".join([f"The bag {bag.path} has no camera; it holds {found}.", remedies[0], *bag.warnings])
         )
     if name:
         return named(bag, images, "image", name)

@@ -17,6 +17,8 @@ def named(bag: Bag, topics: list[Topic], setting: str, name: str) -> Topic:
     for transport in ("", "/compressed", "/compressedDepth"):
         if topic := by_name.get(name.strip("/") + transport):
             return topic
+    if silence := silences(first_named(bag.silent, [name])):
+        raise InputError(f"The bag {bag.path} has no {setting} topic {name}. {silence[0]}")
     remedy = f"Choose one: {options(topics, setting)}" if topics else "It has none, so leave the setting out"
     raise InputError(f"The bag {bag.path} has no {setting} topic {name}. {remedy}.")
 
@@ -27,6 +29,14 @@ def first_named(topics: list[Topic], names: Iterable[str]) -> list[Topic]:
         if found := [topic for topic in topics if without_transport(topic.name) == name]:
             return found
     return []
+
+
+def silences(topics: Iterable[Topic]) -> list[str]:
+    return [
+        f"{topic.name} was recorded, but holds no message: check that its driver streams, and that the "
+        "recorder's quality of service matches."
+        for topic in topics
+    ]
 
 
 def several(bag: Bag, topics: list[Topic], setting: str, what: str) -> InputError:

@@ -14,6 +14,8 @@ from cairn_core.calibration import CARRIED_TOPIC, calibrated_topics
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, accel_beside, imu_names, is_accel_alone
 
+IMUS = (IMU, px4.MSGTYPE)
+PRESSURE, GNSS = "sensor_msgs/msg/FluidPressure", "sensor_msgs/msg/NavSatFix"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 
 
@@ -40,14 +42,14 @@ def choose_topics(bag: Bag, settings: ReadingSettings, files: Sequence[Path] = (
     depth = choose_depth(bag, image, settings.depth, warnings)
     info, depth_info = choose_camera_info(bag, image), depth and choose_camera_info(bag, depth)
     # MAVROS also publishes a pitot tube's pressure, and the autopilot's fused position as a fix.
-    barometers = [t for t in bag.of_type("sensor_msgs/msg/FluidPressure") if "diff_pressure" not in t.name]
+    barometers = [t for t in bag.of_type(PRESSURE) if "diff_pressure" not in t.name]
     return Topics(
         image,
         info,
         depth,
         None if depth_info == info else depth_info,
         choose_imu(bag, settings.imu, calibrated or ()),
-        _optional(bag.of_type("sensor_msgs/msg/NavSatFix"), settings.gnss, warnings),
+        _optional(bag.of_type(GNSS), settings.gnss, warnings),
         _optional(barometers, settings.pressure, warnings),
         warnings,
     )
@@ -72,7 +74,7 @@ def choose_imu(bag: Bag, name: str = "", calibrated: Sequence[str] = ()) -> Topi
     names = {topic.name for topic in bag.counts}
     imus = [
         topic
-        for topic in bag.of_type(IMU, px4.MSGTYPE)
+        for topic in bag.of_type(*IMUS)
         if not is_accel_alone(topic.name) and accel_beside(topic.name) in ("", *names)
     ]
     if name == NONE:

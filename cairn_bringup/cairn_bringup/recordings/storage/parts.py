@@ -13,7 +13,7 @@ from cairn_bringup.recordings.storage.files import begins_as_a_bag
 METADATA = "metadata.yaml"
 # With --split, rosbag puts each part's own time before its number.
 _NAME = re.compile(
-    r"(?P<bag>[^.].*?)((_?\d{4}(-\d\d){5})?_(?P<part>\d+))?\.(?P<format>mcap|db3|bag)(\.active)?(?P<zstd>\.zstd?)?",
+    r"(?!\.)(?P<bag>.*?)((_?\d{4}(-\d\d){5})?_(?P<part>\d+))?\.(?P<format>mcap|db3|bag)(\.active)?(?P<zstd>\.zstd?)?",
     re.IGNORECASE,
 )
 
@@ -115,5 +115,5 @@ def _metadata(folder: Path) -> tuple[list[str], int | None]:
         # Before version 4 the paths began with the folder's name.
         names = [PurePath(path).name for path in values["relative_file_paths"]]
         return names, sum(int(topic["message_count"]) for topic in values["topics_with_message_count"])
-    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError):
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError):
         return [], None

@@ -12,23 +12,23 @@ from cairn_bringup.recordings.storage.blocks import BLOCK_BYTES, DAMAGE, Block, 
 from cairn_bringup.recordings.storage.written import Written
 from cairn_core.limits import MOST_MESSAGE_BYTES
 
-_HEADER = struct.Struct(">16xH2xB7xI")  # a page's size, its reserved bytes, and the number of pages
+_HEADER = struct.Struct(">16xH2xB7xI4xI")  # a page's size and reserved bytes; all pages, and free ones
 _TABLE_LEAF = b"\x0d"
 _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 8: 0, 9: 0}  # by serial type; 8 is zero and 9 is one
 
 
 class Pages:
     def __init__(self, file: Written):
-        size, reserved, self._stated_count = _HEADER.unpack(file.read(0, _HEADER.size))
+        size, reserved, self._stated_count, self._free_count = _HEADER.unpack(file.read(0, _HEADER.size))
         self._file, self._size = file, 2**16 if size == 1 else size
         self._usable = self._size - reserved
         if self._usable < 480:
             raise ValueError("no size of page")
 
     def all_there(self) -> bool:
-        """A whole file can end in a page of zeros, if its last message does, but not in two."""
+        """A whole file can end in zeros too: those of its free pages, and one page of its last message's."""
         stated = self._stated_count * self._size
-        return stated - 2 * self._size < self._file.end <= stated <= self._file.size
+        return stated - (self._free_count + 2) * self._size < self._file.end <= stated <= self._file.size
 
     def blocks(self) -> list[Block]:
         starts = range(0, self._file.end, self._size)
