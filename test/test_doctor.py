@@ -79,13 +79,13 @@ CASES = {
         ],
     ),
     "a gyro's range, millimetres and a late IMU": (
-        [s.scaled(GYRO, 2), s.lever(1000), s.delayed(IMU, 1), s.scaled(ACCEL, 1.06), s.shifted(GNSS, -1e6)],
+        [s.scaled(GYRO, 2), s.lever(50), s.delayed(IMU, 1), s.scaled(ACCEL, 1.06), s.shifted(GNSS, -1e6)],
         [
             (NOTE, "IMU", "gravity as 10.", "Calibrate it"),
             (PROBLEM, "IMU", "2 times the true turn", "range"),
             (NOTE, "Clocks", "12 days", "one clock"),
             (NOTE, "Clocks", "IMU samples arrive", "queue"),
-            (PROBLEM, "Mount", "126 m from the IMU", "metres"),
+            (PROBLEM, "Mount", "6.3 m from the IMU", "metres"),
         ],
     ),
     "no lens, another epoch and a slow IMU": (
@@ -249,7 +249,8 @@ def test_a_smear_is_measured_and_empty_depth_is_a_problem_without_an_imu(stream,
     makers.write(tmp_path / "depth.png", makers.encoded(np.zeros(wall.shape, np.uint16)))
     makers.write(tmp_path / "rgb.txt", "".join(f"{1 + i / 20} rgb/{i}.jpg\n" for i in range(8)))
     makers.write(tmp_path / "depth.txt", "".join(f"{1 + i / 20} depth.png\n" for i in range(8)))
-    makers.write(tmp_path / "camera.yaml", makers.OST.replace(": 64", ": 640").replace(": 48", ": 480"))
+    lens = makers.OST.replace(": 64", ": 640").replace(": 48", ": 480")
+    makers.write(tmp_path / "camera.yaml", lens.replace("60, 0, 30, 0, 61, 22", "600, 0, 300, 0, 610, 220"))
     findings = examine(tmp_path)
     assert subjects(findings, PROBLEM) == ["Depth"] and "out of the sun" in said(findings, "Depth")
     assert re.search("smears the pictures by 1[2-6] px.*Shorten the exposure", said(findings, "Picture"))

@@ -27,6 +27,6 @@ def test_a_wrong_first_stamp_costs_only_that_sample(flight, tmp_path):
 
 def test_the_calibration_of_another_crop_is_refused_and_the_flight_is_kept(flight, tmp_path, capsys):
     code, report = track(flight, tmp_path, s.focal(0.4))
-    assert code == 2 and "not this camera's" in capsys.readouterr().err
+    assert code == 2 and "of another camera" in capsys.readouterr().err
     assert any("cannot be trusted" in warning for warning in report["warnings"])
     assert (tmp_path / "run/scan.db").exists()

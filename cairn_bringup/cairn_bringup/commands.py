@@ -10,6 +10,7 @@ from cairn_bringup.config import Config, load_config
 from cairn_bringup.doctor.mapping import explained, watched
 from cairn_bringup.finished_scan import is_finished
 from cairn_bringup.finishing import finish
+from cairn_bringup.inspected import InDegreesError, Inspected
 from cairn_bringup.meter import Meter
 from cairn_bringup.offline import fly
 from cairn_bringup.recordings.opening import open_recording, open_source
@@ -24,7 +25,7 @@ from cairn_fusion import warm_up as fusion_kernels
 from cairn_render import warm_up as render_kernels
 from cairn_tracking import warm_up as tracking_kernels
 from cairn_tracking.airframe import check_mask
-from cairn_tracking.tracker import Tracker
+from cairn_tracking.past import Past
 
 cv2.setNumThreads(1)  # at these image sizes its threads cost more CPU than they save
 
@@ -47,14 +48,25 @@ def map_recording(given: Namespace) -> None:
         past.check(recording.rig, given.poses is not None)
     warm_up(given.surface)
     meter.charge("startup")
-    tracker = Tracker(recording.rig, config.tracking, given.poses is not None, past)
     with nullcontext() if given.poses else explained(given.input, given.calibration, config):
-        added = fly(recording, tracker, given.out, config, meter, given.surface)
+        added = _fly(recording, given, config, past, meter)
     if not added:
         print(NOTHING_NEW.format(given.out))
         if is_finished(given.out):
             return
     _conclude(finish(given.out, meter, given.surface), given.out)
+
+
+def _fly(recording: Recording, given: Namespace, config: Config, past: Past | None, meter: Meter) -> bool:
+    def attempt(in_degrees: bool) -> bool:
+        tracker = Inspected(recording.rig, config.tracking, given.poses is not None, past)
+        tracker.inspector.units.in_degrees = in_degrees
+        return fly(recording, tracker, given.out, config, meter, given.surface)
+
+    try:
+        return attempt(in_degrees=False)
+    except InDegreesError:
+        return attempt(in_degrees=True)
 
 
 def _open(given: Namespace, config: Config) -> Recording:

@@ -7,9 +7,11 @@ import numpy as np
 from cairn_bringup.meter import PARTS, Meter
 from cairn_core.scan import Scan
 from cairn_depth.settings import DepthSettings
+from cairn_tracking.checkup.calibration import foreign_lens
 from cairn_tracking.corrections import (
     DISTORTION,
     FOCAL,
+    HOPELESS_FOCAL,
     MOUNT_TURN_RAD,
     READOUT_S,
     corrected_lens,
@@ -24,9 +26,10 @@ _NOTABLE_YIELD = 0.15
 _NOTABLE_FRAMES = 10
 _NOTABLE_MOUNT_TURN_DEG = 1.0
 _NOTABLE_LENS_ERROR = 0.01
-_HOPELESS_FOCAL_ERROR = 0.15
+_SPOILING_SHARE = 0.25
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
+_UNTRUSTED = "The map's size and shape cannot be trusted."
 _UNSEEN = (
     "It is not joined to the earlier flights, since none of their wall was recognised. "
     "Resume with a flight that passes wall of both."
@@ -44,6 +47,7 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[i
     flights = flights_of(scan)
     legs = [(keyframe.stamp_ns, leg.gnss) for keyframe, leg in timeline(scan, final.poses)]
     stamps_ns, fixes = zip(*compress(legs, main), strict=True)
+    fault = _fault(scan, flights, final)
     totals = {name: sum(flight.progress[name] for flight in flights) for name in _COUNTS}
     return {
         **totals,
@@ -65,10 +69,11 @@ def make_report(scan: Scan, final: AdjustedFlight, posed: int, shifts_ns: list[i
         "distortion_error": round(float(final.corrections[DISTORTION]), 6) + 0.0,
         "imu_noise": tracking["imu_noise"],
         "earth": place_on_earth(np.array(stamps_ns), final.map_from_body[main], np.concatenate(fixes)),
-        "fault": _fault(flights, final),
+        "fault": fault,
         "warnings": [
-            *_flight_warnings(flights, shifts_ns, final),
-            *_rig_warnings(scan, final),
+            *(told for told in _flight_warnings(flights, shifts_ns, final) if told not in fault),
+            # With a fault, the lens and the mount have only bent to fit it.
+            *([f"{_UNTRUSTED} {fault}"] if fault else _rig_warnings(scan, final)),
             *_map_warnings(scan, final, totals["frames"] - totals["frames_dropped"] - posed, counts),
             *network.get("warnings", []),
         ],
@@ -80,13 +85,15 @@ def cpu_s(scan: Scan, meter: Meter) -> dict[str, float]:
     return {part: round(meter.cpu_s[part] + scan.note(f"cpu_s.{part}", 0.0), 3) for part in PARTS}
 
 
-def _fault(flights: list[Flight], final: AdjustedFlight) -> str:
-    if abs(error := final.corrections[FOCAL]) <= _HOPELESS_FOCAL_ERROR:
-        return ""
-    return (
-        f"The calibration is not this camera's: the focal length is {abs(error):.0%} off or more, as with "
-        "another crop or lens. Calibrate in the mode that you fly in, and map again with --calibration."
-    )
+def _fault(scan: Scan, flights: list[Flight], final: AdjustedFlight) -> str:
+    """What spoils the main map. A short flight with a fault does not spoil a scan that is mostly others'."""
+    main = final.poses.segments == final.poses.main_segment()
+    for flight in flights:
+        if flight.progress.get("fault") and main[flight.keyframes].sum() > _SPOILING_SHARE * main.sum():
+            return flight.progress["fault"]
+    stated_px, error = scan.rig().camera.pinhole.fx, final.corrections[FOCAL]
+    lens = foreign_lens(stated_px, stated_px * (1 + error), bounded=True)
+    return lens.text if abs(error) > HOPELESS_FOCAL else ""
 
 
 def _flight(flight: Flight, shift_ns: int, final: AdjustedFlight) -> dict:
@@ -127,16 +134,11 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
         warnings.append(f"The camera is mounted {turn_deg:.1f} degrees off its calibration. {allowed}")
     if (error := lens_error(rig.camera, final.corrections)) > _NOTABLE_LENS_ERROR:
         found = corrected_lens(rig.camera, final.corrections)
-        outcome = (
-            "The finished map allows for it, but the live one is bowed"
-            if abs(final.corrections[FOCAL]) <= _HOPELESS_FOCAL_ERROR
-            else "That is too much to allow for, so the map's size and shape cannot be trusted"
-        )
         warnings.append(
             f"The lens is {100 * error:.1f} % off its calibration: the flight shows a focal length of "
             f"{found.pinhole.fx:.1f} px and a first distortion term of {found.distortion[0]:.3f}, not "
-            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. {outcome}. "
-            "Calibrate the camera again."
+            f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows for "
+            "it, but the live one is bowed. Calibrate the camera again."
         )
     if abs(late_s := final.offsets_s[-1] - rig.time_offset_s) > _NOTABLE_OFFSET_S:
         warnings.append(f"The camera-IMU time offset is {1e3 * late_s:.0f} ms off its calibration. {allowed}")

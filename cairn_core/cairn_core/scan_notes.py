@@ -77,6 +77,7 @@ class _Flight(TypedDict):
     warnings: list[str]
     advice: str
     epoch_ns: NotRequired[Stamp]
+    fault: NotRequired[str]
     began_ns: NotRequired[Stamp | None]
     loop_ends: NotRequired[list[tuple[Index, Index]]]
     ambiguous: NotRequired[bool]
@@ -113,6 +114,7 @@ class Report(TypedDict, total=False):
 
     scale_sigma: Amount | None
     earth: _Earth | None
+    fault: str
     warnings: list[str]
 
 

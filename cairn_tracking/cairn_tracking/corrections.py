@@ -18,6 +18,7 @@ CORRECTIONS = 6
 SIGMAS = (0.015, 1e-6, 1e-6, 0.01, 0.01, 0.01)
 LENS_SIGMAS = (0.02, 0.03)
 OFFSET_SIGMA_S = 0.05
+HOPELESS_FOCAL = 0.15  # beyond this, finishing cannot allow for it
 
 
 def as_calibrated(camera: Camera) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What befell a flight, for its report."""
 
+import re
 from collections import Counter
 
 from cairn_tracking.flights import APART_NS
@@ -11,7 +12,8 @@ _NOTABLE_FRAMES, _NOTABLE_SHARE = 10, 0.05
 class Journal:
     def __init__(self) -> None:
         self.began_ns: int | None = None  # the first frame's stamp
-        self._warnings: list[str] = []
+        self._aim = ""
+        self._losses: dict[str, list[tuple[float, str]]] = {}  # times and reasons, by the reason's words
         self._troubles = Counter[str]()
 
     def begins(self, stamp_ns: int) -> bool:
@@ -24,19 +26,24 @@ class Journal:
         return (stamp_ns - (self.began_ns or 0)) * 1e-9
 
     def note_start(self, advice: str) -> None:
-        if not self._warnings and advice.startswith(AIMED_AWAY):
-            self._warnings.append(f"{advice.split('.')[0].replace('faces', 'faced')} at the start.")
+        if not (self._aim or self._losses) and advice.startswith(AIMED_AWAY):
+            self._aim = f"{advice.split('.')[0].replace('faces', 'faced')} at the start."
 
     def note_frame(self, advice: str) -> None:
         """Where there is no IMU to carry a frame that is in trouble."""
         self._troubles[advice] += 1
 
     def note_loss(self, stamp_ns: int, reason: str) -> None:
-        remedy = f" {REMEDY}" if reason == DISAGREE else ""
-        at_s = self.time_s(stamp_ns)
-        self._warnings.append(f"Tracking was lost {at_s:.1f} s into the flight: {reason}.{remedy}")
+        self._losses.setdefault(re.sub(r"[\d.]", "", reason), []).append((self.time_s(stamp_ns), reason))
 
     def warnings(self, frames: int) -> list[str]:
         notable = min(_NOTABLE_FRAMES, _NOTABLE_SHARE * frames)
         troubles = (f"In {n} frames: {why}" for why, n in self._troubles.items() if why and n >= notable)
-        return [*self._warnings, *troubles]
+        return [*filter(None, [self._aim]), *map(_told, self._losses.values()), *troubles]
+
+
+def _told(losses: list[tuple[float, str]]) -> str:
+    """One sentence for each reason, however often it came."""
+    at_s, reason = losses[0]
+    often, remedy = f"{len(losses)} times, first " * (len(losses) > 1), f" {REMEDY}" * (reason == DISAGREE)
+    return f"Tracking was lost {often}{at_s:.1f} s into the flight: {reason}.{remedy}"

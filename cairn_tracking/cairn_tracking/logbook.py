@@ -20,8 +20,6 @@ from cairn_tracking.past import Past
 from cairn_tracking.state import MOTION, VELOCITY
 from cairn_tracking.window import Window
 
-__all__ = ["Job", "Logbook"]
-
 _APART = "This part is not joined to the map yet. Fly past wall that you have mapped, at the same range."
 _REPEATS = (
     "This part is not joined to the map yet, because the wall repeats. Fly past a corner, a door or "

@@ -52,6 +52,6 @@ def gravity_advice(imu: np.ndarray) -> str:
     if 0.5 < force_m_s2 / GRAVITY_M_S2 < 2.0:
         return ""
     return (
-        f"The accelerometer and gravity disagree: it reads {force_m_s2:.3g}, not about 9.8. "
+        f"The accelerometer and gravity disagree: it reads about {force_m_s2:.0f}, not 9.8. "
         "Publish it in m/s2, with gravity left in."
     )

@@ -1,17 +1,14 @@
 """Finding gravity, biases and metric scale from the first keyframes, at rest or in mid-air."""
 
-import itertools
-
 import numpy as np
 
-from cairn_core.geometry import make_pose
-from cairn_tracking.adjustment import Estimate, Linearised, Prior
-from cairn_tracking.changes import level
+from cairn_tracking.adjustment import Linearised, Prior
 from cairn_tracking.clocks import Clocks
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft
 from cairn_tracking.plausibility import objection
 from cairn_tracking.restamping import restamp, whole_imu
-from cairn_tracking.state import GYRO_BIAS, POSITION, make_state
+from cairn_tracking.rough_path import GUESSED_DEPTH_M, rough_path
+from cairn_tracking.state import GYRO_BIAS, POSITION
 from cairn_tracking.tracks import Tracks
 from cairn_tracking.window import Window
 
@@ -19,7 +16,6 @@ _MIN_KEYFRAMES, _MOST_KEYFRAMES = 5, 30
 _SETTLED_KEYFRAMES = 6  # after so many at rest, what came before is of no more use
 _PATIENT_KEYFRAMES = 12  # after so many, a rougher scale is better than losing the first of them
 _MIN_PARALLAX_RAD = 0.04
-_GUESSED_DEPTH_M = 5.0
 _MIN_ANCHORS = 20
 _ON_TIME_S = 0.008  # keyframes stamped further off than this are stamped again first
 _UNMOVED = np.eye(4)
@@ -46,10 +42,10 @@ class Start:
             return None
         offset_s = self._set_clocks()
         # Always afresh: while scale cannot be seen, a solution that is carried on shrinks and looks certain.
-        guess = self._guess()
+        guess = rough_path(window, self._origin_m, self._gyro_bias)
         window.accept(guess)
         window.offset_s = offset_s
-        if np.ptp(guess.states[:, POSITION], axis=0).max() < _MIN_PARALLAX_RAD * _GUESSED_DEPTH_M:
+        if np.ptp(guess.states[:, POSITION], axis=0).max() < _MIN_PARALLAX_RAD * GUESSED_DEPTH_M:
             return None
         self.moved = True
         prior = Prior.at_start(guess.states[0], window.believed)
@@ -122,41 +118,3 @@ class Start:
             np.linalg.norm(np.std([path[s] for s in shared], axis=0)) for path in (last, self._path_m)
         )
         return bool(abs(now - before) < 3 * self._scale_sigma * now)
-
-    def _guess(self) -> Estimate:
-        """Turns from the gyro, up from the mean force, and steps as if the scene were all at one depth."""
-        window, motion = self._window, np.concatenate([np.zeros(3), self._gyro_bias, np.zeros(3)])
-        for draft in window.drafts:
-            if draft.at_rest and len(draft.imu):
-                motion[3:6] = draft.imu["gyro_rad_s"].mean(axis=0)
-        for draft in window.drafts:
-            draft.state = make_state(np.eye(4), motion)
-        deltas = window.deltas()
-        turns = np.array(
-            list(itertools.accumulate((d.rotation for d in deltas), np.matmul, initial=np.eye(3)))
-        )
-        up = np.einsum("nij,nj->i", turns[:-1], np.array([delta.shift[3:] for delta in deltas]))
-        mount = window.rig.body_from_camera[:3, :3]
-        turns = level(up, mount[:, 2]) @ turns
-
-        steps_m = [self._step(node, turns @ mount) for node in range(len(deltas))]
-        path_m = self._origin_m + np.cumsum([np.zeros(3), *steps_m], axis=0)
-        velocities = np.gradient(path_m, np.cumsum([0.0, *(delta.duration_s for delta in deltas)]), axis=0)
-        poses = make_pose(turns, path_m)
-        states = [
-            make_state(pose, np.concatenate([v, motion[3:]]), window.drafts[-1].offset_s)
-            for pose, v in zip(poses, velocities, strict=True)
-        ]
-        return Estimate(window.believed, np.array(states))
-
-    def _step(self, node: int, odom_from_cameras: np.ndarray) -> np.ndarray:
-        sightings = self._window.sightings
-        pairs = (np.diff(sightings["track"]) == 0) & (sightings["node"][:-1] == node)
-        before, after = sightings["point"][:-1][pairs], sightings["point"][1:][pairs]
-        camera = odom_from_cameras[node + 1]
-        turned = np.column_stack([before, np.ones(len(before))]) @ (camera.T @ odom_from_cameras[node]).T
-        by_step = np.concatenate([np.tile(-np.eye(2), (len(after), 1, 1)), after[:, :, None]], axis=2)
-        flow = after - turned[:, :2] / turned[:, 2:]
-        return (
-            _GUESSED_DEPTH_M * camera @ np.linalg.lstsq(by_step.reshape(-1, 3), flow.ravel(), rcond=None)[0]
-        )

@@ -22,12 +22,13 @@ from cairn_core.records import (
 )
 from cairn_core.rig import Rig
 from cairn_tracking.airframe import Airframe
+from cairn_tracking.checkup.inspector import Inspector, Verdict
 from cairn_tracking.coasting import Coasting
 from cairn_tracking.freeze import Freeze
 from cairn_tracking.intake import Intake
 from cairn_tracking.journal import Journal
 from cairn_tracking.keyframing import wants_keyframe
-from cairn_tracking.logbook import Job, Logbook
+from cairn_tracking.logbook import Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import Outside
 from cairn_tracking.past import Past
@@ -78,6 +79,7 @@ class Tracker:
         corrections = np.array(past.progress["corrections"]) if past else None
         self._odometer = self._new_odometer(Window(rig, corrections))
         self._trail, self._journal = Trail(self._intake, self._logbook), Journal()
+        self.inspector = Inspector(rig, outside_poses)
         self._freeze = Freeze(self._intake.samples[ImuSample])
         self._coasting = Coasting(self._intake.samples[ImuSample], self._logbook)
         self._wanted_views: list[Key] = []
@@ -87,7 +89,8 @@ class Tracker:
 
         `hurry` gets each odometry in place of its step, before the work of a keyframe.
         """
-        self._intake.add(measurement)
+        for each in self.inspector.convert(measurement):
+            self._intake.add(each)
         return [self._track(frame, hurry) for frame in self._intake.ready(self._is_frozen)]
 
     def learn(self, depth: DepthFrame | ModelView) -> None:
@@ -101,16 +104,23 @@ class Tracker:
         wanted, self._wanted_views = self._wanted_views, []
         return wanted + self._logbook.take_wanted_views()
 
-    def take_job(self) -> Job | None:
+    def take_job(self) -> Callable[[], Any] | None:
         """Slow work, to be called on any thread. There is no other job until its result is accepted."""
-        return self._logbook.take_job()
+        return self.take_check() or self._logbook.take_job()
+
+    def take_check(self) -> Callable[[], Verdict] | None:
+        """Those of the jobs that check the rig. They come before any keyframe, too."""
+        return self.inspector.take_job(self._airframe.mask)
 
     def accept(self, result: Any) -> list[Step]:
+        if isinstance(result, Verdict):
+            return self._accept_verdict(result)
         return [Step(poses=self._logbook.poses)] if self._logbook.accept(result) else []
 
     def close(self) -> list[Step]:
         """End the last leg with a keyframe. Feeding may go on afterwards."""
         keyframes = self._make_keyframe() if self._trail.frames and self._odometer.confirmed else []
+        self.inspector.end_segment(self._odometer.metric)
         return [Step(None, keyframes, self._logbook.close())] if self._logbook.flown else []
 
     def open_leg(self) -> tuple[int, np.ndarray] | None:
@@ -129,7 +139,13 @@ class Tracker:
 
     @property
     def advice(self) -> str:
-        return self._intake.advice() or self._odometer.advice() or self._logbook.advice()
+        flying = self._intake.advice() or self._odometer.advice() or self._logbook.advice()
+        return self.inspector.fault or f"{flying} {self.inspector.notice()}".strip()
+
+    @property
+    def flown(self) -> bool:
+        """Whether this flight has a keyframe."""
+        return self._logbook.flown
 
     @property
     def joined(self) -> bool:
@@ -164,6 +180,7 @@ class Tracker:
             "outside_poses": self._outside_poses,
             "warnings": [
                 *input_warnings,
+                *self.inspector.warnings(),
                 *self._journal.warnings(intake.frames),
                 *(self._depth.warnings() if self._depth else []),
                 *self._airframe.warnings(),
@@ -171,12 +188,14 @@ class Tracker:
                 *intake.warnings(),
             ],
             "advice": self.advice,
+            "fault": self.inspector.fault,
         }
 
     def _track(self, frame: Frame, hurry: Callable[[Odometry], None] | None) -> Step:
         odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
         if not self._logbook.flown and self._journal.begins(frame.stamp_ns):
             self._logbook.scan = self._logbook.scan if len(self._logbook.poses) else frame.stamp_ns
+        self.inspector.see(frame, odometer.metric)
         previous_from_body = odometer.predict(self._intake.stamp_ns)
         camera_from_previous = mount.T @ previous_from_body.T @ mount
         self._tracks.follow(frame.grey, frame.stamp_ns, camera_from_previous)
@@ -218,8 +237,8 @@ class Tracker:
         """Returns the keyframes that can now be sent: none, this one, or all that waited for it."""
         odometer = self._odometer
         self._tracks.refresh()
-        if not odometer.metric:
-            self._journal.note_start(odometer.advice())
+        advice = "" if odometer.metric else odometer.advice()
+        self._journal.note_start(advice)
         if self._tracks.bare and not odometer.confirmed:
             return []
         draft = self._trail.end(odometer, self._tracks.mark_keyframe())
@@ -228,6 +247,7 @@ class Tracker:
                 self._depth.shot.follow(draft.state, odometer.turn_rate_rad_s, self._rig.body_from_camera)
             self._depth.attach(draft)
         odometer.add_keyframe(draft, self._tracks)
+        self.inspector.add(draft, odometer.metric, DISAGREE in advice)
         if odometer.metric:
             assert self._intake.frame is not None
             self._smears.add(self._intake.frame.grey, draft.observations)
@@ -243,8 +263,19 @@ class Tracker:
         since_ns = self._coasting.needs_samples_since_ns(self._intake.stamp_ns)
         self._intake.forget(ImuSample, OutsidePose, but_since_ns=None if self._odometer.parked else since_ns)
 
+    def _accept_verdict(self, verdict: Verdict) -> list[Step]:
+        """What is new in it has to be stored, which takes a step with poses."""
+        inspector = self.inspector
+        said, in_degrees = inspector.warnings(), inspector.units.in_degrees
+        inspector.accept(verdict)
+        if inspector.units.in_degrees != in_degrees:
+            self._intake.samples[ImuSample].between(-(2**63), 2**63)["gyro_rad_s"] *= math.radians(1)
+            self._lose(DISAGREE)
+        return [Step(poses=self._logbook.poses)] * (self._logbook.flown and inspector.warnings() != said)
+
     def _lose(self, reason: str) -> Step:
         lost, self._trail.frames = self._odometer, []
+        self.inspector.end_segment(lost.metric, reason)
         window, trusted = lost.window, lost.metric and reason != DISAGREE
         self._odometer = self._new_odometer(
             Window(self._rig, window.corrections if trusted else window.believed, self._intake.offset_s)

@@ -3,8 +3,8 @@
 A rotor's tone cancels in the integral; the floor beneath it does not. So the measure is the quietest band.
 """
 
-import dataclasses
 from collections import deque
+from dataclasses import asdict, astuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from cairn_core.rig import ImuNoise
 
 # Whatever its spectrum shows, an IMU's axes and gains are not true enough to count for more than this.
 NOISE_FLOOR = ImuNoise(1.5e-4, 4e-3, 3e-5, 1e-3)
+# Ten times a cheap IMU's. A higher figure is in another unit, and would hide the scale for good.
+MOST_DECLARED = ImuNoise(2e-3, 2e-2, 1e-3, 3e-2)
 
 _UNMEASURED = (3e-4, 2e-2)
 _BANDS_HZ = np.array([4.0, 8.0, 13.0, 19.0, 26.0, 36.0, 48.0, 64.0])  # below them lies the flight itself
@@ -27,13 +29,13 @@ _MIN_SAMPLES = 24
 
 class Vibration:
     def __init__(self, declared: ImuNoise):
-        self._least = np.maximum(dataclasses.astuple(declared), dataclasses.astuple(NOISE_FLOOR))
+        self._least = np.array(astuple(declared)).clip(astuple(NOISE_FLOOR), astuple(MOST_DECLARED))
         self._imu, self._spectra = np.empty(0, IMU), deque[np.ndarray](maxlen=_STRETCHES)
         self.densities = np.maximum(self._least, (*_UNMEASURED, 0.0, 0.0))  # ImuNoise's four
 
     @property
     def measured(self) -> dict[str, float]:
-        return dataclasses.asdict(ImuNoise(*self.densities.tolist()))
+        return asdict(ImuNoise(*self.densities.tolist()))
 
     @property
     def young(self) -> bool:

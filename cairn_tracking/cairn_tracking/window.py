@@ -17,6 +17,7 @@ from cairn_tracking.adjustment import (
     solve,
     with_navigation,
 )
+from cairn_tracking.clipping import unclipped
 from cairn_tracking.corrections import as_calibrated, corrected_mount
 from cairn_tracking.draft import Draft, exposed_bodies
 from cairn_tracking.inertial import Delta
@@ -174,5 +175,6 @@ class Window:
             delta is None
             or np.abs(before.state[GYRO_BIAS] - delta.biases[:3]).max() * delta.duration_s > _STALE_TURN_RAD
         ):
-            after.delta = delta = delta_from(before.state, before.at_rest, after.imu, span_ns, after.noise)
+            imu, noise = unclipped(after.imu, after.noise)
+            after.delta = delta = delta_from(before.state, before.at_rest, imu, span_ns, noise)
         return delta

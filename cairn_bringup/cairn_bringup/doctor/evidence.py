@@ -9,12 +9,11 @@ import numpy as np
 from cairn_bringup.recordings.source import Sample
 from cairn_core.errors import InputError
 from cairn_core.measurements import GNSS, IMU, PRESSURE, Frame, GnssFix, ImuSample, Pressure, Shot
+from cairn_tracking.checkup.following import BURST_FRAMES, LEAST_STEP_NS
+from cairn_tracking.checkup.values import possible
 
-_BURST_FRAMES = 16
-_LEAST_STEP_NS = 45_000_000  # within a burst: a faster camera's other frames add nothing
 _BURSTS_AN_AXIS = 2
 _GLANCES = 16
-_MOST_READING = 1000.0
 _BLOCK = 2048  # samples, which take a tenth of the room once they are in a table
 
 
@@ -63,15 +62,6 @@ class Log:
         )
 
 
-def possible(*readings: np.ndarray) -> np.ndarray:
-    """Of (N, 3) readings, the rows that are neither NaN nor beyond any IMU's range."""
-    return np.asarray((abs(np.hstack(readings)) < _MOST_READING).all(axis=1))
-
-
-def valid(imu: np.ndarray) -> np.ndarray:
-    return imu[possible(imu["gyro_rad_s"], imu["accel_m_s2"])]
-
-
 def decoded(shots: Sequence[Shot]) -> list[Frame]:
     frames = []
     for shot in shots:
@@ -102,10 +92,10 @@ class _Bursts:
         self._kept: list[tuple[np.ndarray, list[Shot]]] = []
 
     def add(self, shot: Shot) -> None:
-        if self._shots and 0 <= shot.stamp_ns - self._shots[-1].stamp_ns < _LEAST_STEP_NS:
+        if self._shots and 0 <= shot.stamp_ns - self._shots[-1].stamp_ns < LEAST_STEP_NS:
             return
         self._shots.append(shot)
-        if len(self._shots) == _BURST_FRAMES:
+        if len(self._shots) == BURST_FRAMES:
             self._kept.append((_sway(np.array(self.rates).reshape(-1, 3)), self._shots))
             self._shots, self.rates = [], []
             self._forget()

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cairn_bringup.config import Config
-from cairn_bringup.doctor.evidence import Evidence, Log, valid
+from cairn_bringup.doctor.evidence import Evidence, Log
 from cairn_bringup.doctor.inputs import names_of, open_input
 from cairn_bringup.doctor.listing import listed
-from cairn_bringup.doctor.readings import check_navigation, check_values
+from cairn_bringup.doctor.readings import check_navigation
 from cairn_bringup.doctor.sensors import check_sensors
 from cairn_bringup.doctor.streams import streams_of, worst_step
 from cairn_bringup.recordings.source import Sample, Source
@@ -34,7 +34,7 @@ def watched(source: Source) -> Source:
 
 def _unseen(evidence: Evidence, names: dict[str, str]) -> list[str]:
     steps = (worst_step(stream) for stream in streams_of(evidence, names) if len(stream.stamps_ns) > 2)
-    findings = [*filter(None, steps), *check_values(valid(evidence.imu))]
+    findings = [*filter(None, steps)]
     return [found.text for found in (*findings, *check_navigation(evidence, names)) if found.level is not OK]
 
 

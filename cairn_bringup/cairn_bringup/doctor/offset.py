@@ -6,10 +6,9 @@ from cairn_bringup.doctor.streams import OTHER_EPOCH_S, Stream
 from cairn_core.clocks.words import ONE_CLOCK, duration
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.alignment import Alignment
-from cairn_tracking.checkup.calibration import COPES
-from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
+from cairn_tracking.checkup.calibration import OFFSET_S, check_time_offset
+from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding
 
-_OFFSET_S = (0.03, 0.45)  # a note and a problem above these
 _WAITING_FRAMES = 55
 _LATE_S = 0.25
 
@@ -23,24 +22,16 @@ def check_offset(camera: Stream, rig: Rig | None, alignment: Alignment, arrived:
         )
         yield Finding(PROBLEM, "Clocks", f"{text} {ONE_CLOCK}")
         return
-    if alignment.offset_s is None or (found and found.offset_sigma_s > _OFFSET_S[0] / 3):
+    if alignment.offset_s is None or (found and found.offset_sigma_s > OFFSET_S[0] / 3):
         hint = f" By their arrival they are {duration(apart_s)} apart." * (abs(apart_s) > _LATE_S)
         yield Finding(
             UNCHECKED, "Clocks", f"The camera-IMU time offset takes the same turns as the mount.{hint}"
         )
         return
-    error_s, late_s = alignment.offset_s - stated_s, camera.lag_s - alignment.offset_s
-    off = (
-        f"The camera's stamps are {duration(error_s)} {'early' if error_s > 0 else 'late'} against the IMU's."
-    )
-    texts = {
-        OK: f"Camera and IMU agree to {duration(max(abs(error_s), 0.001))}"
-        + f"; pictures arrive {duration(late_s)} after the IMU" * (arrived and late_s > 0)
-        + ".",
-        NOTE: f"{off} {COPES}",
-        PROBLEM: f"{off} {ONE_CLOCK} If it is steady, state timeshift_cam_imu: {alignment.offset_s:.3f}.",
-    }
-    yield Finding(level := graded(abs(error_s), *_OFFSET_S), "Clocks", texts[level])
+    finding, late_s = check_time_offset(stated_s, alignment.offset_s), camera.lag_s - alignment.offset_s
+    if finding.level is OK and arrived and late_s > 0:
+        finding = finding._replace(text=f"{finding.text} Pictures arrive {duration(late_s)} after the IMU.")
+    yield finding
     if arrived and abs(late_s) > _LATE_S:
         what = "Pictures arrive" if late_s > 0 else "IMU samples arrive"
         harmful = -late_s * camera.rate_hz > _WAITING_FRAMES

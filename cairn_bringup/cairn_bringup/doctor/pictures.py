@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from cairn_bringup.doctor.evidence import Evidence, Footage, valid
+from cairn_bringup.doctor.evidence import Evidence, Footage
 from cairn_bringup.recordings.source import WITHOUT_DEPTH
 from cairn_core.blur import HARMFUL_PX, smear_px
 from cairn_core.calibration_checks import check_image_size
@@ -16,6 +16,7 @@ from cairn_core.measurements import Frame
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, Finding, graded
 from cairn_tracking.checkup.following import Burst, follow
+from cairn_tracking.checkup.values import valid
 from cairn_tracking.tracks import shrunk
 
 _UNUSABLE_SHARE = (0.0, 0.6)  # each pair: a note and a problem above these

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cairn_bringup.doctor.evidence import Evidence, valid
+from cairn_bringup.doctor.evidence import Evidence
 from cairn_bringup.doctor.streams import OTHER_EPOCH_S, in_order
 from cairn_core.clocks.words import duration
 from cairn_core.rig import ImuNoise
 from cairn_tracking.checkup.findings import NOTE, OK, UNCHECKED, Finding, graded
-from cairn_tracking.checkup.values import DAMP, check_values
+from cairn_tracking.checkup.values import DAMP, check_values, valid
 from cairn_tracking.navigation.readings import read_barometer, read_gnss
 from cairn_tracking.vibration import Vibration
 

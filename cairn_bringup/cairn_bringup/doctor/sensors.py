@@ -15,9 +15,10 @@ from cairn_core.clocks.words import ONE_CLOCK
 from cairn_core.errors import InputError
 from cairn_tracking.airframe import Airframe
 from cairn_tracking.checkup.alignment import align
-from cairn_tracking.checkup.calibration import check_against_gyro, check_lever
+from cairn_tracking.checkup.calibration import check_against_gyro
 from cairn_tracking.checkup.findings import NOTE, PROBLEM, UNCHECKED, Finding
 from cairn_tracking.checkup.following import follow
+from cairn_tracking.checkup.mount import check_lever
 from cairn_tracking.settings import TrackingSettings
 
 _BY_TURNS = ("Clocks", "Lens", "Mount", "Tracking")

@@ -1,35 +1,21 @@
-"""The stated lens and mount against what the pictures and the gyro show."""
+"""The stated lens, gyro and time offset against what the turns show."""
 
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
-from cairn_core.camera import LINK_FROM_OPTICAL
+from cairn_core.clocks.words import duration
 from cairn_core.rig import Rig
-from cairn_tracking.checkup.alignment import Alignment, turn_between
+from cairn_tracking.checkup.alignment import Alignment
 from cairn_tracking.checkup.epipolar import Fit
-from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
+from cairn_tracking.checkup.findings import COPES, HOW_TO_TURN, NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
+from cairn_tracking.checkup.mount import check_mount
 
 # A note and a problem above these. Between the two, tracking finds the error and allows for it.
-_MOUNT_DEG = (1.5, 10.0)
+OFFSET_S = (0.03, 0.45)
 _FOCAL_SHARE = (0.03, 0.12)
-_LEVER_M = (1.0, 3.0)
-_GAIN_SHARE, _BIAS_RAD_S = 0.05, 0.25  # problems above these
-_LEAST_SIGMA_DEG, _LEAST_FOCAL_SIGMA = 0.3, 0.015  # what real lenses and gyros leave, whatever the fit says
-_GOOD_MISFIT_PX = 0.25
-
-_ABOUT_X, _ABOUT_Y = np.diag([1.0, -1.0, -1.0]), np.diag([-1.0, 1.0, -1.0])  # half turns
-_AGAIN = "Run `cairn calibrate`."
-COPES = "Cairn allows for it; `cairn calibrate` does better."
-_HOW_TO_TURN = "Before a textured wall, slowly pan the rig, nod it and roll it, 20 degrees each way."
-
-
-def check_lever(rig: Rig) -> Iterator[Finding]:
-    lever_m = float(np.linalg.norm(rig.body_from_camera[:3, 3]))
-    if (level := graded(lever_m, *_LEVER_M)) is not OK:
-        text = f"The calibration puts the camera {lever_m:.3g} m from the IMU. Give that distance in metres."
-        yield Finding(level, "Mount", text)
+_GAIN_SHARE = (0.015, 0.04)
+_BIAS_RAD_S = 0.25
+_LEAST_FOCAL_SIGMA, _LEAST_GAIN_SIGMA = 0.015, 0.005  # what real rigs leave, whatever the fit says
 
 
 def check_against_gyro(rig: Rig | None, alignment: Alignment) -> Iterator[Finding]:
@@ -44,77 +30,64 @@ def check_against_gyro(rig: Rig | None, alignment: Alignment) -> Iterator[Findin
             else "The rig turned too little."
         )
         yield Finding(UNCHECKED, "Lens", "It takes the same turns as the mount.")
-        yield Finding(UNCHECKED, "Mount", f"{why} {_HOW_TO_TURN}")
+        yield Finding(UNCHECKED, "Mount", f"{why} {HOW_TO_TURN}")
         return
     yield _check_lens(rig, found)
-    yield _check_mount(rig.body_from_camera[:3, :3], found)
-    if not alignment.in_degrees and abs(math.log(found.gain)) - 3 * found.gain_sigma > _GAIN_SHARE:
-        text = f"The gyro reads {1 / found.gain:.2g} times the true turn. Check its range and unit (rad/s)."
-        yield Finding(PROBLEM, "IMU", text)
+    yield check_mount(rig.body_from_camera, found)
+    if not alignment.in_degrees:
+        gain = check_gain(1 / found.gain, max(found.gain_sigma, _LEAST_GAIN_SIGMA * found.doubt) / found.gain)
+        yield from [gain] * (gain.level is PROBLEM)  # an audit measures small errors better
     if (bias := abs(found.bias_rad_s).max()) > _BIAS_RAD_S:
         yield Finding(
             PROBLEM, "IMU", f"The gyro reads {bias:.2f} rad/s at rest. Calibrate it in the autopilot."
         )
 
 
-def _doubt(found: Fit) -> float:
-    """A poor fit has errors that its covariance knows nothing of, such as a noisy gyro's."""
-    return max(1.0, found.misfit_px / _GOOD_MISFIT_PX)
+def check_gain(gain: float, sigma: float) -> Finding:
+    """`gain` is what the gyro reads of a turn."""
+    level = graded(abs(gain - 1) - 3 * sigma, *_GAIN_SHARE) if gain > 0 else UNCHECKED
+    off = f"The gyro reads {gain:.2f} times the true turn"
+    if level is PROBLEM:
+        return Finding(level, "IMU", f"{off}. Check its range and unit (rad/s), and calibrate its gain.")
+    if level is NOTE:
+        text = f"{off}, so the map's size and the lens that is found may be as far off. Calibrate its gain."
+        return Finding(level, "IMU", text)
+    return Finding(UNCHECKED if 3 * sigma > _GAIN_SHARE[1] else level, "IMU", "")
+
+
+def check_time_offset(stated_s: float, found_s: float) -> Finding:
+    level = graded(abs(error_s := found_s - stated_s), *OFFSET_S)
+    way = "early" if error_s > 0 else "late"
+    off = f"The camera's stamps are {duration(error_s)} {way} against the IMU's."
+    texts = {
+        OK: f"Camera and IMU agree to {duration(max(abs(error_s), 0.001))}.",
+        NOTE: f"{off} {COPES}",
+        PROBLEM: f"{off} Have both stamp by one clock, or state timeshift_cam_imu: {found_s:.3f}.",
+    }
+    return Finding(level, "Clocks", texts[level])
+
+
+def foreign_lens(stated_px: float, found_px: float, bounded: bool = False) -> Finding:
+    """`bounded` if it was found by an adjustment, whose prior holds it back."""
+    further = (" or more" if found_px > stated_px else " or less") * bounded
+    return Finding(
+        PROBLEM,
+        "Lens",
+        f"The flight shows a focal length of {found_px:.0f} px{further}, not {stated_px:.0f}: the "
+        "calibration is of another camera, crop or sensor mode. Run `cairn calibrate` in this mode.",
+    )
 
 
 def _check_lens(rig: Rig, found: Fit) -> Finding:
-    stated_px, sigma = rig.camera.pinhole.fx, max(found.focal_sigma, _LEAST_FOCAL_SIGMA * _doubt(found))
+    stated_px, sigma = rig.camera.pinhole.fx, max(found.focal_sigma, _LEAST_FOCAL_SIGMA * found.doubt)
     level = graded(abs(math.log(found.focal_px / stated_px)) - 2 * sigma, *_FOCAL_SHARE)
     off = f"The turns show a focal length of {found.focal_px:.0f} px, not {stated_px:.0f}"
     if level is PROBLEM:
-        text = f"{off}: the calibration is of another camera, crop or sensor mode. {_AGAIN}"
-    elif 3 * sigma > _FOCAL_SHARE[1]:
-        level, text = UNCHECKED, f"The turns do not show the focal length. {_HOW_TO_TURN}"
+        return foreign_lens(stated_px, found.focal_px)
+    if 3 * sigma > _FOCAL_SHARE[1]:
+        level, text = UNCHECKED, f"The turns do not show the focal length. {HOW_TO_TURN}"
     elif level is NOTE:
         text = f"{off}, so the live map is bowed. Finishing allows for it; `cairn calibrate` does better."
     else:
         text = f"Its focal length of {stated_px:.0f} px fits the gyro."
     return Finding(level, "Lens", text)
-
-
-def _check_mount(stated: np.ndarray, found: Fit) -> Finding:
-    if np.linalg.det(true := found.gyro_from_camera) < 0:
-        return Finding(PROBLEM, "Mount", "An axis of the gyro has the wrong sign. Correct it in the driver.")
-    variances, axes = np.linalg.eigh(found.mount_covariance)
-    _, sigma_deg, worst_deg = np.degrees(np.sqrt(variances)).clip(_LEAST_SIGMA_DEG * _doubt(found))
-    if shown := 3 * worst_deg < _MOUNT_DEG[1]:
-        error_deg, sigma_deg = _degrees_between(stated, true), worst_deg
-    else:  # turns about one axis tell only where that axis lies
-        error_deg = math.degrees(math.acos(np.clip((true @ axes[:, 2]) @ (stated @ axes[:, 2]), -1, 1)))
-    level = graded(error_deg - 2 * sigma_deg, *_MOUNT_DEG)
-    off = f"The camera sits {error_deg:.0f} degrees off its calibration."
-    if level is PROBLEM and 3 * sigma_deg < _MOUNT_DEG[1]:
-        text = f"{off} {_mistake(stated, true) if shown else _AGAIN}"
-    elif not shown:
-        level, text = UNCHECKED, f"The rig did not turn about enough axes. {_HOW_TO_TURN}"
-    elif level is NOTE:
-        text = f"{off} {COPES}"
-    else:
-        text = f"It fits the gyro to {max(error_deg, worst_deg):.1f} degrees."
-    return Finding(level, "Mount", text)
-
-
-def _degrees_between(a: np.ndarray, b: np.ndarray) -> float:
-    return math.degrees(np.linalg.norm(turn_between(a, b)))
-
-
-def _mistake(stated: np.ndarray, true: np.ndarray) -> str:
-    mirrored = "It fits a mirrored picture: turn the driver's flip off."
-    known = [
-        (stated.T, "The inverse fits: swap T_cam_imu and T_imu_cam, or the two frames on /tf_static."),
-        (stated @ LINK_FROM_OPTICAL, "Give the camera's optical frame: x right, y down, z forward."),
-        (
-            _ABOUT_X @ stated,
-            "It fits with the IMU's y and z negated, as between forward-right-down and forward-left-up. "
-            f"Or the picture is upside down. {_AGAIN}",
-        ),
-        (stated @ _ABOUT_X, mirrored),
-        (stated @ _ABOUT_Y, mirrored),
-    ]
-    error_deg, text = min((_degrees_between(mount, true), text) for mount, text in known)
-    return text if error_deg < _MOUNT_DEG[1] else _AGAIN

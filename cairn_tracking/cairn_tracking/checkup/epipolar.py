@@ -28,6 +28,7 @@ _SLICES = 8  # of a pair's turn
 _RATE_S = 0.03  # over which a frame's turn rate is taken, for a rolling shutter
 _LEAST_NOISE_PX = 0.08
 _DOUBT = 3.0  # the tracks' errors are far from independent
+_GOOD_MISFIT_PX = 0.25
 _NUDGE = 1e-5
 
 
@@ -43,6 +44,11 @@ class Fit:
     gain_sigma: float
     bias_rad_s: np.ndarray
     misfit_px: float  # typical, at the size that corners are followed in
+
+    @property
+    def doubt(self) -> float:
+        """A poor fit has errors that its covariance knows nothing of, such as a noisy gyro's."""
+        return max(1.0, self.misfit_px / _GOOD_MISFIT_PX)
 
 
 def fit(gyro: Gyro, bursts: Sequence[Burst], camera: Camera, guess: Guess, gain: float) -> Fit | None:

@@ -3,6 +3,10 @@
 from enum import Enum
 from typing import NamedTuple
 
+AGAIN = "Run `cairn calibrate`."
+COPES = "Cairn allows for it; `cairn calibrate` does better."
+HOW_TO_TURN = "Before a textured wall, slowly pan the rig, nod it and roll it, 20 degrees each way."
+
 
 class Level(Enum):
     OK = "ok"

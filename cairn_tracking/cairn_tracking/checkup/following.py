@@ -12,6 +12,8 @@ from cairn_tracking.small import exp
 from cairn_tracking.tracks import Tracks, shrink_factor
 
 CORNERS = 70
+BURST_FRAMES = 16
+LEAST_STEP_NS = 45_000_000  # within a burst: a faster camera's other frames add nothing
 _FOCAL_WIDTHS = 0.8  # of the stand-in lens
 _SMALL_PX = 96  # the width at which brickwork is a blur, and so cannot alias
 _LEAST_SIDE_PX = 48

@@ -1,0 +1,65 @@
+"""A depth camera's lens, with no gyro to hold it against: only the true one keeps a turning scene rigid."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cairn_core.camera import Camera
+from cairn_core.rig import Rig
+from cairn_tracking.checkup.calibration import foreign_lens
+from cairn_tracking.checkup.findings import NOTE, OK, UNCHECKED, Finding
+from cairn_tracking.draft import Draft
+
+_FACTORS = 1.02 ** np.arange(-55, 56)  # of the focal length
+_STATED = len(_FACTORS) // 2
+_APART = 4  # keyframes
+_LEAST_TRACKS, _LEAST_PAIRS = 20, 5
+_CLEARLY = 0.7  # of the misfit with the stated lens
+_FOCAL_SHARE = (0.03, 0.07)  # a note and a problem above these: finishing cannot allow for it here
+
+
+def check_rigidity(drafts: Sequence[Draft], rig: Rig) -> Iterator[Finding]:
+    pairs = [_shared_points(a, b, rig.camera) for a, b in zip(drafts, drafts[_APART:], strict=False)]
+    misfits = [_misfits(*pair) for pair in pairs if len(pair[0]) >= _LEAST_TRACKS]
+    if len(misfits) < _LEAST_PAIRS:
+        yield Finding(UNCHECKED, "Lens", "")
+        return
+    misfit = np.exp(np.log(np.maximum(misfits, 1e-9)).mean(axis=0))
+    stated_px, factor = rig.camera.pinhole.fx, _FACTORS[misfit.argmin()]
+    if (error := abs(np.log(factor))) < _FOCAL_SHARE[0]:
+        yield Finding(OK, "Lens", "")
+    elif misfit.min() > _CLEARLY * misfit[_STATED]:
+        yield Finding(UNCHECKED, "Lens", "")
+    elif error < _FOCAL_SHARE[1]:
+        off = f"The turns show a focal length of {stated_px * factor:.0f} px, not {stated_px:.0f}"
+        yield Finding(NOTE, "Lens", f"{off}, so the map's width is as far off. Run `cairn calibrate`.")
+    else:
+        yield foreign_lens(stated_px, stated_px * factor)
+
+
+def _shared_points(a: Draft, b: Draft, camera: Camera) -> list[np.ndarray]:
+    """In each one's own frame, the corners whose depth both have measured."""
+    assert a.told is not None and b.told is not None
+    _, in_a, in_b = np.intersect1d(a.observations["track"], b.observations["track"], return_indices=True)
+    known = (a.told[in_a, 1] > 0) & (b.told[in_b, 1] > 0)
+    return [
+        np.insert(camera.unproject(draft.observations["pixel"][rows]), 2, 1.0, axis=1) / told[rows, :1]
+        for draft, told, rows in ((a, a.told, in_a[known]), (b, b.told, in_b[known]))
+    ]
+
+
+def _misfits(before_m: np.ndarray, after_m: np.ndarray) -> np.ndarray:
+    """For each factor, the median miss after the best rigid move (Kabsch).
+
+    Misses are taken at the stated width, or the longest lens would always fit best.
+    """
+    widths = np.column_stack([1 / _FACTORS, 1 / _FACTORS, np.ones(len(_FACTORS))])[:, None]
+    a, b, weights = before_m * widths, after_m * widths, np.ones((len(_FACTORS), len(before_m), 1))
+    for _ in range(3):
+        weights /= weights.sum(axis=1, keepdims=True)
+        a, b = (each - (weights * each).sum(axis=1, keepdims=True) for each in (a, b))
+        left, _, right = np.linalg.svd((weights * a).swapaxes(1, 2) @ b)
+        misses_m = np.linalg.norm((a @ left @ right - b) / widths, axis=2, keepdims=True)
+        typical_m = np.median(misses_m, axis=1, keepdims=True)
+        weights = 1 / (1 + np.square(misses_m / (typical_m + 1e-9)))
+    return typical_m.ravel()
