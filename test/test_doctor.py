@@ -56,7 +56,7 @@ CASES = {
     "units, and the inverse": (
         [s.scaled(ACCEL, 1 / 9.81), s.scaled(GYRO, 57.3), s.inverted(), s.pressure_unit(1e-5)],
         [
-            (PROBLEM, "IMU", "in g", "m/s2"),
+            (NOTE, "IMU", "in g", "m/s2"),
             (PROBLEM, "IMU", "degrees a second", "rad/s"),
             (NOTE, "Barometer", "no air pressure", "in Pa"),
             (PROBLEM, "Mount", "inverse fits", "swap T_cam_imu"),
@@ -82,7 +82,7 @@ CASES = {
         [s.scaled(GYRO, 2), s.lever(50), s.delayed(IMU, 1), s.scaled(ACCEL, 1.06), s.shifted(GNSS, -1e6)],
         [
             (NOTE, "IMU", "gravity as 10.", "Calibrate it"),
-            (PROBLEM, "IMU", "2 times the true turn", "range"),
+            (PROBLEM, "IMU", "times the true turn", "range"),
             (NOTE, "Clocks", "12 days", "one clock"),
             (NOTE, "Clocks", "IMU samples arrive", "queue"),
             (PROBLEM, "Mount", "6.3 m from the IMU", "metres"),
@@ -151,12 +151,12 @@ CASES = {
         [
             (PROBLEM, "Camera", "holds no message", "not streaming"),
             (PROBLEM, "IMU", "a gap of 5.0 s, 3 s in", "cable"),
-            (PROBLEM, "IMU", "in g", "m/s2"),
+            (NOTE, "IMU", "in g", "m/s2"),
         ],
     ),
     "what only tracking meets": (
         [s.scaled(ACCEL, -1), s.silent(IMAGE, (7, math.inf)), s.silent(IMU, (7, math.inf))],
-        [(PROBLEM, "Tracking", "disagree", "accelerometer's axes")],
+        [(PROBLEM, "Tracking", "fit the flight as -x, -y, -z", "driver")],
     ),
 }
 

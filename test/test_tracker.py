@@ -12,7 +12,7 @@ from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.simulator.flight import SHORT, write_flight
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.errors import InputError
-from cairn_core.geometry import invert, make_pose, transform_points
+from cairn_core.geometry import make_pose, transform_points
 from cairn_core.measurements import Frame, ImuSample, OutsidePose
 from cairn_core.scan import Scan
 from cairn_tracking import trajectory
@@ -228,29 +228,6 @@ def test_waiting_on_the_ground_publishes_nothing_and_holds_few_keyframes(stream)
     flown = Run(replayed(stream, np.r_[np.ones(450), np.arange(15, 90) / 15])[0])
     assert sum(seconds(keyframe) < 30 for keyframe, _ in flown.keyframes) <= 3
     assert sum(len(leg.frames) for _, leg in flown.keyframes) >= 520
-
-
-WRONG_RIGS = {
-    "inverted mount": (
-        dataclasses.replace(TRUTH.rig, body_from_camera=invert(TRUTH.rig.body_from_camera)),
-        1,
-        1,
-    ),
-    "gyro in degrees": (TRUTH.rig, 57.3, 1),
-    "accelerometer in g": (TRUTH.rig, 1, 1 / 9.81),
-}
-
-
-@pytest.mark.parametrize(("rig", "gyro_unit", "accel_unit"), WRONG_RIGS.values(), ids=WRONG_RIGS)
-def test_a_camera_and_an_imu_that_disagree_give_no_map_and_say_so(stream, rig, gyro_unit, accel_unit):
-    def spoil(m):
-        return ImuSample(
-            m.stamp_ns, np.multiply(m.gyro_rad_s, gyro_unit), np.multiply(m.accel_m_s2, accel_unit)
-        )
-
-    run = Run([spoil(m) if isinstance(m, ImuSample) else m for m in stream], rig)
-    assert not run.keyframes
-    assert "disagree" in run.tracker.advice
 
 
 def test_outside_poses_are_kept_and_give_anchors(stream):

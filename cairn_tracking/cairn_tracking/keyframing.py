@@ -3,6 +3,7 @@
 import math
 
 from cairn_core.geometry import invert
+from cairn_tracking.corrections import READOUT_S
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import Outside
 from cairn_tracking.rgbd.depth_camera import DepthCamera
@@ -16,6 +17,7 @@ _START_STEP_S = 0.35  # before scale is known, the IMU needs short legs more tha
 _BARE_STEP_S = 2.0  # each keyframe looks for corners again
 _LONGEST_LEG_S = 20.0
 _MOST_HASTE = 3.0
+_NOTABLE_SKEW_RAD, _SKEWED_PATIENCE = 0.004, 1.5
 
 
 def wants_keyframe(
@@ -37,11 +39,14 @@ def wants_keyframe(
             return since_s > _BARE_STEP_S
         if isinstance(odometer, DepthVisual):  # its tracks cannot tell a turn from parallax
             return tracks.surviving_share() < _MIN_SURVIVING_SHARE or since_s > _LONGEST_LEG_S
+    # A rolling shutter skews a frame that turns, so such a one waits a little for a calmer one.
+    skew_rad = abs(odometer.window.corrections[READOUT_S]) * math.hypot(*odometer.turn_rate_rad_s)
+    patience = _SKEWED_PATIENCE if skew_rad > _NOTABLE_SKEW_RAD else 1.0
     return (
         not drafts
         or (not odometer.metric and since_s > _START_STEP_S)
         or tracks.surviving_share() < _MIN_SURVIVING_SHARE
-        or tracks.parallax_rad() > parallax_rad
+        or tracks.parallax_rad() > parallax_rad * patience
     )
 
 

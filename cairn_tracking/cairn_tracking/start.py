@@ -15,6 +15,7 @@ from cairn_tracking.window import Window
 _MIN_KEYFRAMES, _MOST_KEYFRAMES = 5, 30
 _SETTLED_KEYFRAMES = 6  # after so many at rest, what came before is of no more use
 _PATIENT_KEYFRAMES = 12  # after so many, a rougher scale is better than losing the first of them
+_HOPELESS, _HOPELESS_EVERY = 12, 4  # after so many objections it tries less often, to spare the board
 _MIN_PARALLAX_RAD = 0.04
 _MIN_ANCHORS = 20
 _ON_TIME_S = 0.008  # keyframes stamped further off than this are stamped again first
@@ -26,7 +27,7 @@ class Start:
 
     def __init__(self, window: Window, origin_m: np.ndarray, scale_sigma: float):
         self._window, self._origin_m, self._scale_sigma = window, origin_m, scale_sigma
-        self.moved, self._objections = False, 0
+        self.moved, self._objections, self._attempts = False, 0, 0
         self._path_m: dict[Draft, np.ndarray] = {}  # of the last attempt
         self._gyro_bias = np.zeros(3)
         self._clocks = Clocks(window.rig.time_offset_s, window.rig.body_from_camera)
@@ -39,6 +40,9 @@ class Start:
         window = self._window
         self._trim()
         if len(window.drafts) < _MIN_KEYFRAMES or window.drafts[-1].at_rest:
+            return None
+        self._attempts += 1
+        if self._objections > _HOPELESS and self._attempts % _HOPELESS_EVERY:
             return None
         offset_s = self._set_clocks()
         # Always afresh: while scale cannot be seen, a solution that is carried on shrinks and looks certain.

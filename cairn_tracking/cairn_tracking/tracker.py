@@ -265,13 +265,12 @@ class Tracker:
 
     def _accept_verdict(self, verdict: Verdict) -> list[Step]:
         """What is new in it has to be stored, which takes a step with poses."""
-        inspector = self.inspector
-        said, in_degrees = inspector.warnings(), inspector.units.in_degrees
-        inspector.accept(verdict)
-        if inspector.units.in_degrees != in_degrees:
+        said = self.inspector.warnings()
+        if self.inspector.changes_units(verdict):
             self._intake.samples[ImuSample].between(-(2**63), 2**63)["gyro_rad_s"] *= math.radians(1)
             self._lose(DISAGREE)
-        return [Step(poses=self._logbook.poses)] * (self._logbook.flown and inspector.warnings() != said)
+        self.inspector.accept(verdict)
+        return [Step(poses=self._logbook.poses)] * (self.flown and self.inspector.warnings() != said)
 
     def _lose(self, reason: str) -> Step:
         lost, self._trail.frames = self._odometer, []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from numba.core import event
 
-from cairn_bringup import SHARE
+from cairn_bringup import dds
 from cairn_bringup.commands import warm_up
 from cairn_core.clocks.words import duration
 from cairn_core.errors import InputError
@@ -22,7 +22,6 @@ from cairn_tracking.checkup.findings import NOTE, OK, PROBLEM, UNCHECKED, Findin
 
 _VULKAN_S = 60.0
 _SHARED_MB = 7 * 64  # the profile's segment, for each of the nodes and two drivers
-_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _MAP_BYTES_S, _PHOTO_BYTES_S = 1.6e6, 1.3  # of a scan in flight; the second is for each pixel of a frame
 _BATTERY_S, _HOP_S = 20 * 60, 3 * 60
 
@@ -94,10 +93,10 @@ def check_dds(shared_memory: Path = Path("/dev/shm")) -> Finding:
             f"{shared_memory} has {free_mb} MB free, not {_SHARED_MB}, so large frames may be lost. Run "
             "`fastdds shm clean`; give a container --ipc=host or --shm-size=1g.",
         )
-    ours, named = SHARE / "config/fastdds.xml", os.environ.get(_PROFILE)
+    named = os.environ.get(dds.PROFILE)
     if not named or not os.path.isfile(named):  # noqa: PTH113 (never raises)
         text = "A driver started from this shell may lose raw frames. First run: export"
-        return Finding(NOTE, "DDS", f"{text} {_PROFILE}={ours.resolve()}")
+        return Finding(NOTE, "DDS", f"{text} {dds.PROFILE}={dds.OWN_PROFILE.resolve()}")
     return Finding(OK, "DDS", f"A profile is set, and {shared_memory} has room.")
 
 

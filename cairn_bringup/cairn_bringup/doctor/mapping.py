@@ -34,8 +34,8 @@ def watched(source: Source) -> Source:
 
 def _unseen(evidence: Evidence, names: dict[str, str]) -> list[str]:
     steps = (worst_step(stream) for stream in streams_of(evidence, names) if len(stream.stamps_ns) > 2)
-    findings = [*filter(None, steps)]
-    return [found.text for found in (*findings, *check_navigation(evidence, names)) if found.level is not OK]
+    findings = *filter(None, steps), *check_navigation(evidence, names)
+    return [found.text for found in findings if found.level is not OK]
 
 
 @contextmanager

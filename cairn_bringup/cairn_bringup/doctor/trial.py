@@ -28,11 +28,27 @@ def try_tracking(samples: Iterable[Sample], imu: np.ndarray, rig: Rig, settings:
     except InputError as error:
         return Finding(PROBLEM, "Tracking", str(error))
     for measurement in _first_motion(samples, _first_push_ns(imu), rig):
-        if any(step.odometry for step in tracker.feed(measurement)):
-            return Finding(OK, "Tracking", "It starts, and knows the scale.")
+        tracker.feed(measurement)
+        if _settles(tracker):
+            break
+    else:
+        tracker.close()
+        _settles(tracker)
+    if fault := tracker.inspector.fault:
+        return Finding(PROBLEM, "Tracking", fault)
+    if tracker.flown:
+        return Finding(OK, "Tracking", "It starts, and knows the scale.")
     if DISAGREE in tracker.advice:
         return Finding(PROBLEM, "Tracking", f"{tracker.advice} Check the accelerometer's axes and signs too.")
     return Finding(UNCHECKED, "Tracking", f"It did not start. {tracker.advice}")
+
+
+def _settles(tracker: Tracker) -> bool:
+    """Runs the check that is due, if any. Returns whether there is no more to learn."""
+    if check := tracker.take_check():
+        tracker.accept(check())
+        return bool(tracker.inspector.fault) or tracker.state == "tracking"
+    return False
 
 
 def _first_motion(samples: Iterable[Sample], pushed_ns: int | None, rig: Rig) -> Iterator[Measurement]:

@@ -84,8 +84,14 @@ class Inspector:
             return partial(_check_turns, compare, drafts, self._rig)
         return None
 
+    def changes_units(self, verdict: Verdict) -> bool:
+        return bool(verdict.compared and verdict.compared.in_degrees and not self.units.in_degrees)
+
     def accept(self, verdict: Verdict) -> None:
-        if compared := verdict.compared:
+        if self.changes_units(verdict):  # all that was gathered is in the old one
+            self.units.in_degrees, self._turns = True, Turns(self._rig)
+            self._contradicted, self._owed, self._due = False, 0, []
+        elif compared := verdict.compared:
             self._accept_turns(compared)
         else:
             unsure = any(finding.level is UNCHECKED for finding in verdict.findings)
@@ -108,11 +114,7 @@ class Inspector:
     def _accept_turns(self, compared: Compared) -> None:
         """A fault counts once it has been found twice running."""
         self._owed, self._turns.bursts = max(self._owed - 1, 0), compared.bursts
-        if compared.in_degrees and not self.units.in_degrees:
-            self.units.in_degrees, self._turns = True, Turns(self._rig)
-            self._contradicted, self._due = False, []
-            self._stretch.clear()
-        elif compared.findings:
+        if compared.findings:
             problems = [finding for finding in compared.findings if finding.level is PROBLEM]
             self._note([problem for problem in problems if problem.subject in self._suspects])
             self._suspects = {problem.subject for problem in problems}
