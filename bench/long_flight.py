@@ -34,7 +34,7 @@ def peak_mb() -> float:
 
 def fly_watched(bag: Path, whole: Path, part: Path) -> np.ndarray:
     """At each frame: the flight's time, the CPU time of each stage, and the peak memory."""
-    config, meter, rows = load_config(None, ["depth.model=none"]), Meter(), []
+    config, meter, rows = load_config([], ["depth.model=none"]), Meter(), []
     recording = open_recording(bag, [], None, config.reading)
 
     def watched(measurements: Iterator[Measurement]) -> Iterator[Measurement]:

@@ -86,7 +86,7 @@ class Blackened:
 def track(recording: Recording, tools: Path, truth: Path, surface: bool = False) -> Figures:
     """As `cairn track` does, or with `surface` as `cairn map` does. `truth` is a folder."""
     meter, true = Meter(), np.loadtxt(truth / "truth.tum")
-    config = load_config(None, ["depth.model=none"])
+    config = load_config([], ["depth.model=none"])
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
         meter.charge("startup")

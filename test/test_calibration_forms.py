@@ -142,6 +142,15 @@ def test_files_that_each_tell_a_part_combine_in_any_order(tmp_path):
         assert np.allclose(rig.body_from_camera, IMU_FROM_CAMERA)
 
 
+def test_a_later_lens_replaces_one_that_is_not_supported(tmp_path):
+    paths = (
+        write(tmp_path / "omni.yaml", KALIBR.replace("pinhole", "omni")),
+        write(tmp_path / "ost.yaml", OST),
+    )
+    rig = Calibration(paths).rig("", "")
+    assert (rig.camera, rig.time_offset_s) == (LENS, 0.02)
+
+
 def test_a_line_added_at_the_end_of_a_chain_counts(tmp_path):
     path = write(tmp_path / "chain.yaml", KALIBR + "timeshift_cam_imu: 0.15\n")
     assert Calibration([path]).rig("", "").time_offset_s == 0.15

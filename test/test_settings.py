@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 def test_set_wins_over_a_file_saved_on_windows(tmp_path):
     text = "tracking:\r\n  corners: 90\r\n  start_scale_sigma: 1e-1\r\ndepth:\r\n"
     (tmp_path / "mine.yaml").write_text(text, encoding="utf-8-sig")
-    tracking = load_config(tmp_path / "mine.yaml", ["tracking.corners = 200"]).tracking
+    tracking = load_config([str(tmp_path / "mine.yaml")], ["tracking.corners = 200"]).tracking
     assert (tracking.corners, tracking.start_scale_sigma) == (200, 0.1)
 
 
@@ -46,7 +46,7 @@ def test_each_shipped_profile_is_valid_and_changes_something(profile):
 def test_a_value_of_the_wrong_kind_is_refused_with_its_range(tmp_path, line):
     (tmp_path / "mine.yaml").write_text(f"tracking:\n  {line}\n")
     with pytest.raises(InputError, match=r"tracking\.co.* from \S+ to "):
-        load_config(tmp_path / "mine.yaml")
+        load_config([str(tmp_path / "mine.yaml")])
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_the_command_writes_a_profile_and_says_when_nothing_fits(flight, tmp_pat
     assert "Tracking does not fit" in said and "Mapping does not fit" in said
     assert "The network did not run" in said
     assert "corners: 60" in out.read_text() and "max_pixels: 120000" in out.read_text()
-    assert load_config(out).tracking.corners == 60
+    assert load_config([str(out)]).tracking.corners == 60
 
 
 @pytest.mark.parametrize(

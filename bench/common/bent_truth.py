@@ -65,7 +65,7 @@ class BentTruth(Tracker):
 
 def map_flight(bag, poses, simulation, out, model=None, **faults):
     """As `cairn map` does, with the bent truth or else with `model`. Returns the report."""
-    config, meter = load_config(None, [f"depth.model={model or 'none'}"]), Meter()
+    config, meter = load_config([], [f"depth.model={model or 'none'}"]), Meter()
     recording = open_recording(bag, [], poses, config.reading)
     tracker = BentTruth(simulation, recording.rig, config.tracking, poses is not None, **faults)
     fly(recording, tracker, out, config, meter, True, None if model else tracker)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from cairn_bringup import SHARE
@@ -26,8 +25,7 @@ class Config:
 STAGES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Config)}
 
 
-def load_config(files: Sequence[str] | Path | None = None, assignments: Sequence[str] = ()) -> Config:
-    """`files` are what `--config` was given: files and profiles."""
-    names = [str(files)] if isinstance(files, str | Path) else files or []
+def load_config(names: Sequence[str] = (), assignments: Sequence[str] = ()) -> Config:
+    """`names` are what `--config` was given: files and profiles."""
     values = read_configs(names, SHARE / "config", assignments)
     return Config(**{stage: configure(kind, stage, values.get(stage, {})) for stage, kind in STAGES.items()})

@@ -9,7 +9,7 @@ import numpy as np
 
 from cairn_core.calibration_checks import HOW_TO_CALIBRATE, check_lever
 from cairn_core.calibration_files import Pieces, is_rectified, read_calibration, topics_in
-from cairn_core.calibration_lenses import published_camera
+from cairn_core.calibration_lenses import camera_in, published_camera
 from cairn_core.calibration_section import Section
 from cairn_core.calibration_texts import CalibrationText, read_texts
 from cairn_core.camera import Camera
@@ -38,6 +38,7 @@ class Calibration:
         self._transforms = StaticTransforms()
         for document in _documents(files, carried):
             read_calibration(document, image_topic, self._pieces)
+        self._camera = camera_in(self._pieces.lens, self._rectified) if self._pieces.lens else None
 
     def add_camera_info(self, message: Any) -> None:
         self._camera_info = message
@@ -47,7 +48,7 @@ class Calibration:
 
     def rig(self, camera_frame: str, imu_frame: str | None) -> Rig:
         """With no IMU (None), the body is the camera."""
-        camera = self._pieces.camera or self._published_camera()
+        camera = self._camera or self._published_camera()
         camera = dataclasses.replace(camera, readout_s=self._pieces.line_delay_s * camera.pinhole.height)
         if imu_frame is None:
             return Rig(camera, np.eye(4), has_imu=False)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cairn_core.calibration_checks import checked_pose
-from cairn_core.calibration_lenses import camera_in
+from cairn_core.calibration_lenses import has_lens
 from cairn_core.calibration_section import Section
 from cairn_core.calibration_texts import WHICH_FILES
-from cairn_core.camera import Camera
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, invert, make_pose
 from cairn_core.rig import ImuNoise
@@ -31,7 +30,7 @@ _TOPIC_KEYS = ("rostopic", "image_topic", "image0_topic")
 class Pieces:
     """What files have told so far. The mount is EuRoC's body frame, to which it relates each sensor."""
 
-    camera: Camera | None = None
+    lens: Section | None = None  # not read yet, so that one which a later file replaces does no harm
     mount_from_camera: Pose | None = None
     mount_from_imu: Pose = field(default_factory=lambda: np.eye(4))
     imu_from_camera: Pose | None = None
@@ -47,15 +46,15 @@ def is_rectified(image_topic: str) -> bool:
 def read_calibration(document: Section, image_topic: str, pieces: Pieces) -> None:
     """Write what the file tells over `pieces`."""
     section, imu = _camera_section(document, image_topic), document.numbered("imu").get("imu0", document)
-    camera, has_noise = camera_in(section, is_rectified(image_topic)), any(key in imu for key in _NOISE_KEYS)
-    if not (camera or has_noise or any(key in section for key in _RIG_KEYS)):
+    has_noise = any(key in imu for key in _NOISE_KEYS)
+    if not (has_lens(section) or has_noise or any(key in section for key in _RIG_KEYS)):
         raise InputError(
             f"{document.source} is no calibration file: it has no camera_matrix, intrinsics, T_cam_imu or "
             f"IMU noise. {WHICH_FILES}"
         )
-    if camera:
+    if has_lens(section):
         _check_is_of(section, image_topic)
-        pieces.camera = camera
+        pieces.lens = section
     if has_noise:
         densities = [imu.number(key) if key in imu else 0.0 for key in _NOISE_KEYS]
         if min(densities) < 0:

@@ -11,15 +11,17 @@ from cairn_core.camera import Camera, Pinhole
 from cairn_core.errors import InputError
 
 
-def camera_in(section: Section, rectified: bool) -> Camera | None:
-    """None if the section has no lens. Only ROS's form knows what rectified images look like."""
+def has_lens(section: Section) -> bool:
+    return any(key in section for key in ("intrinsics", "projection_parameters", "camera_matrix", "K"))
+
+
+def camera_in(section: Section, rectified: bool) -> Camera:
+    """Only ROS's form knows what rectified images look like."""
     if "intrinsics" in section:
         return _kalibr_camera(section)
     if "projection_parameters" in section:
         return _vins_camera(section)
-    if section.first("camera_matrix", "K") in section:
-        return _opencv_camera(section, rectified)
-    return None
+    return _opencv_camera(section, rectified)
 
 
 def published_camera(info: Any, source: str, rectified: bool) -> Camera:

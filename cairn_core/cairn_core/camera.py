@@ -33,6 +33,10 @@ class Pinhole:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0.0, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
 
+    @property
+    def corners_px(self) -> np.ndarray:
+        return np.array([(x, y) for x in (0, self.width - 1) for y in (0, self.height - 1)], float)
+
     def rays(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """(..., 3) with z = 1, for pixels whose rows and columns broadcast."""
         x, y = (columns - self.cx) / self.fx, (rows - self.cy) / self.fy
@@ -107,8 +111,8 @@ class Camera:
     @cached_property
     def _iteration_settles(self) -> bool:
         """OpenCV's is quick, but towards the corners of a strong lens it swings or runs away."""
-        lens = self.pinhole
-        probes = np.mgrid[0 : lens.width - 1 : 17j, 0 : lens.height - 1 : 17j].reshape(2, -1).T
+        centre = self.pinhole.cx, self.pinhole.cy
+        probes = np.linspace([centre] * 4, self.pinhole.corners_px, 64).reshape(-1, 2)
         points = self._iterated(probes)
         return bool(abs(self.project(np.insert(points, 2, 1.0, axis=1)) - probes).max() < _SETTLED_PX)
 

@@ -19,6 +19,7 @@ from cairn_bringup.calibrating.estimate import (
 )
 from cairn_bringup.calibrating.optics import Optics, Sweep
 from cairn_bringup.calibrating.solver import refine
+from cairn_core.camera import Camera
 
 _FOCALS = np.geomspace(0.2, 4.0, 14)  # as shares of the picture's longer side
 _STRAIGHT = np.array([1 / 3, 2 / 15, 17 / 315, 62 / 2835, 0.0])  # tan's series: a fisheye with no distortion
@@ -55,7 +56,7 @@ def best_model(estimate: Estimate, pixels: np.ndarray, sweep: Sweep) -> Estimate
     fits = []
     for start in [*_as_radtan(estimate, pixels), estimate]:
         fit = refine(start.of_frames(frames), [optics], 20)
-        if fit.model == "equidistant" or _unfolded(fit):
+        if fit.model == "equidistant" or _unfolded(fit.camera):
             fits.append((np.log(optics.frame_errors_px(fit)).mean(), fit))
     least = min(error for error, _ in fits)
     chosen = next(fit for error, fit in fits if not error > least + _BETTER)
@@ -109,7 +110,6 @@ def _as_radtan(fisheye: Estimate, pixels: np.ndarray) -> list[Estimate]:
     return starts
 
 
-def _unfolded(estimate: Estimate) -> bool:
+def _unfolded(camera: Camera) -> bool:
     """Whether the picture's corners have rays. A polynomial may turn back before it reaches them."""
-    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * (np.array(estimate.size) - 1)
-    return bool(np.linalg.norm(estimate.camera.unproject(corners), axis=1).max() < estimate.camera.reach)
+    return bool(np.linalg.norm(camera.unproject(camera.pinhole.corners_px), axis=1).max() < camera.reach)
