@@ -194,8 +194,12 @@ def test_an_interrupted_or_refused_export_changes_nothing(run, exported, tmp_pat
     with sqlite3.connect(shutil.copytree(run, tmp_path / "other") / "scan.db") as other:
         other.execute("UPDATE keyframes SET scan = 7")
     assert cairn("export", tmp_path / "other", "--out", out) == 2
-    said = capsys.readouterr().err
-    assert re.search("Interrupted.*from anything.*Cannot write.*Another cairn.*another scan", said, re.DOTALL)
+    with Scan(tmp_path / "other") as scan:
+        final = scan.note("final")
+        scan.set_note("final", final | {"report": final["report"] | {"fault": "A foreign lens."}})
+    assert cairn("export", tmp_path / "other", "--out", out, "--overwrite") == 2
+    wanted = "Interrupted.*from anything.*Cannot write.*Another cairn.*another scan.*foreign lens"
+    assert re.search(wanted, capsys.readouterr().err, re.DOTALL)
     assert digests(out) == digests(exported)
 
 

@@ -109,3 +109,18 @@ def test_removing_wrong_surfels_buys_no_psnr():
     whole, part = judge([surfels, surfels[120:]], album_of(2.0), HELD_OUT)
     assert part.covered < 0.8 * whole.covered and part.psnr_db < whole.psnr_db + 4
     assert whole.psnr_db > judge([surfels], album_of(2.0), HELD_OUT)[0].psnr_db + 4
+
+
+def test_a_wall_that_no_photo_shows_is_left_as_it_was():
+    hidden = join([wall(off_m) for off_m in (6, 7, 8, 9)])
+    hidden["rgb"] = 7
+    refined, sources = fitted(join([wall(), hidden]), album_of(0.3))
+    assert (behind := sources["position_m"][:, 2] > 5).sum() == len(hidden)
+    assert (refined["rgb"][behind] == 7).mean() > 0.9  # a few share a span with the near wall
+
+
+def test_many_photos_of_one_wall_take_no_more_rounds_than_a_few():
+    few = album_of(2.0)
+    album = Album(VIEW, np.tile(few.map_from_camera, (20, 1, 1)), lambda index: few.photo(index % 12))
+    rounds = [sum(1 for _ in Fit(wall(), album, list(range(count))).run()) - count for count in (24, 240)]
+    assert rounds[0] == rounds[1]

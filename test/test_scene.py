@@ -10,8 +10,9 @@ from cairn_core.records import Key, KeyframePoses, MapUpdate, Submap
 from cairn_core.surfels import join, select
 from cairn_render.backdrop import backdrop
 from cairn_render.backends import CpuBackend
-from cairn_render.detail import BLOCK, arrange
+from cairn_render.detail import BLOCK, arrange, z_order
 from cairn_render.raster import BACKGROUND, Canvas
+from cairn_render.spans import Spans
 from cairn_render.viewer import Viewer
 from surfel_scenes import HERE, ahead, disk, scene_of, share_alike, wall
 
@@ -179,3 +180,17 @@ def test_the_drones_camera_sees_no_walls_back():
         poses = KeyframePoses(7, 1, np.zeros(1, np.int32), ahead(6, yaw_deg))
         covered = viewer.draw(poses, 0, np.eye(4), VIEW, fronts_only).covered
         assert covered[36, 48] == covered.any() == shown
+
+
+def test_spans_draw_what_the_canvas_does_and_can_leave_out_a_far_walls_back():
+    near, far = wall(3, 3, 0.05), wall(40, 4, 0.05)
+    far["position_m"][:, 2], far["normal"] = 6, (0, 0, 1)
+    surfels = join([near, far])
+    spans = Spans(select(surfels, z_order(surfels)))
+    for (pose,) in (ahead(3), ahead(2, 50, 1.0), ahead(0.4, 88, 0.3), ahead(-40)):
+        canvas = Canvas(VIEW)
+        canvas.draw(spans.surfels, pose)
+        np.testing.assert_array_equal(spans.draw(pose, VIEW, fronts_only=False).index(), canvas.index)
+    both, fronts = (spans.draw(ahead(3)[0], VIEW, only).depth_m() for only in (False, True))
+    np.testing.assert_array_equal(fronts < 4, both < 4)
+    assert 0.1 * np.isclose(both, 9).sum() > np.isclose(fronts, 9).sum()

@@ -7,7 +7,6 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from buildings import LAWN, block, cameras_before, front, house, panel, source_of, surfels_of
-from cairn_core.errors import NothingMappedError
 from cairn_core.geometry import make_pose, transform_points
 from cairn_core.surfels import join
 from cairn_core.walls import find_walls
@@ -51,9 +50,10 @@ def test_ground_neighbours_and_floaters_go_and_a_porch_with_its_step_stays():
         front((5, 5.3), (2, 2.3), -1, LAWN),  # a floater
     ]
     building, rest = surfels_of(wall + porch), surfels_of(others, 0.06)
-    site = find_site(source_of(join([building, rest]), CAMERAS))
-    assert building["position_m"][~site.kept[: len(building)], 2].max(initial=0) < 0.12
-    assert rest["position_m"][site.kept[len(building) :]].tolist() == []
+    building["views"] = np.where(building["position_m"][:, 2] < 0.12, 3, 4)  # its foot may go with the ground
+    rest["views"] = 5
+    kept = find_site(source_of(join([building, rest]), CAMERAS)).surfels["views"]
+    assert (kept == 4).sum() == (building["views"] == 4).sum() and not (kept == 5).any()
 
 
 def test_each_wall_of_a_crooked_block_has_a_frame_and_the_first_flown_leads():
@@ -81,5 +81,4 @@ def test_a_wall_that_steps_back_is_one_wall_however_it_is_thinned():
 @pytest.mark.parametrize("count", [0, 50, None])
 def test_a_field_has_no_facade(count):
     field = surfels_of([panel((0, -3, 0), (6, 0, 0), (0, 6, 0), LAWN)], 0.1)[:count]
-    with pytest.raises(NothingMappedError, match="no upright wall"):
-        find_site(source_of(field, CAMERAS))
+    assert find_site(source_of(field, CAMERAS)) is None

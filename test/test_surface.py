@@ -1,5 +1,6 @@
 """The mesh and the elevations, as other programs read them."""
 
+from itertools import product
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -10,11 +11,12 @@ from PIL import Image
 from scipy.spatial import Delaunay
 
 import buildings as b
-from cairn_core.errors import InputError, NothingMappedError
+from cairn_core.errors import InputError
 from cairn_core.geometry import invert, transform_points
 from cairn_export.site import find_site
 from cairn_export.surface.openings import arch, rectangle
 from cairn_export.surface.records import INFERRED, MEASURED, UNSEEN
+from cairn_export.surface.terrain import NODE_PX, Terrain, ceiling_m, in_shadow
 from cairn_export.surface.triangulating import triangulate
 from cairn_export.surface.writing import write_surface
 
@@ -176,6 +178,18 @@ def test_what_cannot_be_served_is_refused_before_anything_is_written(house, tmp_
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("eye_m", [(1.0, 0.6, 3.0), (-3.0, 0.2, 2.0), (4.0, 5.0, 1.5)])
+def test_no_shadow_falls_from_above_a_tiles_ceiling(eye_m):
+    blocks_m = np.random.default_rng(0).choice([0, 0, 0, 0, 0.1, 0.6], (5, 8)).astype(np.float32)
+    terrain = Terrain.of(blocks_m.repeat(23, 0).repeat(27, 1), 0.01)
+    quick, plain = [], []
+    for row, column in product(range(0, 115, 2), range(0, 216, 2)):
+        below_m = ceiling_m(terrain, row // NODE_PX, column // NODE_PX, eye_m)
+        quick.append(in_shadow(terrain.heights_m, 0.01, row, column, eye_m, below_m))
+        plain.append(in_shadow(terrain.heights_m, 0.01, row, column, eye_m, 1.0))
+    assert quick == plain and np.mean(plain) > 0.02
+
+
 def test_the_triangles_are_delaunay_tile_the_field_and_follow_its_heights():
     rows, columns = np.mgrid[:40, :60]
     height = 2 * np.sin(rows / 6) * np.cos(columns / 7)
@@ -204,12 +218,11 @@ def test_an_arch_is_not_squared(radius):
 
 
 @pytest.mark.parametrize("side_m", [0.1, 1.0])
-def test_a_scrap_of_wall_in_black_photos_gives_a_mesh_or_a_message(tmp_path, side_m):
+def test_a_scrap_of_wall_in_black_photos_is_a_mesh_or_no_wall(tmp_path, side_m):
     scrap = b.front((0, side_m), (0, side_m), 0, b.STONE)
     surfels, cameras = b.surfels_of([scrap], side_m / 20), b.cameras_before(scrap, 2.0, [0.5])
     source = b.source_of(surfels, cameras, np.zeros((len(cameras), 240, 320, 3)))
     if side_m < 1:
-        with pytest.raises(NothingMappedError, match="Fly along"):
-            export(source, tmp_path)
+        assert find_site(source) is None
     else:
         assert export(source, tmp_path).mesh.area == pytest.approx(1, abs=0.2)

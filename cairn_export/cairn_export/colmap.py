@@ -19,17 +19,9 @@ _CORNER_PX = 0.5  # COLMAP counts from the first pixel's corner, not its centre
 
 def write_colmap(folder: Path, source: Source, file_from_source: Pose) -> dict:
     """Returns its figures."""
-    camera, names, sightings = source.camera, [], []
-    size = camera.pinhole.width, camera.pinhole.height
-    for image, keyframe in enumerate(map(source.load, source.keyframes)):
-        names.append(f"{keyframe.key.keyframe:06d}.{'png' if keyframe.photo[1:4] == b'PNG' else 'jpg'}")
-        _write(folder / "images" / names[-1], keyframe.photo)
-        if keyframe.mask:  # black is ignored
-            mask = cv2.imencode(".png", masks.clear(keyframe.mask, size))[1]
-            _write(folder / "masks" / f"{names[-1]}.png", mask.tobytes())
-        sightings.append(sightings_in(keyframe, image, camera))
+    camera, (names, sightings) = source.camera, _write_photos(folder, source)
     file_from_camera = file_from_source @ source.map_from_camera
-    ties = triangulate(np.concatenate(sightings), camera, file_from_camera)
+    ties = triangulate(sightings, camera, file_from_camera)
     if len(matched := match_weak(source, np.bincount(ties.sightings["image"], minlength=len(names)))):
         both = np.concatenate([ties.sightings, matched])
         ties = triangulate(both[both["image"].argsort(kind="stable")], camera, file_from_camera)
@@ -41,8 +33,25 @@ def write_colmap(folder: Path, source: Source, file_from_source: Pose) -> dict:
     }
     for name, lines in tables.items():
         _write(folder / "sparse" / "0" / f"{name}.txt", "".join(lines).encode())
-    error_px = round(float(ties.errors_px.mean()), 3) if len(ties.points) else None
-    return {"images": len(names), "points": len(ties.positions_m), "reprojection_error_px": error_px}
+    return {
+        "images": len(names),
+        "points": len(ties.positions_m),
+        "reprojection_error_px": round(float(ties.errors_px.mean()), 3) if len(ties.points) else None,
+        "readout_s": round(camera.readout_s, 4) + 0.0,  # never -0.0
+    }
+
+
+def _write_photos(folder: Path, source: Source) -> tuple[list[str], np.ndarray]:
+    """And their masks. Returns their names, and every SIGHTING in them."""
+    names, sightings, lens = [], [], source.camera.pinhole
+    for image, keyframe in enumerate(map(source.load, source.keyframes)):
+        names.append(f"{keyframe.key.keyframe:06d}.{'png' if keyframe.photo[1:4] == b'PNG' else 'jpg'}")
+        _write(folder / "images" / names[-1], keyframe.photo)
+        if keyframe.mask:  # black is ignored
+            mask = cv2.imencode(".png", masks.clear(keyframe.mask, (lens.width, lens.height)))[1]
+            _write(folder / "masks" / f"{names[-1]}.png", mask.tobytes())
+        sightings.append(sightings_in(keyframe, image, source.camera))
+    return names, np.concatenate(sightings)
 
 
 def _lens(camera: Camera) -> Iterable[object]:
@@ -72,10 +81,8 @@ def _images(names: list[str], file_from_camera: Pose, ties: TiePoints, starts: n
 def _colours(source: Source, ties: TiePoints, starts: np.ndarray) -> np.ndarray:
     """Of the points. A photo is decoded only if it is the last to show one that has none yet."""
     size = source.camera.pinhole.width, source.camera.pinhole.height
-    colours, last_images = (
-        np.zeros((len(ties.positions_m), 3), np.uint8),
-        np.zeros(len(ties.positions_m), int),
-    )
+    colours = np.zeros((len(ties.positions_m), 3), np.uint8)
+    last_images = np.zeros(len(ties.positions_m), int)
     np.maximum.at(last_images, ties.points, ties.sightings["image"])
     for image, keyframe in enumerate(source.keyframes):
         own = slice(starts[image], starts[image + 1])

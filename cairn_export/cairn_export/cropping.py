@@ -34,10 +34,8 @@ def building(surfels: np.ndarray, eyes_m: np.ndarray, walls: list[Pose], distanc
     kept = np.flatnonzero(near & (_above_ground_m(surfels, near, flown, distance_m) > _TURF * distance_m))
     building = np.zeros(len(points), bool)
     if flown[kept].any():
-        pieces, areas = (
-            _pieces(points[kept], _VOXEL * distance_m),
-            2 * (surfels["radius_m"] / distance_m) ** 2,
-        )
+        pieces = _pieces(points[kept], _VOXEL * distance_m)
+        areas = 2 * (surfels["radius_m"] / distance_m) ** 2
         # A portico whose ceiling was not seen hangs from nothing, but it is taller than cars and people.
         porch &= points[:, 1] > np.quantile(points[flown, 1], 0.01) + _HEADROOM_M
         building[kept] = (np.bincount(pieces, (areas * (flown | porch))[kept]) > _MIN_PIECE)[pieces]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cairn_core.errors import InputError, NothingMappedError
-from cairn_core.geometry import invert, make_pose, transform_points
+from cairn_core.errors import InputError
+from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.ply import write_surfels
 from cairn_core.surfels import moved
 from cairn_export import manifest as names
@@ -14,18 +14,20 @@ from cairn_export.colmap import write_colmap
 from cairn_export.hosts import Hosts
 from cairn_export.las import write_las
 from cairn_export.manifest import FORMAT, MANIFEST, Z_UP_FROM_FACADE, read_manifest
-from cairn_export.placing import place
+from cairn_export.placing import Placing, place
 from cairn_export.projection.model import write_model
 from cairn_export.projection.saving import outdated
 from cairn_export.provenance import Provenance
 from cairn_export.publishing import digest, publish, staging
 from cairn_export.report_page import report_page
-from cairn_export.scale import find_scale, scaled
+from cairn_export.scale import Scale, find_scale, scaled
 from cairn_export.site import Site, find_site
 from cairn_export.source import Source
 from cairn_export.splats import SPLATS_FROM_FACADE, write_splats
-from cairn_export.surface.records import MAX_VERTICES, Elevation
+from cairn_export.surface.records import MAX_VERTICES, Elevation, Surface
 from cairn_export.surface.writing import write_surface
+
+_TAPE_GONE = "The export before this one had a taped scale, and this one has none."
 
 
 @dataclass(frozen=True)
@@ -39,30 +41,31 @@ def export(source: Source, facts: Provenance, out: Path, wishes: Wishes) -> tupl
     """Returns the manifest, and the new names of the user's files that were in the way."""
     scale, hosts = find_scale(source, facts.sensors, facts.scale_sigma, facts.tapes), Hosts.of(source)
     with staging(out) as stage:
-        earlier = read_manifest(out)
-        ours = {**earlier["files"], MANIFEST: digest(out / MANIFEST)} if earlier else {}
-        if earlier and earlier["scan"]["id"] != facts.scan["id"]:
-            if not wishes.overwrite:
-                raise InputError(
-                    f"{out} holds the export of another scan. Choose another --out, or add --overwrite."
-                )
-            earlier = None
+        earlier, ours = _earlier_export(out, facts.scan["id"], wishes.overwrite)
         manifest = {
             "format": FORMAT,
             "scan": facts.scan,
-            "scale": {name: value for name, value in asdict(scale).items() if name != "warnings"},
+            "scale": _stated(scale, but="warnings"),
             **_write_files(stage, source, hosts, facts, scale.factor, wishes),
             "segments_left_out": facts.segments_left_out,
             "warnings": scale.warnings + facts.warnings,
         }
         manifest["earlier_walls"] = _earlier_walls(earlier, manifest["walls"], hosts)
         if earlier and earlier["scale"]["tapes"] and not scale.tapes:
-            manifest["warnings"].insert(
-                0, "The export before this one had a taped scale, and this one has none."
-            )
+            manifest["warnings"].insert(0, _TAPE_GONE)
         manifest["warnings"] += outdated(out, manifest)
         (stage / names.REPORT).write_text(report_page(manifest, stage), encoding="utf-8")
         return manifest, publish(stage, out, ours, MANIFEST, manifest)
+
+
+def _earlier_export(out: Path, scan_id: str, overwrite: bool) -> tuple[dict | None, dict[str, str]]:
+    """Its manifest, if it is of this scan; and the digests of its files."""
+    if not (earlier := read_manifest(out)):
+        return None, {}
+    same_scan = earlier["scan"]["id"] == scan_id
+    if not same_scan and not overwrite:
+        raise InputError(f"{out} holds the export of another scan. Choose another --out, or add --overwrite.")
+    return earlier if same_scan else None, earlier["files"] | {MANIFEST: digest(out / MANIFEST)}
 
 
 def _write_files(
@@ -71,43 +74,54 @@ def _write_files(
     scaled_from_map = make_pose(factor * np.eye(3), np.zeros(3))
     placing = place(facts.earth, source.map_from_camera[:, :3, 3].mean(0), factor)
     source = scaled(source, factor) if factor != 1 else source
-    try:
-        site = find_site(source)
-    except NothingMappedError:  # the points and photos need no wall, and keep the scan's axes
-        site = Site(invert(Z_UP_FROM_FACADE), source.surfels, np.ones(len(source.surfels), bool), [])
+    # The points and photos need no wall, and then keep the scan's axes.
+    site = find_site(source) or Site(invert(Z_UP_FROM_FACADE), source.surfels, [])
     frames, walls, mesh = {}, [], None
     facade_from_map = site.facade_from_map @ scaled_from_map
     if site.walls:
         surface = write_surface(source, site, stage, wishes.max_vertices, wishes.mm_per_px)
         write_model(stage / names.MODEL, surface.mesh, surface.elevations, hosts)
-        frames = dict(surface.file_from_map)
+        frames, mesh = dict(surface.file_from_map), _mesh(surface)
         walls = [_wall(*numbered, facade_from_map, hosts) for numbered in enumerate(surface.elevations, 1)]
-        mesh = {
-            "vertices": len(surface.mesh.vertices_m),
-            "triangles": len(surface.mesh.triangles),
-            "texture": surface.texture,
-            "canvas_px": surface.canvas_px,
-        }
-
-    z_up = Z_UP_FROM_FACADE @ site.facade_from_map
-    splats = SPLATS_FROM_FACADE @ site.facade_from_map
-    las = placing.grid_from_map @ np.linalg.inv(scaled_from_map) if placing else z_up
-    write_surfels(stage / names.POINTS, moved(z_up, source.surfels), "metres, z up")
-    write_splats(stage / names.SPLATS, source.surfels, splats)
-    write_las(stage / names.LAS, source.surfels, las, placing.epsg if placing else None)
-    colmap = write_colmap(stage / names.COLMAP, source, z_up)
-
-    frames |= {names.POINTS: z_up, names.LAS: las, names.SPLATS: splats}
-    frames[f"{names.COLMAP}/sparse/0/points3D.txt"] = z_up
+    frames |= _write_points(stage, source.surfels, site.facade_from_map, placing, scaled_from_map)
+    frames[f"{names.COLMAP}/sparse/0/points3D.txt"] = frames[names.POINTS]
     return {
         "file_from_map": {name: frame @ scaled_from_map for name, frame in frames.items()},
         "facade_from_map": facade_from_map,
         "walls": walls,
         "mesh": mesh,
         "points": _points(source, site),
-        "earth": placing
-        and {name: value for name, value in asdict(placing).items() if name != "grid_from_map"},
-        "colmap": colmap | {"readout_s": round(source.camera.readout_s, 4) + 0.0},
+        "earth": placing and _stated(placing, but="grid_from_map"),
+        "colmap": write_colmap(stage / names.COLMAP, source, frames[names.POINTS]),
+    }
+
+
+def _write_points(
+    stage: Path,
+    surfels: np.ndarray,
+    facade_from_scaled: Pose,
+    placing: Placing | None,
+    scaled_from_map: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """Returns each file's frame, from that of the scaled surfels."""
+    z_up, splats = Z_UP_FROM_FACADE @ facade_from_scaled, SPLATS_FROM_FACADE @ facade_from_scaled
+    las = placing.grid_from_map @ np.linalg.inv(scaled_from_map) if placing else z_up
+    write_surfels(stage / names.POINTS, moved(z_up, surfels), "metres, z up")
+    write_splats(stage / names.SPLATS, surfels, splats)
+    write_las(stage / names.LAS, surfels, las, placing.epsg if placing else None)
+    return {names.POINTS: z_up, names.LAS: las, names.SPLATS: splats}
+
+
+def _stated(record: Scale | Placing, but: str) -> dict:
+    return {name: value for name, value in asdict(record).items() if name != but}
+
+
+def _mesh(surface: Surface) -> dict:
+    return {
+        "vertices": len(surface.mesh.vertices_m),
+        "triangles": len(surface.mesh.triangles),
+        "texture": surface.texture,
+        "canvas_px": surface.canvas_px,
     }
 
 

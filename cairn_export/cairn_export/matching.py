@@ -28,10 +28,8 @@ def match_weak(source: Source, counts: np.ndarray) -> np.ndarray:
         rgb = decode_resized(keyframe.photo, tuple(size), tuple(small), colour=True)
         sift = cv2.SIFT.create(1500, enable_precise_upscale=True)
         corners, descriptors = sift.detectAndCompute(rgb, masks.clear(keyframe.mask, tuple(small)))
-        pixels, found = (
-            np.reshape([corner.pt for corner in corners], (-1, 2)),
-            np.zeros(len(corners), SIGHTING),
-        )
+        pixels = np.reshape([corner.pt for corner in corners], (-1, 2))
+        found = np.zeros(len(corners), SIGHTING)
         found["image"] = image
         found["pixel"] = found["still_px"] = (pixels + 0.5) * size / small - 0.5
         return found, descriptors

@@ -10,7 +10,6 @@ from itertools import permutations
 
 import numpy as np
 
-from cairn_core.errors import NothingMappedError
 from cairn_core.geometry import Pose, invert, make_pose, transform_points
 from cairn_core.surfels import moved, select
 from cairn_core.walls import facing_cameras, find_walls
@@ -21,10 +20,6 @@ from cairn_export.upright import fitted, rough_up, stood_upright
 _MIN_SURFELS = 200  # on a wall
 _AS_LARGE = 0.6
 _MEETS = 0.2  # how near its end, in viewing distances, another wall's plane makes a corner
-_NO_WALL = (
-    "The scan shows no upright wall that the camera faced, so there is no facade to export. "
-    "Its surfels.ply holds all that was mapped. Fly along a wall, with the camera towards it."
-)
 
 
 @dataclass(frozen=True)
@@ -40,17 +35,16 @@ class SiteWall:
 class Site:
     facade_from_map: Pose
     surfels: np.ndarray  # SURFEL in `facade`: the building alone
-    kept: np.ndarray  # a mask of those among the source's
     walls: list[SiteWall]  # the main wall first
 
 
-def find_site(source: Source) -> Site:
-    """Raises NothingMappedError if there is no wall."""
+def find_site(source: Source) -> Site | None:
+    """None if the scan shows no upright wall that the camera faced."""
     if len(source.surfels) < _MIN_SURFELS:
-        raise NothingMappedError(_NO_WALL)
+        return None
     up, by_gravity = rough_up(source.surfels, source.map_from_camera)
     if not (found := find_walls(source.surfels, source.map_from_camera, up)):
-        raise NothingMappedError(_NO_WALL)
+        return None
     # Pilots begin with the front, whose back may well be as large.
     main = min(
         (wall for wall in found if wall.share >= _AS_LARGE * max(other.share for other in found)),
@@ -60,15 +54,13 @@ def find_site(source: Source) -> Site:
     surfels, cameras = moved(level_from_map, source.surfels), level_from_map @ source.map_from_camera
     others = (fitted(wall, surfels) for wall in find_walls(surfels, cameras, np.array([0.0, 1.0, 0.0])))
     frames = [np.eye(4), *(f for f in others if f[2, 2] < 0.97 or abs(f[2, 3]) > 0.6 * distance_m)]
-    kept = building(surfels, cameras[:, :3, 3], frames, distance_m)
-    surfels = select(surfels, kept)
+    surfels = select(surfels, building(surfels, cameras[:, :3, 3], frames, distance_m))
     if not (walls := _framed(_cornered(surfels, frames, distance_m), surfels)):
-        raise NothingMappedError(_NO_WALL)
+        return None
     facade_from_level = invert(walls[0].facade_from_wall)
     return Site(
         facade_from_level @ level_from_map,
         moved(facade_from_level, surfels),
-        kept,
         [replace(wall, facade_from_wall=facade_from_level @ wall.facade_from_wall) for wall in walls],
     )
 

@@ -25,11 +25,9 @@ class Sheet(NamedTuple):
     layout: Layout
 
 
-def lit_points(
-    model: Model, projector: Projector, width_px: int = _SKETCH_PX
-) -> tuple[np.ndarray, np.ndarray]:
+def lit_points(model: Model, projector: Projector) -> tuple[np.ndarray, np.ndarray]:
     """Points all over what the projector lights, and the index of each one's wall."""
-    size_px = width_px, max(1, round(width_px * projector.size_px[1] / projector.size_px[0]))
+    size_px = _SKETCH_PX, max(1, round(_SKETCH_PX * projector.size_px[1] / projector.size_px[0]))
     sketch = replace(projector, size_px=size_px)
     hits, nearness = Beams(sketch, model.vertices_m, model.triangles).cast()
     lit = hits >= 0
@@ -42,10 +40,8 @@ def draw(
 ) -> np.ndarray:
     """BGR. `sheets` are by the wall's index; `lit` is a mask of the triangles that may be lit."""
     width, height = projector.size_px
-    beams, light = (
-        Beams(projector, model.vertices_m, model.triangles),
-        np.zeros((height, width, 3), np.float32),
-    )
+    beams = Beams(projector, model.vertices_m, model.triangles)
+    light = np.zeros((height, width, 3), np.float32)
     walls = model.walls if lit is None else np.where(lit, model.walls, np.int8(-1))
     points_m, owners = lit_points(model, projector)
     ranges_m = np.linalg.norm(points_m - projector.position_m, axis=1)

@@ -112,10 +112,8 @@ class Fitter:
         """Costs, residuals and their slopes by a turn and the unknowns. A point behind the lens costs all."""
         turned_m = self._points_m @ rotations.swapaxes(1, 2)
         per_m, throw_ratio = np.exp(unknowns[:, 2:4]).T[..., None, None]
-        centre_px, near = (
-            axis_px(self._size_px, unknowns[:, None, 4:]),
-            per_m / throw_ratio / self._size_px[0],
-        )
+        centre_px = axis_px(self._size_px, unknowns[:, None, 4:])
+        near = per_m / throw_ratio / self._size_px[0]
         depth = 1 + near * turned_m[..., 2:]  # over the middle's
         off_px = (per_m * turned_m[..., :2] + unknowns[:, None, :2] - centre_px) / depth
 

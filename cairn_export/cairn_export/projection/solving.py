@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -11,6 +12,10 @@ from cairn_export.projection.fitting import LENS, Fitter, Trials
 from cairn_export.projection.projector import Projector
 
 MIN_POINTS = 6
+MIRRORED = (
+    "The points fit only a mirrored picture. Count pixels from the top left corner, with x to the right and "
+    "y down, and switch off the projector's rear projection."
+)
 
 # The log of the throw ratio, and the shift: of projectors at large, and as a data sheet or a menu gives them.
 _USUAL_LENS, _USUAL_SIGMAS, _GIVEN_SIGMAS = (0.4, 0.0, 0.0), (0.7, 0.15, 0.4), (0.01, 0.01, 0.01)
@@ -106,6 +111,14 @@ def _noise(cost: float, points: int) -> tuple[float, int]:
     return (_NOISE_WEIGHT + cost) / freedom, freedom
 
 
+class _Ranking(NamedTuple):
+    """Subsets of the points, the best fitting first."""
+
+    subsets: np.ndarray  # (S, N) masks
+    costs: np.ndarray
+    lenses: np.ndarray
+
+
 class _Problem:
     """The points alone, with nothing given of the lens."""
 
@@ -123,33 +136,35 @@ class _Problem:
         subsets = np.ones((1, count), bool)
         chosen = ranked = self._ranked(subsets, self._picks.pixels)
         for strays in range(1, min(_MOST_STRAYS, count - 5) + 1):
-            if ranked[1][0] < 2 * (count - strays):  # nothing is left to explain
+            if ranked.costs[0] < 2 * (count - strays):  # nothing is left to explain
                 break
             subsets = np.unique(
-                (ranked[0][:_BEAM, None] & ~np.eye(count, dtype=bool)).reshape(-1, count), axis=0
+                (ranked.subsets[:_BEAM, None] & ~np.eye(count, dtype=bool)).reshape(-1, count), axis=0
             )
             ranked = self._ranked(subsets[subsets.sum(1) == count - strays], self._picks.pixels)
-            dropped = int(chosen[0][0].sum()) - (count - strays)
-            variance, freedom = _noise(ranked[1][0], count - strays)
-            chance = fdtrc(2 * dropped, freedom, (chosen[1][0] - ranked[1][0]) / (2 * dropped * variance))
+            dropped = int(chosen.subsets[0].sum()) - (count - strays)
+            variance, freedom = _noise(ranked.costs[0], count - strays)
+            chance = fdtrc(
+                2 * dropped, freedom, (chosen.costs[0] - ranked.costs[0]) / (2 * dropped * variance)
+            )
             if chance * math.comb(count - strays + dropped, dropped) < _FALSE_ALARMS:
                 chosen = ranked
         subsets, costs, lenses = chosen
         self._check(subsets, costs)
         return subsets[0], costs[0], lenses[0]
 
-    def _ranked(self, subsets: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _ranked(self, subsets: np.ndarray, pixels: np.ndarray) -> _Ranking:
         trials = Trials.of(pixels, subsets / self.sigma_px, *Optics(self._size_px).belief())
         fits = self.fitter.fit(trials, np.tile(_START_LENSES, (len(subsets), 1, 1)))
         order = fits.costs.argsort()
-        return subsets[order], fits.costs[order], fits.unknowns[order, LENS]
+        return _Ranking(subsets[order], fits.costs[order], fits.unknowns[order, LENS])
 
     def _check(self, subsets: np.ndarray, costs: np.ndarray) -> None:
         kept, whole = subsets[0].sum(), np.ones_like(subsets[:1])
         variance = max(_noise(costs[0], kept)[0], 1.0)
         if variance > 1 or kept < whole.size:
-            mirrored = self._ranked(whole, self._picks.pixels * (1, -1) + (0, self._size_px[1] - 1))[1][0]
-            if mirrored + _CONTRADICTED < self._ranked(whole, self._picks.pixels)[1][0] and (
+            mirrored = self._ranked(whole, self._picks.pixels * (1, -1) + (0, self._size_px[1] - 1)).costs[0]
+            if mirrored + _CONTRADICTED < self._ranked(whole, self._picks.pixels).costs[0] and (
                 _noise(mirrored, whole.size)[0] < min(variance + 1, _HOPELESS_SIGMAS**2)
             ):
                 raise InputError(MIRRORED)
@@ -165,9 +180,3 @@ class _Problem:
                 f"Point {', or '.join(suspects)} is mis-picked: the rest agree without it, but are too few "
                 "to go on with. Pick it again, or add points."
             )
-
-
-MIRRORED = (
-    "The points fit only a mirrored picture. Count pixels from the top left corner, with x to the right and "
-    "y down, and switch off the projector's rear projection."
-)

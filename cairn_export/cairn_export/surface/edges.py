@@ -29,7 +29,7 @@ _GRAIN = 3.0  # levels of colour that say nothing
 _CLEAR = 0.25  # how far an edge must stand out, in the log of its contrast
 
 
-def refined(
+def placed(
     height: np.ndarray, points: np.ndarray, source: Source, map_from_cells: np.ndarray, distance_m: float
 ) -> np.ndarray:
     """`map_from_cells` is a similarity that takes column, row and height, as in the surfels' `points`."""
@@ -54,10 +54,8 @@ def _evidence(
     stretches: np.ndarray, source: Source, map_from_cells: np.ndarray, distance_m: float
 ) -> np.ndarray:
     """For each stretch, the photos' sum at each shift, and last how many they are."""
-    evidence, cell_m = (
-        np.zeros((len(stretches), _OUT + _IN + 2)),
-        float(np.linalg.norm(map_from_cells[:3, 0])),
-    )
+    evidence = np.zeros((len(stretches), _OUT + _IN + 2))
+    cell_m = float(np.linalg.norm(map_from_cells[:3, 0]))
     wall_from_map = invert(map_from_cells @ np.diag([1 / cell_m] * 3 + [1]))
     for index in spread(wall_from_map @ source.map_from_camera, distance_m, _APART):
         photo = load_photo(source, source.keyframes[index], _FINE * distance_m / cell_m)

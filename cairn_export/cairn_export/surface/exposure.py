@@ -25,11 +25,9 @@ def even_out(views: list[View], node_rgb: np.ndarray) -> Exposure:
         np.concatenate([getattr(view, name) for view in views])
         for name in ("nodes", "rgb", "off_axis", "clear", "worth")
     )
-    logs, mapped_rgb, node_count = (
-        np.log(rgb + np.float32(4)),
-        node_rgb.astype(np.float32)[nodes],
-        len(node_rgb),
-    )
+    logs = np.log(rgb + np.float32(4))
+    mapped_rgb = node_rgb.astype(np.float32)[nodes]
+    node_count = len(node_rgb)
     lit = clear & (rgb.max(1) > _DARKEST) & (rgb.max(1) < _BRIGHTEST)
     fitted = np.flatnonzero(lit & (nodes % (1 + len(nodes) // _MAX_SAMPLES) == 0))
     shifts, vignette = _fit(owners[fitted], nodes[fitted], off_axis[fitted], logs[fitted], len(views))

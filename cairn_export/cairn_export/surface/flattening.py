@@ -34,11 +34,9 @@ def flattened(height: np.ndarray) -> np.ndarray:
         # A larger face keeps what it has, unless this one fits much better.
         taken = cv2.dilate(core.view(np.uint8), np.ones((2 * _GROW + 1,) * 2, np.uint8)).view(bool)
         taken &= miss < misses[window]
-        flat[window][taken], faces[window][taken], misses[window][taken] = (
-            face[taken],
-            index + 1,
-            miss[taken] - 0.6,
-        )
+        flat[window][taken] = face[taken]
+        faces[window][taken] = index + 1
+        misses[window][taken] = miss[taken] - 0.6
     large = np.bincount(faces.ravel()) >= _LARGE_CELLS
     large[0] = False
     return _without_ramps(flat, large[faces])

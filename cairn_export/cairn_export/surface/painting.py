@@ -99,11 +99,9 @@ def _sightings(
     (height, width), heights_m, pixel_m = trust.shape, terrain.heights_m, terrain.pixel_m
     tiles = np.argwhere(at_nodes[:-1, :-1] + at_nodes[:-1, 1:] + at_nodes[1:, :-1] + at_nodes[1:, 1:] > 0)
     most, count = len(tiles) * NODE_PX**2, 0
-    places, pixels, weights = (
-        np.empty(most, np.uint32),
-        np.empty((most, 2), np.float32),
-        np.empty(most, np.float32),
-    )
+    places = np.empty(most, np.uint32)
+    pixels = np.empty((most, 2), np.float32)
+    weights = np.empty(most, np.float32)
     for tile in range(len(tiles)):
         j, i = tiles[tile, 0], tiles[tile, 1]
         below_m = ceiling_m(terrain, j, i, eye_m)

@@ -16,7 +16,7 @@ from cairn_export.source import Source
 
 _MIN_SIDE_PX = 16
 _FADE = 0.06  # of the shorter side, over which trust returns
-_ROW = 1024  # OpenCV takes points as an image, of limited sides
+_ROW = 4096  # OpenCV takes points as an image, of limited sides
 
 
 @dataclass(frozen=True)

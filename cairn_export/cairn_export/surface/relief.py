@@ -10,8 +10,9 @@ from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.surfels import moved, select
 from cairn_export.site import Site, SiteWall, remoteness_m
 from cairn_export.source import Source
-from cairn_export.surface.edges import refined
+from cairn_export.surface.edges import placed
 from cairn_export.surface.flattening import flattened
+from cairn_export.surface.holes import fill_holes
 from cairn_export.surface.openings import square_openings
 from cairn_export.surface.rasters import nearest, widened
 from cairn_export.surface.records import INFERRED, MEASURED, UNSEEN
@@ -23,7 +24,6 @@ STANDS_OFF_M = 0.35  # a step no deeper is solid. A deeper one may be a column, 
 _CELL_RADII = 0.55
 _MAX_CELLS = 4e6
 _MARGIN = 8  # cells round the rectangle, so that the outline is a step like any other
-_CHINK = 2.5  # cells from its rim: a hole no wider is only a gap between disks
 _MIN_ISLAND = 600  # cells
 _PANE_M = 1.0  # from its rim: a wider hole is left open
 
@@ -56,33 +56,31 @@ def make_relief(source: Source, site: Site, wall: SiteWall) -> Relief:
     surfels = moved(wall_from_facade, select(site.surfels, beyond_m < 0.03 * wall.distance_m))
     area_m2 = wall.width_m * wall.height_m
     cell_m = max(_CELL_RADII * float(np.median(surfels["radius_m"])), (area_m2 / _MAX_CELLS) ** 0.5)
-    rows, columns = (int(side_m / cell_m) + 2 * _MARGIN for side_m in (wall.height_m, wall.width_m))
+    inside = np.pad(np.ones((int(wall.height_m / cell_m), int(wall.width_m / cell_m)), bool), _MARGIN)
     surfels["position_m"][:, :2] += _MARGIN * cell_m
-    front, back, guessed = splat(surfels, cell_m, (rows, columns), STANDS_OFF_M / cell_m)
-    inside = np.pad(np.ones((rows - 2 * _MARGIN, columns - 2 * _MARGIN), bool), _MARGIN)
-    front[~inside] = np.nan
-    points = surfels["position_m"] / np.float32(cell_m)
-    guessed |= _fill_holes(front, points, _PANE_M / cell_m)
-    void = np.nanmin(front, initial=0) - 100
-    front = _tidied(np.nan_to_num(front, nan=void), STANDS_OFF_M / cell_m)
-    front[front < void + 50] = np.nan
-    square_openings(front, cell_m)
+    points, gap = surfels["position_m"] / np.float32(cell_m), STANDS_OFF_M / cell_m
     wall_from_cells = make_pose(cell_m * np.eye(3), cell_m * (0.5 - _MARGIN) * np.array([1, 1, 0]))
     map_from_cells = invert(site.facade_from_map) @ wall.facade_from_wall @ wall_from_cells
-    front = refined(
-        np.nan_to_num(front, nan=void),
-        points - np.array([0.5, 0.5, 0], np.float32),
-        source,
-        map_from_cells,
-        wall.distance_m,
+
+    front, back, guessed = splat(surfels, cell_m, inside.shape, gap)
+    front[~inside] = np.nan
+    guessed |= fill_holes(front, points, _PANE_M / cell_m)
+    void = np.nanmin(front, initial=0) - 100  # stands for the unseen, in the steps that take no NaN
+    front = _tidied(np.nan_to_num(front, nan=void), gap)
+    front[front < void + 50] = np.nan
+    square_openings(front, cell_m)
+    points -= np.array([0.5, 0.5, 0], np.float32)
+    front = _without_slivers(
+        placed(np.nan_to_num(front, nan=void), points, source, map_from_cells, wall.distance_m)
     )
-    front = _without_slivers(front)
     front[(front < void + 50) | ~inside] = np.nan
     _drop_islands(front)
+
     own_m = transform_points(wall_from_facade, site.surfels["position_m"][beyond_m < -2 * cell_m])
     state = np.where(guessed, np.uint8(INFERRED), np.uint8(MEASURED))
-    behind = _behind(front, back, STANDS_OFF_M / cell_m)
-    relief = Relief(cell_m, front * np.float32(cell_m), behind * np.float32(cell_m), state, own_m)
+    relief = Relief(
+        cell_m, front * np.float32(cell_m), _behind(front, back, gap) * np.float32(cell_m), state, own_m
+    )
     _mitre(relief, site, wall)
     state[np.isnan(relief.front_m)] = UNSEEN
     return relief
@@ -126,44 +124,6 @@ def _mitre(relief: Relief, site: Site, wall: SiteWall) -> None:
             points_m = transform_points(wall.facade_from_wall, points_m).astype(np.float32)
             foreign = _beyond_m(site, wall, points_m) > relief.cell_m / 2
             band_m[rows[foreign], columns[foreign]] = np.nan
-
-
-def _fill_holes(height: np.ndarray, points: np.ndarray, widest: float) -> np.ndarray:
-    """Closes the holes that surface surrounds, and returns a mask of those that were more than chinks.
-
-    Stereo finds nothing on glass, so such a hole is closed as deep as its reveals and glazing bars reach.
-    """
-    hole = np.isnan(height)
-    count, holes = cv2.connectedComponents(hole.view(np.uint8), connectivity=4)
-    from_rim = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3)
-    radii = np.zeros(count, np.float32)
-    np.maximum.at(radii, holes[hole], from_rim[hole])
-    radii[holes[0, 0]] = np.inf
-    chinks = hole & (radii <= _CHINK)[holes]
-    patched = nearest(height)
-    height[chinks] = patched[chinks]
-    open_panes = ((radii > _CHINK) & (radii < widest))[holes]
-    # The panes of one window share a depth.
-    count, windows = cv2.connectedComponents(
-        cv2.dilate(open_panes.view(np.uint8), np.ones((13, 13), np.uint8))
-    )
-    panes = windows * open_panes
-    columns, rows = np.clip(points[:, :2].astype(int), 0, np.array(height.shape[::-1]) - 1).T
-    beside = windows[rows, columns]
-    order = np.flatnonzero(beside)
-    order = order[np.lexsort((points[order, 2], beside[order]))]
-    bounds = np.searchsorted(beside[order], np.arange(count + 1))
-    for number, window in enumerate(find_objects(panes), 1):
-        if window and len(rim := points[order[bounds[number] : bounds[number + 1]], 2]):
-            deepest = np.median(rim[np.abs(rim - rim[len(rim) // 8]) < 2])
-            # Glass lies behind its bars, which are most of what is measured in a window.
-            recessed = rim[len(rim) * 3 // 4] - deepest > 6
-            pane = panes[window] == number
-            if abs(deepest) < 2:  # no opening, but a blank patch, perhaps of a pier
-                height[window][pane] = patched[window][pane]
-            else:
-                height[window][pane] = rim[len(rim) // 50] if recessed else deepest
-    return open_panes
 
 
 def _behind(front: np.ndarray, back: np.ndarray, gap: float) -> np.ndarray:

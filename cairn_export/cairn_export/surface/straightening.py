@@ -122,10 +122,8 @@ def _chained_steps(height: np.ndarray) -> np.ndarray:
             total = sign * (line[column + 2] - line[column - 1])
             if total < _MIN_STEP or total < 0.6 * sign * (line[column + 3] - line[column - 2]) + 0.1 * total:
                 continue
-            before, after = (
-                sign * (line[column] - line[column - 1]),
-                sign * (line[column + 2] - line[column + 1]),
-            )
+            before = sign * (line[column] - line[column - 1])
+            after = sign * (line[column + 2] - line[column + 1])
             if sign * rise < before or sign * rise <= after:
                 continue
             before, after = max(before, 0.0), max(after, 0.0)

@@ -37,10 +37,8 @@ def survey(
     source: Source, wall_from_map: Pose, terrain: Terrain, obstacles: np.ndarray, distance_m: float
 ) -> list[View]:
     """`obstacles` are surfels in the wall's frame."""
-    wall_from_camera, spans = (
-        wall_from_map @ source.map_from_camera,
-        Spans(select(obstacles, z_order(obstacles))),
-    )
+    wall_from_camera = wall_from_map @ source.map_from_camera
+    spans = Spans(select(obstacles, z_order(obstacles)))
     views = (
         _view(source, int(source.keyframes[index]), wall_from_camera[index], terrain, spans, distance_m)
         for index in spread(wall_from_camera, distance_m, _APART)
