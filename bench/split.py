@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -63,8 +64,13 @@ def fly_split(
             readings.append((time.monotonic(), link.carried_bytes()))
             return progress(copied)[0] >= keyframes
 
-        until(lambda: progress(copied)[0], *logs)
-        until(lambda: holds(_OUTAGE_AT), *logs)
+        def fly_until(condition: Callable[[], object]) -> None:
+            until(lambda: mapping.poll() or flying.poll() or condition(), *logs)
+            if mapping.returncode or flying.returncode:
+                raise RuntimeError("\n".join(log.read_text() for log in logs))
+
+        fly_until(lambda: progress(copied)[0])
+        fly_until(lambda: holds(_OUTAGE_AT))
         said, repair_s = {"resume": ask("resume"), "seen": ask("seen")}, 0.0
         if outage_s:
             link.lose(100)
@@ -72,18 +78,13 @@ def fly_split(
             said["pause"] = ask("pause")
             link.lose(loss_percent)
             back_s, missed = time.monotonic(), progress(flown)[0]
-            until(lambda: holds(missed), *logs)
+            fly_until(lambda: holds(missed))
             repair_s = time.monotonic() - back_s
-        until(
-            lambda: "Waiting for the laptop" in logs[0].read_text() if holds(progress(flown)[0]) else False,
-            *logs,
-        )
-        until(lambda: progress(copied)[1] == progress(flown)[0], *logs)
+        fly_until(lambda: holds(progress(flown)[0]) and "Waiting for the laptop" in logs[0].read_text())
+        fly_until(lambda: progress(copied)[1] == progress(flown)[0])
         said |= {"save": ask("save"), "heard": ask("heard")}
         mapping.send_signal(signal.SIGINT)
-        until(lambda: None not in (mapping.poll(), flying.poll()), *logs)
-        if mapping.returncode or flying.returncode:
-            raise RuntimeError("\n".join(log.read_text() for log in logs))
+        fly_until(lambda: None not in (mapping.poll(), flying.poll()))
     cairn("finish", copied)
     windows = [(a, b) for a in readings[::5] for b in readings[::5] if 0 < b[0] - a[0] - _WINDOW_S < 1]
     rates = [8e-6 * (b[1] - a[1]) / (b[0] - a[0]) for a, b in [(readings[0], readings[-1]), *windows]]
