@@ -1,6 +1,7 @@
 """The depth stage on painted walls, and with fusion on the simulator's facade."""
 
 import dataclasses
+import json
 
 import cv2
 import numpy as np
@@ -204,6 +205,25 @@ def test_finishing_matches_again_where_a_stored_survey_is_damaged(matched):
     damaged = {2: surveys[2][:20], 3: surveys[3][:-2000], 4: surveys[4].partition(b"\n")[0]}
     frames = finished(keyframes, poses, surveys | damaged)
     assert len(matched) == 3 and share_right(frames[3], 8.0) > 0.9
+
+
+def test_finishing_matches_again_where_a_stored_survey_makes_no_sense(matched):
+    keyframes, poses = past_wall(mottled(), SIDEWAYS)
+    _, surveys = flown(keyframes, poses)
+    changes = [
+        {"neighbours": [900] * 4, "from_reference": [[1, 0, 0, 0, 0, 0, 1]] * 4},
+        {"neighbours": []},
+        {"neighbours": [0]},
+        {"typical_m": "x"},
+        {"neighbours": [4], "from_reference": [[0] * 7]},
+        {"neighbours": [5], "from_reference": [[0, 0, 0, 0, 0, 0, 1]]},
+    ]
+    for index, change in enumerate(changes):
+        line, _, png = surveys[index].partition(b"\n")
+        surveys[index] = json.dumps(json.loads(line) | change).encode() + b"\n" + png
+    matched.clear()
+    frames = finished(keyframes, poses, surveys)
+    assert len(matched) == len(changes) and share_right(frames[3], 8.0) > 0.9
 
 
 def test_finishing_matches_again_what_was_lost_or_rested_on_poses_that_disagreed(matched):

@@ -98,7 +98,7 @@ def measure_flight(
         candidates, packed, survey = np.flatnonzero(poses.segments == segment), stored(index), None
         if is_sensed(load(index)):
             pass
-        elif packed and (earlier := unpack(packed)):
+        elif packed and (earlier := unpack(packed)) and np.isin(earlier.neighbours, candidates).all():
             survey = surveyor.revise(index, earlier, candidates, poses)
         elif packed != SKIPPED and (index == candidates[-1] or not surveyor.adds_little(index, poses)):
             survey = surveyor.survey(index, candidates, poses)

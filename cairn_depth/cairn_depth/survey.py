@@ -4,13 +4,14 @@ import json
 from typing import NamedTuple
 
 import cv2
+import msgspec
 import numpy as np
 
 from cairn_core.camera import Camera
 from cairn_core.errors import InputError
 from cairn_core.geometry import Pose, pose_from_row, row_from_pose
 from cairn_core.images import decompress
-from cairn_core.scan_notes import camera_note, noted_camera
+from cairn_core.scan_notes import SurveyHeader, camera_note, noted_camera
 from cairn_core.sensed_depth import LEAST_M, from_steps, to_steps
 
 SKIPPED = b""  # stored for a keyframe that was not worth measuring
@@ -46,13 +47,15 @@ def unpack(packed: bytes) -> Survey | None:
     """None if it is damaged: the photos can be measured again."""
     try:
         return _unpacked(packed)
-    except (ValueError, KeyError, TypeError, InputError):
+    except (ValueError, InputError):
         return None
 
 
 def _unpacked(packed: bytes) -> Survey:
     line, _, png = packed.partition(b"\n")
-    header, image = json.loads(line), decompress(png, cv2.IMREAD_UNCHANGED)
+    header, image = msgspec.json.decode(line, type=SurveyHeader), decompress(png, cv2.IMREAD_UNCHANGED)
+    if len(header["neighbours"]) != len(header["from_reference"]) or image.ndim != 2:
+        raise ValueError("The survey's parts do not fit together.")
     depths, shares = np.split(image.astype(np.float32), 2)
     depth_m = from_steps(depths)
     return Survey(
