@@ -93,6 +93,11 @@ COPED = {
         FRAMES - 60,
         ["45 frames were left out: the IMU had not begun", "longest gap was 1.0 s"],
     ),
+    "a camera whose first seconds cannot be decoded": (
+        [s.truncated((0, 2.5))],
+        FRAMES - 37,
+        ["There were 37 in all"],
+    ),
     "an IMU that stops": ([s.silent(IMU, LATER)], 90, ["85 frames were left out: the IMU had stopped"]),
     "an image size that changes": (
         [s.pictures(lambda grey: cv2.resize(grey, (320, 240)), LATER)],

@@ -1,9 +1,12 @@
 """Stamps as clocks spoil them, through a timeline: each sample must come out with its true stamp."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.clocks.tables import as_arrived
@@ -13,6 +16,7 @@ from cairn_core.measurements import Frame, GnssFix, ImuSample, OutsidePose, Pres
 
 ALL = (Shot, ImuSample, GnssFix, Pressure)
 LATER, ALWAYS = (6.01, math.inf), (-math.inf, math.inf)
+JUMPS_S = (None, 0.15, -0.15, 2, -2, 3600, -3600, -1e9)
 BOOT_S = 100 - EPOCH_NS // 10**9
 
 
@@ -159,6 +163,44 @@ def test_three_epochs_are_aligned_by_arrival_to_within_the_latency(true):
 def test_a_clock_that_is_set_just_after_the_start_is_the_one_that_counts(true, kinds):
     samples, _ = mended(spoilt(true, (kinds, BOOT_S, (-1, 0.15))))
     assert max(errors_s(samples, true, kind)[-100:].max() for kind in ALL[:2]) < 0.035
+
+
+@pytest.mark.parametrize("kind", [Shot, ImuSample])
+@pytest.mark.parametrize("by_s", [2, -2])
+def test_a_clock_that_was_seconds_off_and_is_set_right_stays_right(true, kind, by_s):
+    samples, _ = mended(spoilt(true, (kind, by_s, (-1, 3))))
+    assert max(errors_s(samples, true, kind)[-100:].max() for kind in ALL[:2]) == 0
+
+
+@pytest.mark.parametrize("kind", [Shot, ImuSample])
+@pytest.mark.parametrize("until_s", [1.0, 6.0], ids=["at rest", "in flight"])
+def test_a_driver_that_empties_its_queue_makes_no_step(true, kind, until_s):
+    def arrival_ns(sample):
+        return sample.stamp_ns + 3 * 10**8 * (isinstance(sample, kind) and during(sample, (-1, until_s)))
+
+    kept = without(true, kind, (until_s - 0.3, until_s))
+    samples, said = mended(sorted(kept, key=arrival_ns))
+    assert not said and not errors_s(samples, kept, kind).any()
+
+
+def test_stale_frames_at_the_start_are_no_epoch(true):
+    samples, said = mended(spoilt(true, (Shot, -30, (-1, 0.33))))
+    assert not errors_s(samples, true, Shot)[5:].any() and not said
+
+
+@given(st.lists(st.tuples(st.sampled_from(ALL), st.sampled_from(JUMPS_S), st.floats(0, 3), st.floats(0, 1))))
+def test_whatever_the_clocks_do_each_sample_comes_out_once(true, excursions):
+    early = [sample for sample in true if during(sample, (-1, 7))]
+    changes = [(kind, by_s, (at_s, at_s + for_s)) for kind, by_s, at_s, for_s in excursions[:4]]
+    samples, _ = mended(spoilt(early, *changes))
+    assert Counter(map(type, samples)) == Counter(map(type, early))
+
+
+@pytest.mark.parametrize("change", [(None, (0, 0.07)), (3600, LATER), (-3600, LATER), (-0.2, LATER)])
+def test_a_camera_alone_is_mended_by_its_pictures(true, change):
+    alone = [sample for sample in true if isinstance(sample, Shot)]
+    samples, _ = mended(spoilt(alone, (Shot, *change)))
+    assert errors_s(samples, alone, Shot)[1:].max() < 1e-4
 
 
 def test_a_camera_without_stamps_is_stamped_by_arrival(true):

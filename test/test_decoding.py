@@ -8,12 +8,12 @@ from recording_makers import START_NS
 
 
 @pytest.mark.parametrize("little_endian", [True, False])
-def test_the_serialized_imu_decoder_agrees_with_the_plain_one_at_every_alignment(little_endian):
+def test_an_imus_message_is_decoded_at_every_alignment(little_endian):
     for length in range(17):
         message = makers.imu(frame="x" * length)
         cdr = bytes(makers.TYPES.serialize_cdr(message, message.__msgtype__, little_endian=little_endian))
         expected = (START_NS, (0.1, 0.2, 0.3), (1, 2, 9.8))
-        assert decoding.decode_serialized_imu(cdr) == decoding.decode_imu(message) == expected
+        assert decoding.decode_serialized_imu(cdr) == expected
         with pytest.raises(InputError, match="damaged"):
             decoding.decode_serialized_imu(cdr[:-1])
 

@@ -11,7 +11,7 @@ from cairn_bringup.imu_rate.requests import HIGHRES_IMU, RAW_IMU, Requests
 from cairn_bringup.recordings.bag_source import plain_messages
 from cairn_bringup.recordings.opening import open_recording, open_source
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_core.decoding import decode_imu
+from cairn_core.decoding import decode_serialized_imu
 from cairn_core.errors import InputError
 from cairn_core.imu_decoding import IMU, ImuDecoder, serialize_imu
 from cairn_core.measurements import ImuSample
@@ -35,9 +35,10 @@ def test_a_rigs_bag_from_humble(tmp_path, name, with_profile):
 def test_a_replay_gets_whole_imu_messages(tmp_path, name):
     source = open_source(makers.write_bag(tmp_path / "bag", RIGS[name].topics), [], ReadingSettings())
     played = plain_messages(source.bag, source.topics, [source.topics.imu])
-    messages = [makers.TYPES.deserialize_cdr(cdr, IMU) for _, _, cdr in played]
-    assert list(map(decode_imu, messages)) == [s for s in source.samples() if isinstance(s, ImuSample)]
-    assert messages[0].header.frame_id in ("base_link_frd", "camera_gyro_optical_frame")
+    cdrs = [cdr for _, _, cdr in played]
+    assert list(map(decode_serialized_imu, cdrs)) == [s for s in source.samples() if isinstance(s, ImuSample)]
+    frame = makers.TYPES.deserialize_cdr(cdrs[0], IMU).header.frame_id
+    assert frame in ("base_link_frd", "camera_gyro_optical_frame")
 
 
 def test_zero_intrinsics_are_refused_but_the_frames_can_still_be_read(tmp_path):

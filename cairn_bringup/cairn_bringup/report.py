@@ -140,7 +140,8 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
             f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows for "
             "it, but the live one is bowed. Calibrate the camera again."
         )
-    if abs(late_s := final.offsets_s[-1] - rig.time_offset_s) > _NOTABLE_OFFSET_S:
+    by_arrival = scan.note("tracking").get("epoch_ns")  # then it is only the camera's latency
+    if abs(late_s := final.offsets_s[-1] - rig.time_offset_s) > _NOTABLE_OFFSET_S and not by_arrival:
         warnings.append(f"The camera-IMU time offset is {1e3 * late_s:.0f} ms off its calibration. {allowed}")
     return warnings
 

@@ -48,13 +48,8 @@ def decode_frame(message: Any, bit_depth: BitDepth | None = None) -> Frame:
     return frame_of(stamp, raw_pixels(data, *layout, bit_depth))
 
 
-def decode_imu(message: Any) -> ImuSample:
-    gyro, accel = message.angular_velocity, message.linear_acceleration
-    return ImuSample(stamp_ns(message.header.stamp), (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
-
-
 def decode_serialized_imu(cdr: bytes) -> ImuSample:
-    """`decode_imu` without building the message, which would cost several times as much as the rest."""
+    """Without building the message, which would cost several times as much as the rest."""
     try:
         header, vectors = _IMU_LAYOUTS[cdr[:2]]
         sec, nanosec, name_bytes = header.unpack_from(cdr)

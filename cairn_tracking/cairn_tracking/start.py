@@ -3,8 +3,8 @@
 import numpy as np
 
 from cairn_tracking.adjustment import Linearised, Prior
-from cairn_tracking.clocks import Clocks
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft
+from cairn_tracking.offset_search import OffsetSearch
 from cairn_tracking.plausibility import objection
 from cairn_tracking.restamping import restamp, whole_imu
 from cairn_tracking.rough_path import GUESSED_DEPTH_M, rough_path
@@ -30,11 +30,11 @@ class Start:
         self.moved, self._objections, self._attempts = False, 0, 0
         self._path_m: dict[Draft, np.ndarray] = {}  # of the last attempt
         self._gyro_bias = np.zeros(3)
-        self._clocks = Clocks(window.rig.time_offset_s, window.rig.body_from_camera)
+        self._offset_search = OffsetSearch(window.rig.time_offset_s, window.rig.body_from_camera)
 
     def watch(self, tracks: Tracks) -> None:
         """On every frame."""
-        self._clocks.add(*tracks.seeming_turn())
+        self._offset_search.add(*tracks.seeming_turn())
 
     def attempt(self) -> tuple[Prior, Linearised] | None:
         window = self._window
@@ -111,7 +111,7 @@ class Start:
             restamp(drafts, [offset_s] * len(drafts), imu)
             if drafts[0].stamp_ns < imu["stamp_ns"][0] - _ON_TIME_S * 1e9:
                 self._forget_first(drafts[1].at_rest)
-        return self._clocks.offset_s(imu, window.offset_s)
+        return self._offset_search.offset_s(imu, window.offset_s)
 
     def _repeats_the_last(self) -> bool:
         """A false minimum is as sure of its scale as the true one, but seldom comes twice alike."""

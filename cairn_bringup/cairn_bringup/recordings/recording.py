@@ -1,7 +1,7 @@
 """A recording of any layout, as the stream that tracking takes."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from cairn_bringup.recordings.one_clock import through
 from cairn_bringup.recordings.outside_poses import OutsidePoses
@@ -48,37 +48,37 @@ class Recording:
         return (sample for sample in self._samples([]) if isinstance(sample, Shot))
 
     def _samples(self, warnings: list[str]) -> Iterator[Sample | OutsidePose]:
+        if not self._poses:
+            return self._counted(warnings)
+        # Poses are looked up by the stamps as they were recorded, and only then put on one clock.
+        timeline = Timeline(self.rig.time_offset_s, outside_poses=True)
+        return through(timeline, self._posed(self._poses, warnings), warnings)
+
+    def _counted(self, warnings: list[str]) -> Iterator[Sample]:
         found = 0
-        samples = self._posed(self._poses, warnings) if self._poses else self._source.samples()
-        for sample in samples:
+        for sample in self._source.samples():
             found += isinstance(sample, Shot)
             yield sample
         warnings += [new for new in self._source.warnings if new not in warnings]
-        if found < self.frame_count and not self._poses:
+        if found < self.frame_count:
             warnings.append(f"The recording lists {self.frame_count} frames, but holds only {found}.")
 
     def _posed(self, poses: OutsidePoses, warnings: list[str]) -> Iterator[Sample | OutsidePose]:
-        """Poses are looked up by the stamps as they were recorded, and only then put on one clock."""
-
-        def samples() -> Iterator[Sample | OutsidePose]:
-            unposed = 0
-            for sample in self._source.samples():
-                if not isinstance(sample, Shot):
-                    yield sample
-                elif (pose := poses.at(stamp_ns := sample.stamp_ns + self._offset_ns)) is None:
-                    unposed += 1
-                else:
-                    yield from (OutsidePose(stamp_ns, pose), sample)
-            if unposed:
-                warnings.append(
-                    f"{unposed} of {self.frame_count} frames have no outside pose and were left out."
-                )
-
-        return through(Timeline(self.rig.time_offset_s, outside_poses=True), samples(), warnings)
+        unposed = 0
+        for sample in self._counted(warnings):
+            if not isinstance(sample, Shot):
+                yield sample
+            elif (pose := poses.at(stamp_ns := sample.stamp_ns + self._offset_ns)) is None:
+                unposed += 1
+            else:
+                yield from (OutsidePose(stamp_ns, pose), sample)
+        if unposed:
+            warnings.append(f"{unposed} of {self.frame_count} frames have no outside pose and were left out.")
 
     def _check_images(self) -> None:
-        errors = []
-        for shot in islice(self._source.shots(), PATIENCE):
+        """The first ones, and then a few later ones: a camera may take some seconds to send good frames."""
+        errors, shots = [], self._source.shots()
+        for shot in chain(islice(shots, PATIENCE), islice(shots, 0, PATIENCE**2, PATIENCE)):
             try:
                 check_image_size(shot.decode(), self.rig.camera)
                 return

@@ -1,7 +1,7 @@
 """How much of a jump in the stamps was the clock's doing, and how much was time that passed.
 
-A frame's lag is the motion sensor's newest stamp when the frame arrived, less its own. A gap leaves the
-lag as it was. A step of one clock changes it by that step.
+A frame's lag is the motion sensor's newest stamp when the frame arrived, less its own and the
+calibrated offset. A gap leaves the lag as it was. A step of one clock changes it by that step.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,9 +13,10 @@ from cairn_core.clocks.stamps import LEAST_JUMP_NS, OTHER_EPOCH_NS, Stamps
 
 # Left where the time that passed is unknown: so long that tracking does not reckon across it.
 CUT_NS = 100_000_000_000
-_LONGEST_QUEUE_NS = 1_000_000_000  # a driver that empties its queue lowers the lag as a step would
+_LONGEST_QUEUE_NS = 1_000_000_000  # of a driver's: by so much may a sensor's latency change
 _LONGEST_PAUSE_NS = 60_000_000_000
 _LONGEST_GAP_NS = 6 * 3600 * 1_000_000_000
+_MOST_OFFSET_NS = 450_000_000  # that tracking can start with
 _JITTER_NS = 30_000_000
 _RECENT = 30
 
@@ -23,6 +24,7 @@ _RECENT = 30
 class LagChange(NamedTuple):
     change_ns: int  # 0 unless it is clear
     doubt_ns: int
+    nearer: bool = False  # whether the stamps now agree better with their arrival
 
     @staticmethod
     def between(usual_ns: Sequence[int], new_ns: Sequence[int]) -> "LagChange":
@@ -33,7 +35,10 @@ class LagChange(NamedTuple):
         outside_ns = max(ranked[rare] - now_ns, now_ns - ranked[-1 - rare])
         steady = len(new_ns) > 2 and max(new_ns) - min(new_ns) < doubt_ns + abs(change_ns) / 4
         clear = steady and 2 * outside_ns > abs(change_ns) > LEAST_JUMP_NS / 2
-        return LagChange(change_ns if clear or abs(change_ns) > _LONGEST_QUEUE_NS else 0, doubt_ns)
+        nearer = abs(now_ns) < abs(now_ns - change_ns)
+        if nearer and abs(now_ns - change_ns) > _MOST_OFFSET_NS:  # a wrong clock has been set right
+            return LagChange(0, doubt_ns)
+        return LagChange(change_ns if clear or abs(change_ns) > _LONGEST_QUEUE_NS else 0, doubt_ns, nearer)
 
 
 def find_steps_ns(
@@ -43,13 +48,14 @@ def find_steps_ns(
     if camera.jump_ns and motion.jump_ns:
         return _of_both(camera, motion, lag or LagChange(motion.jump_ns - camera.jump_ns, 0), seam())
     if lag is None:
-        return _of_camera_alone(camera.jump_ns, seam), motion.jump_ns * (
-            not 0 < motion.jump_ns < _LONGEST_GAP_NS
-        )
+        may_be_gap = 0 < motion.jump_ns < _LONGEST_GAP_NS
+        return _of_camera_alone(camera.jump_ns, seam), 0 if may_be_gap else motion.jump_ns
     if motion.jump_ns:
-        return 0, _of_one(motion, lag.change_ns, lag.doubt_ns)
+        return 0, 0 if lag.nearer and motion.jump_ns > 0 else _of_one(motion, lag.change_ns, lag.doubt_ns)
     step_ns = _of_one(camera, -lag.change_ns, lag.doubt_ns)
-    return (0 if 0 < step_ns < _LONGEST_QUEUE_NS and seam() is Seam.CUT else step_ns), 0
+    # A driver that empties its queue looks like a small step ahead, but for its pictures.
+    doubted = 0 < step_ns < _LONGEST_QUEUE_NS and seam() < (Seam.UNBROKEN if lag.nearer else Seam.STILL)
+    return 0 if doubted else step_ns, 0
 
 
 def _of_one(stamps: Stamps, by_lag_ns: int, doubt_ns: int) -> int:
@@ -71,8 +77,8 @@ def _of_both(camera: Stamps, motion: Stamps, lag: LagChange, seam: Seam) -> tupl
     if together and _is_seamless(motion.jump_ns, seam):
         return motion.jump_ns, motion.jump_ns  # one step for both keeps their time offset
     passed_ns = min((jump_ns for jump_ns in jumps_ns if 0 < jump_ns < _LONGEST_GAP_NS), default=CUT_NS)
-    # Latency changes with a gap too, so it takes jumps that differ by as much to believe the lag.
-    change_ns = 0 if together or abs(lag.change_ns) < _LONGEST_QUEUE_NS else lag.change_ns
+    mere_gaps = min(jumps_ns) > 0 and abs(lag.change_ns) < OTHER_EPOCH_NS  # latency changes with them too
+    change_ns = 0 if together or mere_gaps else lag.change_ns
     if passed_ns == motion.jump_ns:
         return -change_ns, 0
     if passed_ns == camera.jump_ns:

@@ -10,6 +10,7 @@ from cairn_core.clocks.stamps import LEAST_JUMP_NS, OTHER_EPOCH_NS
 from cairn_core.measurements import ImuSample, Shot
 
 _LEAST_OVERRUN_NS = 1_500_000_000  # by less, one sensor may simply have been stopped later
+_MOST_STEPS = 8  # each takes five pictures to decode
 _TOGETHER_NS = 300_000_000
 
 
@@ -48,7 +49,7 @@ def _close_steps_back(times_ns: np.ndarray) -> None:
 def _close_unbroken_film(shots_ns: np.ndarray, shots: Sequence[Shot], imu_ns: np.ndarray) -> None:
     """The camera's jumps ahead across which its pictures go on, unless the IMU's stamps jump there too."""
     shared_ns = imu_ns[list(_jumps_ns(imu_ns))]
-    for row, jump_ns in _jumps_ns(shots_ns).items():
+    for row, jump_ns in heapq.nlargest(_MOST_STEPS, _jumps_ns(shots_ns).items(), key=lambda jump: jump[1]):
         alone = not (abs(shared_ns - shots_ns[row]) < _TOGETHER_NS).any()
         if alone and seam(shots[max(row - 3, 0) : row], shots[row : row + 2]) is Seam.UNBROKEN:
             shots_ns[row:] -= jump_ns

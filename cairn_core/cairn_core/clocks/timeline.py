@@ -13,13 +13,13 @@ from cairn_core.clocks.follower import Follower
 from cairn_core.clocks.pictures import Seam, seam
 from cairn_core.clocks.stamps import LEAST_JUMP_NS, OTHER_EPOCH_NS, Stamps
 from cairn_core.clocks.steps import CUT_NS, LagChange, find_steps_ns
-from cairn_core.measurements import DepthImage, GnssFix, ImuSample, OutsidePose, Pressure, Shot
+from cairn_core.measurements import DepthImage, Frame, GnssFix, ImuSample, OutsidePose, Pressure, Shot
 
 _NAMES = {ImuSample: "IMU", OutsidePose: "odometry", GnssFix: "GNSS receiver", Pressure: "barometer"}
 _USUAL_LAGS, _REMEMBERED_LAGS = 8, 1024  # with fewer, the clocks may not have been set yet
 _TELLING_LAGS, _MOST_FRAMES = 4, 12  # after a jump
 _LONGEST_HOLD_NS = 3_000_000_000  # while the camera is silent
-_LONGEST_LATENCY_NS = 500_000_000
+_UNSET_NS = 500_000_000  # a simulated clock may truly begin at zero
 
 
 class Timeline:
@@ -54,7 +54,7 @@ class Timeline:
     def flush(self) -> list[Any]:
         """Decide now on all that is held."""
         camera, motion, lags_ns = self._camera, self._motion, self._new_lags()[1]
-        if len(self._lags_ns) < _USUAL_LAGS and motion.last and max(camera.jump_ns, motion.jump_ns) >= 0:
+        if self._may_be_unset():
             steps = -self._find_epoch_ns(lags_ns), 0
         else:
             lag = LagChange.between(self._lags_ns, lags_ns) if lags_ns and self._lags_ns else None
@@ -68,12 +68,13 @@ class Timeline:
         now_ns = self._motion.at(arrival)
         lives, self._now_ns = now_ns != self._now_ns, now_ns
         unstamped, self._unstamped = self._unstamped and not shot.stamp_ns, not shot.stamp_ns
-        if unstamped and now_ns and self._kind is ImuSample and now_ns > _LONGEST_LATENCY_NS:
+        if unstamped and now_ns and self._kind is ImuSample and now_ns > _UNSET_NS:
             self.notes["unstamped"] = words.UNSTAMPED
-            lag_ns = self._lags_ns[-1] if self._lags_ns else self._offset_ns
+            lag_ns = self._offset_ns + (self._lags_ns[-1] if self._lags_ns else 0)
             shot = shot._replace(stamp_ns=now_ns - lag_ns - self._camera.shift_ns)
-        lag = now_ns - shot.stamp_ns - self._camera.shift_ns if lives and now_ns is not None else None
-        apart = lag is not None and len(self._lags_ns) < _USUAL_LAGS and self._is_other_epoch(lag)
+        due_ns = shot.stamp_ns + self._camera.shift_ns + self._offset_ns
+        lag = now_ns - due_ns if lives and now_ns is not None else None
+        apart = lag is not None and len(self._lags_ns) < _USUAL_LAGS and abs(lag) > OTHER_EPOCH_NS
         ready = self._let_through(self._camera.add(shot, arrival, hold=apart))
         if self._camera.held or (self._motion.held and arrival >= self._motion.jump_arrival):
             self._since_jump.append((arrival, lag))
@@ -86,9 +87,7 @@ class Timeline:
 
     def _new_lags(self) -> tuple[int, list[int]]:
         """How many frames have come since the latest jump, and the lags that they show."""
-        since = max(
-            (stamps.jump_arrival for stamps in (self._camera, self._motion) if stamps.held), default=0
-        )
+        since = max((each.jump_arrival for each in (self._camera, self._motion) if each.held), default=0)
         lags = [lag for arrival, lag in self._since_jump if arrival >= since]
         return len(lags), [lag for lag in lags if lag is not None]
 
@@ -101,20 +100,26 @@ class Timeline:
             return False
         return abs(lags_ns[-1] - self._lags_ns[-1]) < min(max(jumps_ns), LEAST_JUMP_NS) / 2
 
-    def _is_other_epoch(self, lag_ns: int) -> bool:
-        return abs(lag_ns - self._offset_ns) > OTHER_EPOCH_NS
+    def _may_be_unset(self) -> bool:
+        """At the start a jump is a clock being set, and stays; unless tracked frames would lie beyond it."""
+        if not self._motion.last:
+            return len(self._shots) < 3 and self._camera.jump_ns > 0
+        return len(self._lags_ns) < _USUAL_LAGS and max(self._camera.jump_ns, self._motion.jump_ns) >= 0
 
     def _find_epoch_ns(self, lags_ns: list[int]) -> int:
-        """It is off by the camera's latency, which tracking finds; but not against outside poses."""
-        if len(lags_ns) < 2 or not self._is_other_epoch(lag_ns := median_low(lags_ns)):
+        """What to add to the camera's shift.
+
+        It is off by the camera's latency, which tracking finds; but not against outside poses.
+        """
+        if len(lags_ns) < 2 or abs(lag_ns := median_low(lags_ns)) <= OTHER_EPOCH_NS:
             return 0
-        more_ns, aligned = lag_ns - self._offset_ns, self._kind is ImuSample
-        self.notes["epoch"] = words.other_epoch(
-            "camera", _NAMES[self._kind], self._epoch_ns + more_ns, aligned
-        )
-        self._epoch_ns += more_ns * aligned
         self._lags_ns.clear()
-        return more_ns * aligned
+        self.notes.pop("epoch", None)
+        epoch_ns, aligned = lag_ns + self._camera.shift_ns, self._kind is ImuSample
+        if apart := abs(epoch_ns) > OTHER_EPOCH_NS:  # or else only the first frames were stale
+            self.notes["epoch"] = words.other_epoch("camera", _NAMES[self._kind], epoch_ns, aligned)
+        self._epoch_ns = epoch_ns * (apart and aligned)
+        return self._epoch_ns - self._camera.shift_ns
 
     def _seam(self) -> Seam:
         found = seam(self._shots, self._camera.held)
@@ -142,10 +147,9 @@ class Timeline:
             self._began_ns = shot.stamp_ns if len(self._shots) < 2 else self._began_ns
             if not self._shots or shot.stamp_ns != self._shots[-1].stamp_ns:
                 self._shots = [*self._shots[-2:], shot]
-        mended = self._camera.shift_ns or self.notes
-        return (
-            [_restamped(shot, self._camera.shift_ns, self._epoch_ns) for shot in shots] if mended else shots
-        )
+        if not (self._camera.shift_ns or self.notes):
+            return shots
+        return [_restamped(shot, self._camera.shift_ns, self._epoch_ns) for shot in shots]
 
     def _follow(self) -> list[Any]:
         ready, shifts_ns = [], (self._motion.shift_ns, self._camera.shift_ns)
@@ -169,7 +173,7 @@ def _restamped(shot: Shot, shift_ns: int, epoch_ns: int) -> Shot:
         image = shot.depth()
         return image._replace(stamp_ns=image.stamp_ns + shift_ns)
 
-    def decode() -> Any:
+    def decode() -> Frame:
         return replace(shot.decode(), stamp_ns=shot.stamp_ns, epoch_ns=epoch_ns)
 
     return Shot(shot.stamp_ns, decode, depth if shot.depth else None)

@@ -11,7 +11,7 @@ _CLEARLY = 0.5  # of the misfit at the offset in use
 _NEAR_S = 0.025  # the adjustment finds the rest
 
 
-class Clocks:
+class OffsetSearch:
     def __init__(self, calibrated_s: float, body_from_camera: np.ndarray):
         self._calibrated_s, self._body_from_camera = calibrated_s, body_from_camera[:3, :3]
         self._frames: deque[tuple[int, int, np.ndarray]] = deque(maxlen=_MOST_FRAMES)
