@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-_REACH_S = 0.26
-_SHIFTS_S = np.linspace(-_REACH_S, _REACH_S, 53)
+_REACH_S = 0.48
+_SHIFTS_S = np.linspace(-_REACH_S, _REACH_S, 97)
 _MIN_FRAMES, _MOST_FRAMES = 12, 150
 _CLEARLY = 0.5  # of the misfit at the offset in use
 _NEAR_S = 0.025  # the adjustment finds the rest
