@@ -64,6 +64,12 @@ COPED = {
         FRAMES - 1,
         ["stamped by their arrival", "barometer's clock", "1 frames were left out"],
     ),
+    "a clock 0.4 s late": ([s.shifted(IMAGE, 0.4)], FRAMES, ["time offset is -400 ms"]),
+    "a clock 3 s early, and no fix at first": (
+        [s.shifted(IMAGE, -3), s.edited(GNSS, lambda fix: setattr(fix.status, "status", -1), (0, 6))],
+        FRAMES - 1,
+        ["3.0 s early"],
+    ),
     "a late clock that drifts": (
         [s.restamped(IMAGE, lambda at_ns: at_ns + 150_000_000 + (at_ns - EPOCH_NS) // 2000)],
         FRAMES - 3,

@@ -11,6 +11,7 @@ from cairn_tracking.checkup.findings import COPES, HOW_TO_TURN, NOTE, OK, PROBLE
 from cairn_tracking.checkup.mount import check_mount
 
 # A note and a problem above these. Between the two, tracking finds the error and allows for it.
+STATE_OFFSET = "state timeshift_cam_imu"
 OFFSET_S = (0.03, 0.45)
 _FOCAL_SHARE = (0.03, 0.12)
 _GAIN_SHARE = (0.015, 0.04)
@@ -62,7 +63,7 @@ def check_time_offset(stated_s: float, found_s: float) -> Finding:
     texts = {
         OK: f"Camera and IMU agree to {duration(max(abs(error_s), 0.001))}.",
         NOTE: f"{off} {COPES}",
-        PROBLEM: f"{off} Have both stamp by one clock, or state timeshift_cam_imu: {found_s:.3f}.",
+        PROBLEM: f"{off} Have both stamp by one clock, or {STATE_OFFSET}: {found_s:.3f}.",
     }
     return Finding(level, "Clocks", texts[level])
 
