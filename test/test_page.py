@@ -23,6 +23,7 @@ from cairn_core.sketch import pack_sketch
 from cairn_core.tapes import read_tapes
 from common.browser import DESKTOP, PHONE, chromium, colours, until, visit
 from page_scans import STRIP, VIEW, facade, rows, write_scan
+from stored_scans import cairn, copy_of
 
 HOSTILE = "<img src=x onerror=document.title='hacked'> & <b>bold"
 MAGENTA = (255, 0, 255)
@@ -128,6 +129,16 @@ def test_a_phone_on_a_slow_link_sees_everything_and_outlasts_a_restart(browser, 
             assert (action, flight.presses.empty(), page.title()) == ("new_scan", True, "Cairn")
             expect(page.locator("#note")).to_contain_text("No wall yet")  # the old scan's is not shown
             expect(page.locator("#notices")).to_contain_text("The render node has been silent")
+
+
+def test_a_scans_text_stays_text_in_the_exports_report(browser, tmp_path):
+    with Scan(copy_of("finished", tmp_path / HOSTILE)) as scan:
+        scan.set_note("final", scan.note("final") | {"report": {"warnings": [HOSTILE]}})
+    cairn("export", scan.folder, "--out", tmp_path / "show")
+    with visit(browser, (tmp_path / "show/report.html").as_uri(), DESKTOP) as page:
+        expect(page.locator("h1")).to_have_text(HOSTILE)
+        expect(page.locator("li").first).to_have_text(HOSTILE)
+        assert not page.locator("b, img[onerror]").count()
 
 
 def test_a_distance_is_picked_taped_and_removed(browser, tmp_path):

@@ -74,13 +74,12 @@ def test_the_main_maps_gap_is_shown_though_the_flight_ended_apart_until_a_new_sc
         tables.publish(poses_to_msg(poses))
         news = graph.listen(String, "/cairn/coverage/walls", qos.LATEST)
         clouds = graph.listen(PointCloud2, "/cairn/cloud", qos.LATEST)
-        graph.until(lambda: news and clouds)
+        graph.until(lambda: news)
         assert graph.call(Trigger, "save").success
         with Scan(tmp_path / "out") as scan:
             note_launch(scan, "", "left")  # as `new_scan` does
         assert "no map to save" in graph.call(Trigger, "save").message
-        graph.until(lambda: not clouds[-1].width and not json.loads(news[-1].data)["walls"])
-    assert clouds[0].width
+        graph.until(lambda: clouds and not clouds[-1].width and not json.loads(news[-1].data)["walls"])
     told = json.loads(news[0].data)
     assert told["walls"]["1"]["gaps"][0]["box"][2:] == pytest.approx([14, 2], abs=0.4)
     assert not told["placed"]

@@ -40,9 +40,16 @@ function projector() {
   const [[right, up, ahead], scale] = [eyeFromMap(), focal()];
   return (place) => {
     const z = dot(ahead, place) + ahead[3];
-    const [x, y] = [dot(right, place) + right[3], dot(up, place) + up[3]];
+    const x = dot(right, place) + right[3];
+    const y = dot(up, place) + up[3];
     return z > 0 ? [stage.width / 2 + (scale * x) / z, stage.height / 2 - (scale * y) / z, z] : null;
   };
+}
+
+// Drawing all that has come after each piece would take longer than loading it.
+function drawnCount() {
+  const count = shown.whole ? shown.count : 2 ** Math.floor(Math.log2(shown.count));
+  return shown.whole && !stage.touched ? count : Math.min(count, WHILE_TURNING);
 }
 
 export const modelTab = {
@@ -68,8 +75,8 @@ export const modelTab = {
   draw() {
     painter ??= new Painter(() => ((painted = ""), redraw()));
     if (!painter.gl) return;
-    const view = shown ? [stage.touched ? WHILE_TURNING : Infinity, eyeFromMap(), focal(), orbit().distance / 50] : [];
-    const picture = JSON.stringify([view, shown?.tag, shown?.loaded, stage.width, stage.height]);
+    const view = shown ? [drawnCount(), eyeFromMap(), focal(), orbit().distance / 50] : [];
+    const picture = JSON.stringify([view, shown?.tag, stage.width, stage.height]);
     if (picture !== painted) painter.draw(shown, ...view);
     painted = picture;
     if (!shown) return;
@@ -106,7 +113,7 @@ export const modelTab = {
     const radius = shown.spread / Math.sqrt(shown.count);
     for (let index = 0; index < shown.count; index++) {
       const seen = project(shown.place(index));
-      const offPx = seen ? Math.hypot(seen[0] - x, seen[1] - y) : Infinity;
+      const offPx = seen ? Math.sqrt((seen[0] - x) ** 2 + (seen[1] - y) ** 2) : Infinity; // hypot is slow
       if (seen && offPx < PICK_PX + (focal() * radius) / seen[2]) near.push({ index, offPx, z: seen[2] });
     }
     const front = near.reduce((least, { z }) => Math.min(least, z), Infinity);

@@ -48,7 +48,9 @@ export class Sketch {
   }
 
   place(index) {
-    return this.low.map((low, axis) => low + this.step * this.places[(index * POINT) / 2 + axis]);
+    const { low, step, places } = this;
+    const at = (index * POINT) / 2;
+    return [low[0] + step * places[at], low[1] + step * places[at + 1], low[2] + step * places[at + 2]];
   }
 }
 
@@ -83,7 +85,7 @@ export class Painter {
   }
 
   // `eyeFromMap` has three rows: right, up and ahead. `focal` is in CSS pixels.
-  draw(sketch, most, eyeFromMap, focal, near) {
+  draw(sketch, count, eyeFromMap, focal, near) {
     const [gl, canvas, density] = [this.gl, $("model"), Math.min(devicePixelRatio, 2)];
     resize(canvas, density);
     gl.viewport(0, 0, canvas.width, canvas.height);
@@ -95,7 +97,6 @@ export class Painter {
     }
     gl.bufferSubData(gl.ARRAY_BUFFER, this.sent, sketch.data.subarray(this.sent, sketch.loaded));
     this.sent = sketch.loaded;
-    const count = Math.min(sketch.count, most);
     const columns = [0, 1, 2].flatMap((axis) => [...eyeFromMap.map((row) => row[axis] * sketch.step), 0]);
     const shift = eyeFromMap.map((row) => sketch.low.reduce((sum, low, axis) => sum + row[axis] * low, row[3]));
     const uniform = (name) => gl.getUniformLocation(this.program, name);
