@@ -16,7 +16,7 @@ from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose
 from cairn_core.scan import Scan
-from cairn_core.scan_writer import find_scan
+from cairn_core.scan_folders import find_scan
 from cairn_core.tum import read_poses, write_poses
 from cairn_tracking.claim import claimed
 from cairn_tracking.past import Past

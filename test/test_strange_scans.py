@@ -160,6 +160,21 @@ def test_no_file_that_a_scan_names_or_links_to_is_touched(tmp_path, capsys):
     assert [file.read_text() for file in files] == ["mine"] * 4
 
 
+def test_a_journal_that_names_a_file_cannot_have_it_deleted(tmp_path, capsys):
+    folder, mine = copy_of("finished", tmp_path / "scan"), tmp_path / "mine-mj0123459AB"
+    mine.write_text("mine")
+    magic, name, pages = (
+        bytes.fromhex("d9d505f920a163d7"),
+        bytes(mine),
+        (folder / "scan.db").stat().st_size // 4096,
+    )
+    header = (magic + struct.pack(">5I", 0, 0, pages, 512, 4096)).ljust(512, b"\0")
+    pointer = struct.pack(">I", 2**18 + 1) + name + struct.pack(">2I", len(name), sum(name)) + magic
+    (folder / "scan.db-journal").write_bytes(header + pointer)
+    said = main(["finish", str(folder)]), capsys.readouterr().err
+    assert mine.exists() and said[0] == 2 and "scan.db-journal" in said[1]
+
+
 def test_a_scans_text_stays_text_on_the_terminal_and_in_every_file(tmp_path, capsys):
     folder, out = copy_of("finished", tmp_path / f"{HOSTILE}\udcff"), tmp_path / "a show 5%?#"
     with Scan(folder) as scan:

@@ -40,7 +40,7 @@ def clear(out: Path) -> None:
     if not (out / FILE_NAME).exists():
         return
     check_no_links(out)
-    names = [f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", REPORT, *_OF_A_SEGMENT]
+    names = [*(f"{FILE_NAME}-{ending}" for ending in ("wal", "shm", "journal")), REPORT, *_OF_A_SEGMENT]
     patterns = [*names, *(f"{SEGMENTS}/[0-9]*/{name}" for name in _OF_A_SEGMENT), FILE_NAME]
     for path in [path for pattern in patterns for path in out.glob(pattern)]:
         path.unlink()

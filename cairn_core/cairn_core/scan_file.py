@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from cairn_core.errors import InputError
@@ -11,6 +11,7 @@ from cairn_core.files import make_folder
 FILE_NAME = "scan.db"
 FORMAT_VERSION = 1  # released: whatever changes a table, a blob or a note needs a new one, and a migration
 _APPLICATION_ID = int.from_bytes(b"CRN0")
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 
 _TABLES = (
     "notes (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
@@ -120,6 +121,7 @@ def unusable(path: Path, error: sqlite3.DatabaseError) -> InputError:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
+    _check_journal(Path(f"{path.resolve()}-journal"))
     # WAL mode writes an index beside the file even to read it, which read-only media do not allow.
     options, private_index = "", False
     if is_read_only(path.parent):
@@ -134,6 +136,14 @@ def _connect(path: Path) -> sqlite3.Connection:
     db.execute("PRAGMA synchronous = FULL")  # some builds would leave a commit to the page cache
     db.execute(f"PRAGMA journal_size_limit = {16 << 20}")  # or the log keeps the size of its worst moment
     return db
+
+
+def _check_journal(journal: Path) -> None:
+    """One that ends with the magic number names another file, which SQLite would delete as it rolls back."""
+    with suppress(OSError), journal.open("rb") as file:  # there is one only for a moment, at a scan's birth
+        file.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
+        if file.read(len(_JOURNAL_MAGIC)) == _JOURNAL_MAGIC:
+            raise InputError(f"{journal} is not Cairn's, and could delete other files. Remove it.")
 
 
 def _is_blank(db: sqlite3.Connection) -> bool:

@@ -171,6 +171,9 @@ def parsed(name: str, text: str) -> Any:
         firsts = [flight.get("first_keyframe", 0) for flight in (*note.get("earlier", []), note)]
         if firsts[0] or firsts != sorted(firsts):
             raise ValueError("its flights are out of order")
+    earth = note.get("report", {}).get("earth") if name == "final" and note else None
+    if earth and earth["heading_deg"] is not None and earth["heading_sigma_deg"] is None:
+        raise ValueError("its heading lacks a sigma")
     return note
 
 

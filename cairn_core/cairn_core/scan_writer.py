@@ -3,9 +3,8 @@
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import count, takewhile
+from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from cairn_core.pending import Pending
 from cairn_core.records import Keyframe
 from cairn_core.scan import Scan
 from cairn_core.scan_file import FILE_NAME, check_free
+from cairn_core.scan_folders import find_scan
 
 _RETRY_S = 0.25
 _STALL_S = 4.0  # a healthy card takes no longer over one write, nor tracking over making the scan
@@ -178,32 +178,3 @@ class ScanWriter:
             self._failure = str(error) if isinstance(error, InputError) else cause
             self._in_vain, self._asked = self._in_vain + 1, None
             self._news.notify_all()
-
-
-def scan_folders(out: Path) -> Iterator[Path]:
-    """Where one launch puts its scans: the first in `out`, the later ones inside it."""
-    yield out
-    yield from (out / f"scan-{number}" for number in count(2))
-
-
-def newest_scan(out: Path) -> Path | None:
-    return [None, *written_scans(out)][-1]
-
-
-def find_scan(out: Path, scan: int) -> Path:
-    """The folder whose note `scan` names this one."""
-    for folder in written_scans(out):
-        with (
-            suppress(InputError),
-            Scan(folder) as found,
-        ):  # it may be half made, or another flight's and broken
-            if found.note("scan") == scan:
-                return folder
-    raise InputError(
-        f"The scan that tracking publishes is not in {out}. "
-        "Give every node the same `out`, and every launch its own ROS_DOMAIN_ID."
-    )
-
-
-def written_scans(out: Path) -> Iterator[Path]:
-    return takewhile(lambda folder: (folder / FILE_NAME).is_file(), scan_folders(out))

@@ -40,6 +40,23 @@ def report_page(manifest: dict, folder: Path) -> str:
     """`folder` holds the walls' pictures."""
     scan, walls, mesh = manifest["scan"], manifest["walls"], manifest["mesh"]
     meshed = f", and a mesh of {mesh['vertices']:,} vertices" if mesh else ""
+    body = "".join(
+        f"<h2>{title}</h2>{content}\n" for title, content in _sections(manifest).items() if content
+    )
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{_text(scan["name"])}: Cairn export</title><style>{_STYLE}</style>
+<h1>{_text(scan["name"])}</h1>
+<p>Exported by Cairn from {scan["keyframes"]:,} keyframes{", refined" * scan["refined"]}:
+{manifest["points"]["count"]:,} points{meshed}.</p>
+{_pictures(walls, folder) if walls else f"<p>{_text(say.NO_WALL)}</p>"}
+{body}</html>
+"""
+
+
+def _sections(manifest: dict) -> dict[str, str]:
+    walls = manifest["walls"]
     tapes = [
         (
             f"Check {number}",
@@ -48,13 +65,9 @@ def report_page(manifest: dict, folder: Path) -> str:
         )
         for number, tape in enumerate(manifest["scale"]["tapes"][1:], 1)
     ]
-    sections = {
+    return {
         "Walls and coverage": _table(
-            (
-                f"Wall {wall['wall']}",
-                f"{say.wall_size(wall)}: {say.coverage(wall)} or sky.",
-            )
-            for wall in walls
+            (f"Wall {wall['wall']}", f"{say.wall_size(wall)}: {say.coverage(wall)} or sky.") for wall in walls
         ),
         "Size and place": _table(
             [
@@ -69,17 +82,6 @@ def report_page(manifest: dict, folder: Path) -> str:
         "Warnings": _list([*say.left_out(manifest), *manifest["warnings"]]),
         "Files": _table(_files(manifest)),
     }
-    body = "".join(f"<h2>{title}</h2>{content}\n" for title, content in sections.items() if content)
-    return f"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>{_text(scan["name"])}: Cairn export</title><style>{_STYLE}</style>
-<h1>{_text(scan["name"])}</h1>
-<p>Exported by Cairn from {scan["keyframes"]:,} keyframes{", refined" * scan["refined"]}:
-{manifest["points"]["count"]:,} points{meshed}.</p>
-{_pictures(walls, folder) if walls else f"<p>{_text(say.NO_WALL)}</p>"}
-{body}</html>
-"""
 
 
 def _pictures(walls: list[dict], folder: Path) -> str:

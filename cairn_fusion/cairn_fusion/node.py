@@ -18,7 +18,7 @@ from cairn_core.ros.convert import depth_frame_from_msg, key_from_msg, map_updat
 from cairn_core.ros.running import run
 from cairn_core.ros.stage import FollowerNode
 from cairn_core.scan import Scan
-from cairn_core.scan_writer import find_scan
+from cairn_core.scan_folders import find_scan
 from cairn_core.surfels import gather
 from cairn_fusion.fusion import Fusion
 from cairn_fusion.outbox import Outbox

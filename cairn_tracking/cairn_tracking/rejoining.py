@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from cairn_core.errors import InputError
 from cairn_core.scan import Scan
 from cairn_core.scan_file import FILE_NAME, check_free, holds_scan
-from cairn_core.scan_writer import scan_folders
+from cairn_core.scan_folders import scan_folders
 from cairn_tracking.past import Past
 
 Standing = Literal["flying", "paused", "left"]

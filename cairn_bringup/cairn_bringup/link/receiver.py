@@ -14,8 +14,9 @@ from cairn_core.geometry import pose_from_row
 from cairn_core.records import Keyframe, KeyframePoses
 from cairn_core.scan import Scan
 from cairn_core.scan_file import holds_scan
+from cairn_core.scan_folders import find_scan, scan_folders, written_scans
 from cairn_core.scan_notes import noted_camera
-from cairn_core.scan_writer import ScanWriter, find_scan, scan_folders, written_scans
+from cairn_core.scan_writer import ScanWriter
 from cairn_tracking.corrections import READOUT_S
 
 

@@ -9,7 +9,7 @@ from cairn_bringup.link import wire
 from cairn_core.geometry import row_from_pose
 from cairn_core.records import KeyframePoses
 from cairn_core.scan import Scan
-from cairn_core.scan_writer import written_scans
+from cairn_core.scan_folders import written_scans
 
 _KEYFRAMES_AT_ONCE = 3
 # A pose that has moved less is not sent again until the flight is closed.

@@ -35,7 +35,8 @@ class Relief:
         radius_m = float(np.median(surfels["radius_m"]))
         cell_m = max(min(radius_m, min(self.frame[2:]) / _MIN_CELLS), max(self.frame[2:]) / _MAX_CELLS)
         canvas, depth_m = _from_the_front(surfels, self.frame, cell_m, 20 * wall.distance_m)
-        empty = canvas.index < 0
+        if (empty := canvas.index < 0).all():
+            raise InputError("Nothing on this wall can be drawn. Pick points in 3D.")
         apart, labels = cv2.distanceTransformWithLabels(
             empty.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
         )

@@ -36,7 +36,7 @@ from cairn_core.ros.inlet import message_class
 from cairn_core.ros.running import CairnNode, run
 from cairn_core.scan import Scan
 from cairn_core.scan_file import holds_scan
-from cairn_core.scan_writer import newest_scan
+from cairn_core.scan_folders import newest_scan
 from cairn_core.settings import configure, setting
 
 _ROLES = ("image", "camera_info", "depth_image", "depth_info", "imu", "pressure", "gnss")

@@ -16,7 +16,8 @@ from cairn_core.ros import parameters, qos
 from cairn_core.ros.convert import poses_from_msg
 from cairn_core.ros.running import CairnNode
 from cairn_core.scan import Scan
-from cairn_core.scan_writer import ScanWriter, find_scan
+from cairn_core.scan_folders import find_scan
+from cairn_core.scan_writer import ScanWriter
 from cairn_core.settings import Settings
 from cairn_core.strain import release_memory
 
