@@ -24,7 +24,6 @@ _STRETCH = 48  # a line is judged in stretches of this length, each averaged alo
 _STATIONS = 8
 _MIN_COSINE = 0.7
 _APART = 0.15  # of the viewing distance, between the photos
-_FINE = 0.8  # the least of a photo's pixels in a cell
 _GRAIN = 3.0  # levels of colour that say nothing
 _CLEAR = 0.25  # how far an edge must stand out, in the log of its contrast
 
@@ -58,7 +57,7 @@ def _evidence(
     cell_m = float(np.linalg.norm(map_from_cells[:3, 0]))
     wall_from_map = invert(map_from_cells @ np.diag([1 / cell_m] * 3 + [1]))
     for index in spread(wall_from_map @ source.map_from_camera, distance_m, _APART):
-        photo = load_photo(source, source.keyframes[index], _FINE * distance_m / cell_m)
+        photo = load_photo(source, source.keyframes[index], distance_m / cell_m)
         camera = invert(source.map_from_camera[index]) @ map_from_cells
         _look(stretches, camera, lens_of(photo.view), photo.straightened(), photo.trust, evidence)
     return evidence
