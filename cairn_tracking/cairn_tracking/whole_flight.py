@@ -67,14 +67,17 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments.copy()
     bridges = bridge(drafts, segments, noted_noise(scan.note("tracking")["imu_noise"]))
     poses = replace(landed.poses, segments=segments)
-    cameras, bodies = np.empty((2, len(drafts), 4, 4))
+    cameras, bodies = poses.map_from_camera.copy(), landed.map_from_body.copy()
     adjusted: list[_Segment] = []  # the main one first: it finds the lens for all
     for number in sorted(np.unique(segments), key=lambda number: number != poses.main_segment()):
-        members = np.flatnonzero(segments == number)
+        if len(members := np.flatnonzero(segments == number)) < 2:  # a depth camera can start with one
+            continue
         segment = _Segment(scan, members, [drafts[index] for index in members], landed.corrections)
         segment.adjust(adjusted[0].window.corrections[LENS] if adjusted else None)
         cameras[members], bodies[members] = segment.window.cameras(), segment.bodies()
         adjusted.append(segment)
+    if not adjusted:
+        return landed
     return AdjustedFlight(
         replace(poses, map_from_camera=cameras),
         bodies,
