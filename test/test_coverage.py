@@ -11,6 +11,7 @@ from cairn_core.coverage.sheet import sheet
 from cairn_core.coverage.sight import count_looks
 from cairn_core.coverage.wall import State, cover_walls
 from cairn_core.geometry import invert, make_pose, transform_points
+from cairn_core.records import NO_VIEW
 from cairn_core.surfels import join, moved, select
 from cairn_core.walls import Wall
 from page_scans import UPRIGHT, VIEW, facade, flown, inside, rows
@@ -163,6 +164,12 @@ def test_the_way_between_two_batteries_is_not_drawn_as_flown():
     cameras = rows(14, 2, 6)
     tracks = sheet(cover_walls(facade(14, 8), cameras, VIEW)[0], cameras)["tracks"]
     assert [np.ptp(track, axis=0).round().tolist() for track in tracks] == [[14, 0], [14, 0]]
+
+
+def test_a_wall_is_covered_before_any_depth_frame_has_told_the_lens():
+    cameras = rows(14, 3)
+    photos = Photos(cameras, lambda _: np.zeros((48, 64, 3), np.uint8))
+    assert len(cover_walls(facade(14, 6), cameras, NO_VIEW, photos)) == 1
 
 
 def test_with_no_wall_there_is_no_coverage():

@@ -32,7 +32,7 @@ from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
 from cairn_tracking.warm_up import warm_up
 
-_STORE_WAIT_S = 2.0
+_STORE_WAIT_S, _LEAVE_WAIT_S = 2.0, 0.5
 # A frame gives up the GIL for each kernel, and would wait Python's usual 5 ms for a job to give it back.
 _SWITCH_S = 0.0002
 
@@ -143,6 +143,7 @@ class TrackingNode(StageNode[TrackingSettings]):
         self.close_flight()
         if self.writer:
             self.note_standing("left")
+            self.writer.flush(_LEAVE_WAIT_S)  # fusion reads it there
             self.writer.write(lambda _, claim: claim.close(), self.claim)
             self.claim = ExitStack()
             self.leave_scan()

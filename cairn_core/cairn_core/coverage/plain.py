@@ -75,7 +75,7 @@ def find_plain(wall: Wall, mapped_m: np.ndarray, box_m: np.ndarray, photos: Phot
 
     plane_from_cell = np.diag([step_m, step_m, 1.0])
     plane_from_cell[:2, 2] = low_m + step_m / 2
-    votes = _poll(wall, empty, plane_from_cell, photos, view.resized(*THUMBNAIL))
+    votes = _poll(wall, empty, plane_from_cell, photos, view)
     plain = cv2.morphologyEx(empty * (votes > _PLAIN), cv2.MORPH_OPEN, brush)
     count, patches = cv2.connectedComponents(plain)
     beside = np.bincount(patches[cv2.dilate(mapped, brush, iterations=2) > 0], minlength=count) > 0
@@ -90,8 +90,9 @@ def _poll(
     camera_from_wall = invert(photos.map_from_camera) @ wall.map_from_wall
     before = invert(camera_from_wall)[:, 2, 3] < -_STEP * wall.distance_m
     rows = np.flatnonzero(before & (camera_from_wall[:, 2, 2] > _FACING))
-    if not len(rows):
+    if not (len(rows) and view.width):  # a map that is only inferred comes with no lens
         return np.zeros(empty.shape)
+    view = view.resized(*THUMBNAIL)
     pixel_from_cell = view.matrix @ camera_from_wall[rows][:, :3, [0, 1, 3]] @ plane_from_cell
     probes = [[u * view.width, v * view.height, 1] for u, v in product((0.2, 0.5, 0.8), repeat=2)]
     x, y, w = (np.linalg.inv(pixel_from_cell) @ np.transpose(probes)).astype(np.float32).swapaxes(0, 1)
