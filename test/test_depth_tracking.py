@@ -2,8 +2,6 @@
 
 import json
 from dataclasses import replace
-from functools import cache
-from itertools import islice
 
 import cv2
 import numpy as np
@@ -16,9 +14,6 @@ from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import invert
-from cairn_core.images import compressed_frame
-from cairn_core.measurements import DepthImage
-from cairn_core.rig import Rig
 from cairn_core.tum import read_poses
 from cairn_tracking.changes import misfit, nudged
 from cairn_tracking.links import compare, make_link
@@ -27,24 +22,11 @@ from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Step, Tracker
 from common.rooms import Walk, flawless, stamp_ns
 from common.scoring import fit
-from tracking_runs import Run
+from tracking_runs import DESK, DESK_RIG, Run, frames_of
 
-DESK = Walk("desk", 5.0, width=320, rate_hz=15.0)
-RIG = Rig(DESK.camera, np.eye(4), has_imu=False, has_depth=True)
 DRONE = replace(
     SHORT, wall_width_m=8.0, wall_height_m=4.5, distance_m=2.5, image_size=(320, 240), image_rate_hz=10.0
 )
-
-
-@cache
-def frames_of(walk, count=None):
-    return [
-        replace(
-            compressed_frame(photo_ns, cv2.imencode(".jpg", grey)[1].tobytes()),
-            depth=DepthImage(depth_ns, depth_mm / np.float32(1000)),
-        )
-        for photo_ns, grey, depth_ns, depth_mm in islice(walk.pictures(), count)
-    ]
 
 
 def truth(walk, stamps_ns):
@@ -61,7 +43,7 @@ def live_error_m(walk, run):
 
 @pytest.mark.parametrize("stalled", ["depth", "grey"])
 def test_a_camera_that_repeats_its_last_image_does_not_hold_the_pose_back(stalled):
-    frames, tracker = list(frames_of(DESK)), Tracker(RIG, TrackingSettings())
+    frames, tracker = list(frames_of(DESK)), Tracker(DESK_RIG, TrackingSettings())
     for index in range(30, 42):
         image = getattr(frames[29], stalled)
         image = image._replace(stamp_ns=frames[index].depth.stamp_ns) if stalled == "depth" else image
@@ -74,7 +56,7 @@ def test_a_camera_that_repeats_its_last_image_does_not_hold_the_pose_back(stalle
 
 def test_keyframes_wait_for_a_slow_depth_camera():
     frames = [replace(f, depth=None) if i % 5 else f for i, f in enumerate(frames_of(DESK))]
-    tracker = Tracker(RIG, TrackingSettings())
+    tracker = Tracker(DESK_RIG, TrackingSettings())
     keyframes = [
         keyframe for frame in frames for step in tracker.feed(frame) for keyframe, _ in step.keyframes
     ]
@@ -98,20 +80,20 @@ def test_a_folder_is_mapped_upright_from_its_first_frame_and_finished_from_the_s
 
 def test_the_picture_holds_what_a_flat_wall_leaves_free():
     walk = flawless(Walk("wall", 2.0, width=320, rate_hz=15.0, shake=0.5, wall_contrast=0.4))
-    assert live_error_m(walk, Run(frames_of(walk), RIG)) < 0.005
-    blank = Run([replace(frame, grey=np.full_like(frame.grey, 99)) for frame in frames_of(walk)], RIG)
+    assert live_error_m(walk, Run(frames_of(walk), DESK_RIG)) < 0.005
+    blank = Run([replace(frame, grey=np.full_like(frame.grey, 99)) for frame in frames_of(walk)], DESK_RIG)
     assert "flat and blank" in blank.tracker.advice
 
 
 def test_depth_alone_tracks_in_the_dark():
-    run = Run([replace(frame, grey=np.zeros_like(frame.grey)) for frame in frames_of(DESK)], RIG)
+    run = Run([replace(frame, grey=np.zeros_like(frame.grey)) for frame in frames_of(DESK)], DESK_RIG)
     assert len(run.odometry) == len(DESK.times_s)
     assert live_error_m(DESK, run) < 0.025
 
 
 def test_two_frames_far_apart_are_placed_from_no_guess_or_not_at_all():
     walk = flawless(Walk("desk", 1.5, rate_hz=1.0))
-    (first, later), rig = frames_of(walk), replace(RIG, camera=walk.camera)
+    (first, later), rig = frames_of(walk), replace(DESK_RIG, camera=walk.camera)
     found, true = Run([first, later], rig).odometry, truth(walk, [first.stamp_ns, later.stamp_ns])
     assert np.linalg.norm(true[1, :3, 3] - true[0, :3, 3]) > 0.4
     wrong = misfit(invert(true[0]) @ true[1], invert(found[0].odom_from_body) @ found[1].odom_from_body)
@@ -123,7 +105,7 @@ def test_two_frames_far_apart_are_placed_from_no_guess_or_not_at_all():
 
 
 def test_after_a_covered_lens_it_says_why_and_rejoins():
-    tracker, advice, keyframes = Tracker(RIG, TrackingSettings()), set(), []
+    tracker, advice, keyframes = Tracker(DESK_RIG, TrackingSettings()), set(), []
     for n, frame in enumerate(frames_of(DESK)):
         covered = replace(frame, grey=np.zeros_like(frame.grey), depth=None)
         steps = tracker.feed(covered if 30 <= n < 45 else frame)
@@ -140,7 +122,7 @@ def test_after_a_covered_lens_it_says_why_and_rejoins():
 
 
 def test_finishing_takes_out_drift_and_leaves_good_poses_alone(tmp_path):
-    run = Run(frames_of(replace(flawless(DESK), seconds=7.0)), RIG)
+    run = Run(frames_of(replace(flawless(DESK), seconds=7.0)), DESK_RIG)
     flown = run.steps[-1].poses
     np.testing.assert_allclose(
         run.finished(tmp_path / "good").poses.map_from_camera, flown.map_from_camera, atol=1e-9
@@ -163,7 +145,7 @@ def test_someone_who_walks_past_does_not_carry_the_camera_along():
         grey[40:, left : left + 75] = coat
         depth_m[40:, left : left + 75] = 1.1 + 0.1 * np.linspace(-1, 1, 75) ** 2
         frames[n] = replace(frames[n], grey=grey, depth=frames[n].depth._replace(depth_m=depth_m))
-    assert live_error_m(walk, Run(frames, RIG)) < 0.06
+    assert live_error_m(walk, Run(frames, DESK_RIG)) < 0.06
 
 
 def test_with_an_imu_it_starts_at_rest_and_outlasts_the_depth(tmp_path):

@@ -1,7 +1,10 @@
 """Flying the tracking stage alone, and spoiling what it is fed."""
 
 import dataclasses
+from functools import cache
+from itertools import islice
 
+import cv2
 import numpy as np
 
 from cairn_bringup.finishing import finish
@@ -11,15 +14,31 @@ from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.plan import EPOCH_NS
 from cairn_bringup.simulator.simulation import Simulation
-from cairn_core.measurements import Frame
+from cairn_core.images import compressed_frame
+from cairn_core.measurements import DepthImage, Frame
+from cairn_core.rig import Rig
 from cairn_core.scan import Scan
 from cairn_core.tum import read_poses
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
 from cairn_tracking.whole_flight import adjust_flight
+from common.rooms import Walk
 from common.scoring import fit, fit_to_flight
 
 TRUTH = Simulation(SHORT)
+DESK = Walk("desk", 5.0, width=320, rate_hz=15.0)
+DESK_RIG = Rig(DESK.camera, np.eye(4), has_imu=False, has_depth=True)
+
+
+@cache
+def frames_of(walk, count=None):
+    return [
+        dataclasses.replace(
+            compressed_frame(photo_ns, cv2.imencode(".jpg", grey)[1].tobytes()),
+            depth=DepthImage(depth_ns, depth_mm / np.float32(1000)),
+        )
+        for photo_ns, grey, depth_ns, depth_mm in islice(walk.pictures(), count)
+    ]
 
 
 def seconds(measurement):

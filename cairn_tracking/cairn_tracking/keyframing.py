@@ -17,7 +17,7 @@ _START_STEP_S = 0.35  # before scale is known, the IMU needs short legs more tha
 _BARE_STEP_S = 2.0  # each keyframe looks for corners again
 _LONGEST_LEG_S = 20.0
 _MOST_HASTE = 3.0
-_NOTABLE_SKEW_RAD, _SKEWED_PATIENCE = 0.004, 1.5
+_NOTABLE_SKEW_RAD, _SKEWED_PATIENCE = 0.009, 2.0
 
 
 def wants_keyframe(

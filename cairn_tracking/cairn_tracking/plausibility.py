@@ -1,5 +1,7 @@
 """Telling a wrong solution from a right one, so that a wrong map is never built in silence."""
 
+import math
+
 import numpy as np
 
 from cairn_core.geometry import GRAVITY_M_S2, Pose
@@ -8,7 +10,8 @@ from cairn_tracking.corrections import MOUNT_TURN_RAD
 from cairn_tracking.state import ACCEL_BIAS, GYRO_BIAS, VELOCITY
 
 DISAGREE = "the camera and the IMU disagree about the motion"
-REMEDY = "Check the camera-IMU transform and its direction, the lens, the clocks and the gyro's unit (rad/s)."
+RUNAWAY = "the speed became impossible"
+REMEDY = "Check the camera-IMU transform and its direction, the lens, the clocks, and the IMU's axes."
 AIMED_AWAY = "The camera faces the"
 
 _MAX_AIM_RAD = 0.9  # above or below the horizon
@@ -21,11 +24,15 @@ _MAX_OUTLIER_SHARE = 0.15
 _MAX_LONE_SHARE = 0.6  # of corners seen once only: a wrong gyro sends the search for them astray
 
 
+def runs_away(state: np.ndarray) -> bool:
+    return not math.hypot(*state[VELOCITY]) < _MAX_SPEED_M_S  # NaN too
+
+
 def objection(solved: Linearised, starting: bool) -> str:
     """Empty if there is none. A start can wait for better, so it gets half the leeway of a flight."""
     leeway, newest = 1.0 if starting else 2.0, solved.estimate.states[-1]
-    if not np.linalg.norm(newest[VELOCITY]) < _MAX_SPEED_M_S:
-        return "the speed became impossible"
+    if runs_away(newest):
+        return RUNAWAY
     errors = solved.anchors.checked_errors()
     measures = (
         np.abs(newest[GYRO_BIAS]).max() / _MAX_GYRO_BIAS_RAD_S,
@@ -38,7 +45,9 @@ def objection(solved: Linearised, starting: bool) -> str:
     return "" if all(measure < leeway for measure in measures) else DISAGREE
 
 
-def aim_advice(imu: np.ndarray, body_from_camera: Pose) -> str:
+def up_advice(imu: np.ndarray, body_from_camera: Pose) -> str:
+    if wrong := gravity_advice(imu):
+        return wrong
     up = imu["accel_m_s2"].sum(axis=0)
     rise = up @ body_from_camera[:3, 2]
     if abs(rise) <= np.sin(_MAX_AIM_RAD) * np.linalg.norm(up):
@@ -48,7 +57,7 @@ def aim_advice(imu: np.ndarray, body_from_camera: Pose) -> str:
 
 
 def gravity_advice(imu: np.ndarray) -> str:
-    force_m_s2 = np.linalg.norm(imu["accel_m_s2"].mean(axis=0))
+    force_m_s2 = np.linalg.norm(imu["accel_m_s2"].mean(axis=0)) if len(imu) else GRAVITY_M_S2
     if 0.5 < force_m_s2 / GRAVITY_M_S2 < 2.0:
         return ""
     return (

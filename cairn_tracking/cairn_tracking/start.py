@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cairn_tracking import glide
 from cairn_tracking.adjustment import Linearised, Prior
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft
 from cairn_tracking.offset_search import OffsetSearch
@@ -53,15 +54,29 @@ class Start:
             return None
         self.moved = True
         prior = Prior.at_start(guess.states[0], window.believed)
-        for rounds in (6, 12):  # in between, the IMU is integrated again with better biases
-            solved = window.adjust(prior, rounds)
-            window.accept(solved.estimate)
-            window.measure_noise(solved.anchors)
-
+        solved = self._adjust(prior)
+        if len(window.drafts) >= 2 * _PATIENT_KEYFRAMES and not solved.sigmas().scale < self._limit:
+            sigma, factor = glide.measure(window.drafts)
+            if sigma < self._limit:
+                estimate, prior = glide.stretched(solved.estimate, prior, sigma, factor)
+                window.accept(estimate)
+                solved = self._adjust(prior)
         if self._is_good(solved, offset_s):
             return prior, solved
         window.corrections = window.believed
         return None
+
+    @property
+    def _limit(self) -> float:
+        """On the sigma of scale."""
+        return self._scale_sigma * min(max(len(self._window.drafts) / _PATIENT_KEYFRAMES, 1.0), 2.0)
+
+    def _adjust(self, prior: Prior) -> Linearised:
+        for rounds in (6, 12):  # in between, the IMU is integrated again with better biases
+            solved = self._window.adjust(prior, rounds)
+            self._window.accept(solved.estimate)
+            self._window.measure_noise(solved.anchors)
+        return solved
 
     def _is_good(self, solved: Linearised, offset_s: float) -> bool:
         """Also keeps what the next attempt can use of it. `offset_s` is the time offset from before it."""
@@ -70,10 +85,9 @@ class Start:
         anchored = solved.anchors.have_depth() & (window.sightings["node"] == len(window.drafts) - 1)
         fits, repeated = not self._objections and anchored.sum() >= _MIN_ANCHORS, self._repeats_the_last()
         scale_sigma, offset_sigma_s, *_ = solved.sigmas()
-        patience = min(max(len(window.drafts) / _PATIENT_KEYFRAMES, 1.0), 2.0)
         late_s = abs(window.offset_s - window.drafts[-1].offset_s)
         on_time = late_s < max(_ON_TIME_S, 2 * offset_sigma_s)
-        if fits and repeated and on_time and scale_sigma < self._scale_sigma * patience:
+        if fits and repeated and on_time and scale_sigma < self._limit:
             return True
         if not (fits and offset_sigma_s < _ON_TIME_S):
             window.offset_s = offset_s

@@ -32,7 +32,7 @@ from cairn_tracking.logbook import Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.outside import Outside
 from cairn_tracking.past import Past
-from cairn_tracking.plausibility import DISAGREE
+from cairn_tracking.plausibility import DISAGREE, RUNAWAY
 from cairn_tracking.rgbd.depth_camera import DepthCamera
 from cairn_tracking.rgbd.inertial import DepthInertial
 from cairn_tracking.rgbd.visual import DepthVisual
@@ -139,6 +139,8 @@ class Tracker:
 
     @property
     def advice(self) -> str:
+        if self.inspector.units.holding:
+            return "Waiting for the IMU's first second of samples."
         flying = self._intake.advice() or self._odometer.advice() or self._logbook.advice()
         return self.inspector.fault or f"{flying} {self.inspector.notice()}".strip()
 
@@ -275,7 +277,7 @@ class Tracker:
     def _lose(self, reason: str) -> Step:
         lost, self._trail.frames = self._odometer, []
         self.inspector.end_segment(lost.metric, reason)
-        window, trusted = lost.window, lost.metric and reason != DISAGREE
+        window, trusted = lost.window, lost.metric and reason not in (DISAGREE, RUNAWAY)
         self._odometer = self._new_odometer(
             Window(self._rig, window.corrections if trusted else window.believed, self._intake.offset_s)
         )

@@ -116,14 +116,12 @@ class VisualInertial:
 
     def advice(self) -> str:
         recent = self._imu.between(self._stamp_ns - round(REST_S * 1e9), self._stamp_ns)
-        if not self.metric and (aim := plausibility.aim_advice(recent, self.window.body_from_camera)):
-            return aim
+        if not self.metric and (up := plausibility.up_advice(recent, self.window.body_from_camera)):
+            return up
         if self._bare and not self.confirmed:
             return "The camera sees no texture to follow. Point it at a lit, textured surface."
         if self.metric:
             return "" if self.confirmed else "Only the IMU carries the pose. Fly sideways, facing the wall."
-        if self.window.drafts and (unit := plausibility.gravity_advice(self.window.drafts[-1].imu)):
-            return unit
         if self._start.contradicted:
             return f"Tracking cannot start: {plausibility.DISAGREE}. {plausibility.REMEDY}"
         if self._start.moved:
@@ -142,6 +140,8 @@ class VisualInertial:
                 and self._stamp_ns - self.window.drafts[-1].stamp_ns > _LONGEST_START_LEG_S * 1e9
             )
             return "the start stalled" if stalled else ""
+        if plausibility.runs_away(self.state):
+            return plausibility.RUNAWAY
         if self._stamp_ns - self._confirmed_ns > self._settings.coast_s * 1e9:
             return f"no anchor confirmed the pose for {self._settings.coast_s:g} s"
         return ""

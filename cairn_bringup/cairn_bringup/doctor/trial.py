@@ -39,7 +39,7 @@ def try_tracking(samples: Iterable[Sample], imu: np.ndarray, rig: Rig, settings:
     if tracker.flown:
         return Finding(OK, "Tracking", "It starts, and knows the scale.")
     if DISAGREE in tracker.advice:
-        return Finding(PROBLEM, "Tracking", f"{tracker.advice} Check the accelerometer's axes and signs too.")
+        return Finding(PROBLEM, "Tracking", tracker.advice)
     return Finding(UNCHECKED, "Tracking", f"It did not start. {tracker.advice}")
 
 

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from cairn_core.geometry import Pose
 from cairn_core.rig import Rig
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Prior
-from cairn_tracking.checkup.calibration import check_gain, foreign_lens
+from cairn_tracking.checkup.calibration import check_depth_lens, check_gain, foreign_lens
 from cairn_tracking.checkup.findings import OK, PROBLEM, UNCHECKED, Finding
 from cairn_tracking.checkup.gyro import Gyro
 from cairn_tracking.corrections import FOCAL, HOPELESS_FOCAL
@@ -22,7 +22,8 @@ from cairn_tracking.restamping import whole_imu
 from cairn_tracking.rough_path import rough_path
 from cairn_tracking.window import Window
 
-_DEAF = (0.02, 2.0, 0.0, 0.0)  # noise densities at which the IMU only keeps the unknowns finite
+# Noise densities at which a sensor only keeps the unknowns finite.
+_BY_EYE, _WITH_GYRO = (0.02, 2.0, 0.0, 0.0), (0.0, 2.0, 0.0, 0.0)
 _ROUNDS = 12
 _MOST_OUTLIERS = 0.1
 _LONGEST_STEP_NS = 100_000_000  # between samples
@@ -44,23 +45,27 @@ def audit(drafts: Sequence[Draft], rig: Rig) -> Iterator[Finding]:
     """The drafts are of one segment. The camera's mount is taken to be about right."""
     imu, window = whole_imu(drafts), Window(rig)
     window.add(*(replace(draft, told=None, link=None, at_rest=False) for draft in drafts))
-    if np.diff(imu["stamp_ns"]).max(initial=0) > _LONGEST_STEP_NS or not _adjust_by_eye(window):
+    window.accept(rough_path(window, np.zeros(3), np.zeros(3)))
+    stated_px, noises = rig.camera.pinhole.fx, [draft.noise for draft in window.drafts]
+    if np.diff(imu["stamp_ns"]).max(initial=0) > _LONGEST_STEP_NS or not _adjust(window, noises, _BY_EYE):
         yield Finding(UNCHECKED, "IMU", "")
-    elif abs(focal := window.corrections[FOCAL]) > HOPELESS_FOCAL:
-        yield foreign_lens(rig.camera.pinhole.fx, rig.camera.pinhole.fx * (1 + focal), bounded=True)
-    else:
-        times_s = (np.array([draft.stamp_ns for draft in drafts]) - imu["stamp_ns"][0]) * 1e-9
-        bodies = exposed_bodies(window.drafts)
-        yield check_gain(*_roll_gain(times_s, bodies, imu, window.body_from_camera[:3, 2]))
-        yield _check_axes(_explained(times_s, bodies, imu))
+        return
+    if abs(focal := window.corrections[FOCAL]) > HOPELESS_FOCAL:
+        yield foreign_lens(stated_px, stated_px * (1 + focal), bounded=True)
+        return
+    times_s = (np.array([draft.stamp_ns for draft in drafts]) - imu["stamp_ns"][0]) * 1e-9
+    bodies = exposed_bodies(window.drafts)
+    yield (gain := check_gain(*_roll_gain(times_s, bodies, imu, window.body_from_camera[:3, 2])))
+    yield _check_axes(_explained(times_s, bodies, imu))
+    if rig.has_depth and gain.level is OK and _adjust(window, noises, _WITH_GYRO):
+        yield check_depth_lens(stated_px, stated_px * (1 + window.corrections[FOCAL]))
 
 
-def _adjust_by_eye(window: Window) -> bool:
+def _adjust(window: Window, noises: Sequence[np.ndarray], least_noise: Sequence[float]) -> bool:
     """Whether the tracks fit the result, whose scale means nothing."""
-    window.accept(guess := rough_path(window, np.zeros(3), np.zeros(3)))
-    for draft in window.drafts:
-        draft.noise, draft.delta = np.maximum(draft.noise, _DEAF), None
-    solved = window.adjust(Prior.at_start(guess.states[0], window.believed, free_lens=True), _ROUNDS)
+    for draft, noise in zip(window.drafts, noises, strict=True):
+        draft.noise, draft.delta = np.maximum(noise, least_noise), None
+    solved = window.adjust(Prior.at_start(window.drafts[0].state, window.believed, free_lens=True), _ROUNDS)
     window.accept(solved.estimate)
     errors = solved.anchors.checked_errors()
     lone = len(solved.anchors.error_sigmas) - len(errors)

@@ -7,13 +7,24 @@ from cairn_core.clocks.words import duration
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.alignment import Alignment
 from cairn_tracking.checkup.epipolar import Fit
-from cairn_tracking.checkup.findings import COPES, HOW_TO_TURN, NOTE, OK, PROBLEM, UNCHECKED, Finding, graded
+from cairn_tracking.checkup.findings import (
+    AGAIN,
+    COPES,
+    HOW_TO_TURN,
+    NOTE,
+    OK,
+    PROBLEM,
+    UNCHECKED,
+    Finding,
+    graded,
+)
 from cairn_tracking.checkup.mount import check_mount
 
 # A note and a problem above these. Between the two, tracking finds the error and allows for it.
 STATE_OFFSET = "state timeshift_cam_imu"
 OFFSET_S = (0.03, 0.45)
 _FOCAL_SHARE = (0.03, 0.12)
+_DEPTH_FOCAL_SHARE = (0.04, 0.08)
 _GAIN_SHARE = (0.015, 0.04)
 _BIAS_RAD_S = 0.25
 _LEAST_FOCAL_SIGMA, _LEAST_GAIN_SIGMA = 0.015, 0.005  # what real rigs leave, whatever the fit says
@@ -77,6 +88,14 @@ def foreign_lens(stated_px: float, found_px: float, bounded: bool = False) -> Fi
         f"The flight shows a focal length of {found_px:.0f} px{further}, not {stated_px:.0f}: the "
         "calibration is of another camera, crop or sensor mode. Run `cairn calibrate` in this mode.",
     )
+
+
+def check_depth_lens(stated_px: float, found_px: float) -> Finding:
+    """A depth camera's images rest on its calibration, so finishing cannot allow for an error."""
+    if (level := graded(abs(math.log(found_px / stated_px)), *_DEPTH_FOCAL_SHARE)) is PROBLEM:
+        return foreign_lens(stated_px, found_px)
+    off = f"The turns show a focal length of {found_px:.0f} px, not {stated_px:.0f}"
+    return Finding(level, "Lens", f"{off}, so the map's width is as far off. {AGAIN}" * (level is NOTE))
 
 
 def _check_lens(rig: Rig, found: Fit) -> Finding:

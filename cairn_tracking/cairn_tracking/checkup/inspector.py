@@ -20,12 +20,13 @@ from cairn_tracking.checkup.turns import Compared, Turns
 from cairn_tracking.checkup.units import Units
 from cairn_tracking.checkup.values import check_declared_noise, check_values
 from cairn_tracking.draft import Draft
-from cairn_tracking.plausibility import DISAGREE
+from cairn_tracking.plausibility import DISAGREE, REMEDY
 from cairn_tracking.restamping import whole_imu
 
 _STRETCH, _LEAST_STRETCH = 24, 12  # keyframes in motion, for one audit
 _MOST_AUDITS, _MOST_COMPARISONS = 4, 8
 _COMPARISONS_A_LOSS = 3
+_ENDLESS, _KEYFRAMES_A_LOSS = 3, 20  # so many losses, so close together, are a fault, whatever their cause
 _EARLY_KEYFRAMES = 150  # a fault that shows only later, as after a knock, does not spoil what came before
 _NOTICE_KEYFRAMES = 30  # for which the pilot is shown what Cairn copes with
 
@@ -39,7 +40,7 @@ class Inspector:
     def __init__(self, rig: Rig, outside_poses: bool):
         self._rig = rig = replace(rig, has_imu=rig.has_imu and not outside_poses)
         self.units, self._turns = Units(), Turns(rig)
-        self.fault = ""  # what spoils the whole flight, and its remedy
+        self._fault, self._disagreements = "", 0
         self._said: dict[str, str] = {}  # sentences, by their first words
         self._notice, self._notice_until = "", 0
         self._stretch = deque[Draft](maxlen=_STRETCH)
@@ -49,6 +50,12 @@ class Inspector:
         self._suspects: set[str] = set()  # the subjects that the last comparison blamed
         if rig.has_imu:
             self._note([*check_lever(rig), *check_declared_noise(rig.imu_noise)])
+
+    @property
+    def fault(self) -> str:
+        """What spoils the whole flight, and its remedy."""
+        endless = self._disagreements >= max(_ENDLESS, self._keyframes / _KEYFRAMES_A_LOSS)
+        return self._fault or f"Tracking is lost again and again: {DISAGREE}. {REMEDY}" * endless
 
     def convert(self, measurement: Measurement) -> Sequence[Measurement]:
         if not (isinstance(measurement, ImuSample) and self._rig.has_imu):
@@ -70,11 +77,12 @@ class Inspector:
             self._end_stretch(metric)
 
     def end_segment(self, metric: bool, reason: str = "") -> None:
-        self._owed = _COMPARISONS_A_LOSS if reason == DISAGREE else self._owed
+        if reason == DISAGREE:
+            self._owed, self._disagreements = _COMPARISONS_A_LOSS, self._disagreements + metric
         self._end_stretch(metric)
 
     def take_job(self, mask: bytes) -> Callable[[], Verdict] | None:
-        if self.fault:
+        if self._fault:
             return None
         if due := self._due:
             self._due = []
@@ -90,7 +98,7 @@ class Inspector:
     def accept(self, verdict: Verdict) -> None:
         if self.changes_units(verdict):  # all that was gathered is in the old one
             self.units.in_degrees, self._turns = True, Turns(self._rig)
-            self._contradicted, self._owed, self._due = False, 0, []
+            self._contradicted, self._owed, self._disagreements, self._due = False, 0, 0, []
         elif compared := verdict.compared:
             self._accept_turns(compared)
         else:
@@ -125,8 +133,8 @@ class Inspector:
             if level in (NOTE, PROBLEM) and (key := " ".join(text.split()[:3])) not in self._said:
                 self._said[key] = self._notice = text
                 self._notice_until = self._keyframes + _NOTICE_KEYFRAMES
-        if self._keyframes < _EARLY_KEYFRAMES and not self.fault:
-            self.fault = " ".join(finding.text for finding in findings if finding.level is PROBLEM)
+        if self._keyframes < _EARLY_KEYFRAMES and not self._fault:
+            self._fault = " ".join(finding.text for finding in findings if finding.level is PROBLEM)
 
 
 def _copied(drafts: Sequence[Draft]) -> list[Draft]:
@@ -136,10 +144,10 @@ def _copied(drafts: Sequence[Draft]) -> list[Draft]:
 
 def _check_stretch(drafts: list[Draft], rig: Rig, audited: bool) -> Verdict:
     findings = list(_values(drafts)) if rig.has_imu else []
-    if audited and rig.has_depth:
-        findings += check_rigidity(drafts, rig)
     if audited and rig.has_imu:
         findings += audit(drafts, rig)
+    elif audited and rig.has_depth:
+        findings += check_rigidity(drafts, rig)
     return Verdict(findings)
 
 

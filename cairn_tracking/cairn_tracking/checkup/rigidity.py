@@ -1,40 +1,39 @@
 """A depth camera's lens, with no gyro to hold it against: only the true one keeps a turning scene rigid."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
 from cairn_core.camera import Camera
 from cairn_core.rig import Rig
-from cairn_tracking.checkup.calibration import foreign_lens
-from cairn_tracking.checkup.findings import NOTE, OK, UNCHECKED, Finding
+from cairn_tracking.checkup.calibration import check_depth_lens
+from cairn_tracking.checkup.findings import OK, UNCHECKED, Finding
 from cairn_tracking.draft import Draft
 
 _FACTORS = 1.02 ** np.arange(-55, 56)  # of the focal length
 _STATED = len(_FACTORS) // 2
-_APART = 4  # keyframes
+_MOST_APART = 4  # keyframes
 _LEAST_TRACKS, _LEAST_PAIRS = 20, 5
 _CLEARLY = 0.7  # of the misfit with the stated lens
-_FOCAL_SHARE = (0.03, 0.07)  # a note and a problem above these: finishing cannot allow for it here
 
 
 def check_rigidity(drafts: Sequence[Draft], rig: Rig) -> Iterator[Finding]:
-    pairs = [_shared_points(a, b, rig.camera) for a, b in zip(drafts, drafts[_APART:], strict=False)]
-    misfits = [_misfits(*pair) for pair in pairs if len(pair[0]) >= _LEAST_TRACKS]
+    misfits = [_misfits(*pair) for pair in _pairs(drafts, rig.camera)]
     if len(misfits) < _LEAST_PAIRS:
         yield Finding(UNCHECKED, "Lens", "")
         return
     misfit = np.exp(np.log(np.maximum(misfits, 1e-9)).mean(axis=0))
-    stated_px, factor = rig.camera.pinhole.fx, _FACTORS[misfit.argmin()]
-    if (error := abs(np.log(factor))) < _FOCAL_SHARE[0]:
-        yield Finding(OK, "Lens", "")
-    elif misfit.min() > _CLEARLY * misfit[_STATED]:
-        yield Finding(UNCHECKED, "Lens", "")
-    elif error < _FOCAL_SHARE[1]:
-        off = f"The turns show a focal length of {stated_px * factor:.0f} px, not {stated_px:.0f}"
-        yield Finding(NOTE, "Lens", f"{off}, so the map's width is as far off. Run `cairn calibrate`.")
-    else:
-        yield foreign_lens(stated_px, stated_px * factor)
+    found = check_depth_lens(rig.camera.pinhole.fx, rig.camera.pinhole.fx * _FACTORS[misfit.argmin()])
+    shown = found.level is OK or misfit.min() < _CLEARLY * misfit[_STATED]
+    yield found if shown else Finding(UNCHECKED, "Lens", "")
+
+
+def _pairs(drafts: Sequence[Draft], camera: Camera) -> Iterator[list[np.ndarray]]:
+    """Each keyframe with the farthest that shares enough points."""
+    for after, draft in enumerate(drafts, 1):
+        pairs = (_shared_points(draft, later, camera) for later in drafts[after : after + _MOST_APART][::-1])
+        yield from islice((pair for pair in pairs if len(pair[0]) >= _LEAST_TRACKS), 1)
 
 
 def _shared_points(a: Draft, b: Draft, camera: Camera) -> list[np.ndarray]:

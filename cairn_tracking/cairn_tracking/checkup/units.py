@@ -19,6 +19,10 @@ class Units:
         self.in_degrees = False  # which only the pictures can show
         self._held: list[ImuSample] = []
 
+    @property
+    def holding(self) -> bool:
+        return self.in_g is None and bool(self._held)
+
     def convert(self, sample: ImuSample) -> list[ImuSample]:
         """The first samples are held back until their unit is known."""
         if self.in_g is None and 0 < math.hypot(*sample.accel_m_s2) < math.inf:
