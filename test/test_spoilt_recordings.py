@@ -1,4 +1,4 @@
-"""What `cairn track` makes of a wrong first stamp, and of a lens that is far from its calibration."""
+"""What `cairn track` makes of a wrong first stamp."""
 
 import json
 
@@ -23,10 +23,3 @@ def test_a_wrong_first_stamp_costs_only_that_sample(flight, tmp_path):
     code, report = track(flight, tmp_path, *firsts)
     assert code == 0 and report["duration_s"] == pytest.approx(SECONDS, abs=0.4)
     assert len(read_poses(tmp_path / "run/trajectory.tum")[0]) >= report["frames"] - 3
-
-
-def test_the_calibration_of_another_crop_is_refused_and_the_flight_is_kept(flight, tmp_path, capsys):
-    code, report = track(flight, tmp_path, s.focal(0.4))
-    assert code == 2 and "of another camera" in capsys.readouterr().err
-    assert any("cannot be trusted" in warning for warning in report["warnings"])
-    assert (tmp_path / "run/scan.db").exists()

@@ -114,7 +114,8 @@ def test_a_rig_that_cannot_start_is_stopped_early_with_its_very_fault(
 ):
     monkeypatch.setattr(Tracker, "close", lambda _: pytest.fail("it flew to the end"))
     assert track(*spoilers) == 2
-    assert re.search(words, error := capsys.readouterr().err) and not (tmp_path / "run").exists()
+    error = capsys.readouterr().err
+    assert re.search(words, error) and not (tmp_path / "run").exists()
     assert ("T_imu_cam: [[" in error) == (turn_deg is not None)
     if turn_deg is not None:
         given = np.array(json.loads(re.search(r"\[\[.*\]\]", error)[0]))
@@ -160,6 +161,9 @@ class Live:
                 waiting.append(None if any(waiting) else self.tracker.take_check())
                 self.steps += self.tracker.accept(check()) if (check := waiting.popleft()) else []
                 self.advice += {self.tracker.advice} - {*self.advice}
+        self.steps += self.tracker.close()
+        for check in filter(None, [*waiting, self.tracker.take_check()]):
+            self.steps += self.tracker.accept(check())
         self.odometry = [step.odometry for step in self.steps if step.odometry]
         self.keyframes = [keyframe for step in self.steps for keyframe, _ in step.keyframes]
         self.warnings = self.tracker.progress()["warnings"]
@@ -184,6 +188,11 @@ def test_in_flight_the_pilot_is_shown_the_fault_in_a_few_sentences(stream):
     run = Live(stream, replace(TRUTH.rig, body_from_camera=invert(TRUTH.rig.body_from_camera)))
     assert not run.odometry and not run.keyframes
     assert "The inverse fits" in run.advice[-1] and len(run.advice) <= 4
+
+
+def test_a_gyro_that_fails_in_mid_flight_is_named_but_spoils_nothing_before(stream):
+    run = Live(with_imu(stream, gyro=lambda values, time_s: values * (3 if time_s > 8.5 else 1)))
+    assert "Tracking was lost" in " ".join(run.warnings) and not run.tracker.inspector.fault
 
 
 def test_an_accelerometer_without_gravity_is_not_taken_to_be_in_g(stream):

@@ -271,6 +271,7 @@ class Tracker:
         if self.inspector.changes_units(verdict):
             self._intake.samples[ImuSample].between(-(2**63), 2**63)["gyro_rad_s"] *= math.radians(1)
             self._lose(DISAGREE)
+            self._odometer.window.offset_s = self._rig.time_offset_s
         self.inspector.accept(verdict)
         return [Step(poses=self._logbook.poses)] * (self.flown and self.inspector.warnings() != said)
 

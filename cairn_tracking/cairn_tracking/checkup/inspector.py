@@ -27,7 +27,7 @@ _STRETCH, _LEAST_STRETCH = 24, 12  # keyframes in motion, for one audit
 _MOST_AUDITS, _MOST_COMPARISONS = 4, 8
 _COMPARISONS_A_LOSS = 3
 _ENDLESS, _KEYFRAMES_A_LOSS = 3, 20  # so many losses, so close together, are a fault, whatever their cause
-_EARLY_KEYFRAMES = 150  # a fault that shows only later, as after a knock, does not spoil what came before
+_EARLY_KEYFRAMES = 150
 _NOTICE_KEYFRAMES = 30  # for which the pilot is shown what Cairn copes with
 
 
@@ -40,16 +40,10 @@ class Inspector:
     def __init__(self, rig: Rig, outside_poses: bool):
         self._rig = rig = replace(rig, has_imu=rig.has_imu and not outside_poses)
         self.units, self._turns = Units(), Turns(rig)
-        self._fault, self._disagreements = "", 0
-        self._said: dict[str, str] = {}  # sentences, by their first words
-        self._notice, self._notice_until = "", 0
         self._stretch = deque[Draft](maxlen=_STRETCH)
         self._due: list[Draft] = []  # a stretch that waits for its job
-        self._keyframes, self._audits_left, self._comparisons_left = 0, _MOST_AUDITS, _MOST_COMPARISONS
-        self._contradicted, self._owed = False, 0  # the start now; comparisons, after a loss
-        self._suspects: set[str] = set()  # the subjects that the last comparison blamed
-        if rig.has_imu:
-            self._note([*check_lever(rig), *check_declared_noise(rig.imu_noise)])
+        self._keyframes, self._audits_left, self._sound = 0, _MOST_AUDITS, False
+        self._forget_findings()
 
     @property
     def fault(self) -> str:
@@ -70,6 +64,8 @@ class Inspector:
             self._turns.forget_frames()
 
     def add(self, draft: Draft, metric: bool, contradicted: bool) -> None:
+        if metric and not self._keyframes:  # whatever kept it from starting has passed
+            self._forget_findings()
         self._keyframes, self._contradicted = self._keyframes + metric, contradicted
         if not draft.at_rest:
             self._stretch.append(draft)
@@ -97,13 +93,15 @@ class Inspector:
 
     def accept(self, verdict: Verdict) -> None:
         if self.changes_units(verdict):  # all that was gathered is in the old one
-            self.units.in_degrees, self._turns = True, Turns(self._rig)
-            self._contradicted, self._owed, self._disagreements, self._due = False, 0, 0, []
+            self.units.in_degrees, self._turns, self._due = True, Turns(self._rig), []
+            self._audits_left = _MOST_AUDITS
+            self._forget_findings()
         elif compared := verdict.compared:
             self._accept_turns(compared)
-        else:
-            unsure = any(finding.level is UNCHECKED for finding in verdict.findings)
-            self._audits_left = self._audits_left - 1 if unsure else 0
+        elif self._audits_left:
+            levels = {finding.level for finding in verdict.findings}
+            self._audits_left = self._audits_left - 1 if UNCHECKED in levels else 0
+            self._sound = not levels & {UNCHECKED, PROBLEM}
         self._note(verdict.findings)
 
     def notice(self) -> str:
@@ -113,6 +111,15 @@ class Inspector:
 
     def warnings(self) -> list[str]:
         return [*self.units.warnings(), *self._said.values()]
+
+    def _forget_findings(self) -> None:
+        self._fault, self._notice, self._notice_until = "", "", 0
+        self._said: dict[str, str] = {}  # sentences, by their first words
+        self._contradicted, self._disagreements = False, 0  # the start, now; and losses
+        self._comparisons_left, self._owed = _MOST_COMPARISONS, 0
+        self._suspects: set[str] = set()  # the subjects that the last comparison blamed
+        if self._rig.has_imu:
+            self._note([*check_lever(self._rig), *check_declared_noise(self._rig.imu_noise)])
 
     def _end_stretch(self, metric: bool) -> None:
         if metric and len(self._stretch) >= _LEAST_STRETCH:
@@ -133,7 +140,8 @@ class Inspector:
             if level in (NOTE, PROBLEM) and (key := " ".join(text.split()[:3])) not in self._said:
                 self._said[key] = self._notice = text
                 self._notice_until = self._keyframes + _NOTICE_KEYFRAMES
-        if self._keyframes < _EARLY_KEYFRAMES and not self._fault:
+        # A fault that shows only later, as after a knock, does not spoil what came before.
+        if not (self._fault or self._sound or self._keyframes > _EARLY_KEYFRAMES):
             self._fault = " ".join(finding.text for finding in findings if finding.level is PROBLEM)
 
 

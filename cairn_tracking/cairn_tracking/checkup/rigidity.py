@@ -8,14 +8,14 @@ import numpy as np
 from cairn_core.camera import Camera
 from cairn_core.rig import Rig
 from cairn_tracking.checkup.calibration import check_depth_lens
-from cairn_tracking.checkup.findings import OK, UNCHECKED, Finding
+from cairn_tracking.checkup.findings import NOTE, OK, UNCHECKED, Finding
 from cairn_tracking.draft import Draft
 
 _FACTORS = 1.02 ** np.arange(-55, 56)  # of the focal length
 _STATED = len(_FACTORS) // 2
 _MOST_APART = 4  # keyframes
 _LEAST_TRACKS, _LEAST_PAIRS = 20, 5
-_CLEARLY = 0.7  # of the misfit with the stated lens
+_CLEARLY, _LIKELY = 0.7, 0.9  # of the misfit with the stated lens
 
 
 def check_rigidity(drafts: Sequence[Draft], rig: Rig) -> Iterator[Finding]:
@@ -25,8 +25,11 @@ def check_rigidity(drafts: Sequence[Draft], rig: Rig) -> Iterator[Finding]:
         return
     misfit = np.exp(np.log(np.maximum(misfits, 1e-9)).mean(axis=0))
     found = check_depth_lens(rig.camera.pinhole.fx, rig.camera.pinhole.fx * _FACTORS[misfit.argmin()])
-    shown = found.level is OK or misfit.min() < _CLEARLY * misfit[_STATED]
-    yield found if shown else Finding(UNCHECKED, "Lens", "")
+    left = misfit.min() / misfit[_STATED]
+    if found.level is OK or left < _CLEARLY:
+        yield found
+    else:
+        yield Finding(NOTE, "Lens", found.text) if left < _LIKELY else Finding(UNCHECKED, "Lens", "")
 
 
 def _pairs(drafts: Sequence[Draft], camera: Camera) -> Iterator[list[np.ndarray]]:
