@@ -115,7 +115,8 @@ class Inspector:
     def _forget_findings(self) -> None:
         self._fault, self._notice, self._notice_until = "", "", 0
         self._said: dict[str, str] = {}  # sentences, by their first words
-        self._contradicted, self._disagreements = False, 0  # the start, now; and losses
+        self._contradicted = False  # the start, now
+        self._disagreements: int = 0  # losses
         self._comparisons_left, self._owed = _MOST_COMPARISONS, 0
         self._suspects: set[str] = set()  # the subjects that the last comparison blamed
         if self._rig.has_imu:

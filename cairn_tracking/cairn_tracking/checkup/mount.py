@@ -39,7 +39,11 @@ def check_lever(rig: Rig) -> Iterator[Finding]:
 
 def check_mount(body_from_camera: Pose, found: Fit) -> Finding:
     if np.linalg.det(true := found.gyro_from_camera) < 0:
-        return Finding(PROBLEM, "Mount", "An axis of the gyro has the wrong sign. Correct it in the driver.")
+        return Finding(
+            PROBLEM,
+            "Mount",
+            "An axis of the gyro has the wrong sign, or two are swapped. Correct it in the driver.",
+        )
     stated = body_from_camera[:3, :3]
     variances, axes = np.linalg.eigh(found.mount_covariance)
     _, sigma_deg, worst_deg = np.degrees(np.sqrt(variances)).clip(_LEAST_SIGMA_DEG * found.doubt)
