@@ -45,6 +45,16 @@ class Inspector:
         self._keyframes, self._audits_left, self._sound = 0, _MOST_AUDITS, False
         self._forget_findings()
 
+    def _forget_findings(self) -> None:
+        self._fault, self._notice, self._notice_until = "", "", 0
+        self._said: dict[str, str] = {}  # sentences, by their first words
+        self._contradicted = False  # the start, now
+        self._disagreements = 0  # losses
+        self._comparisons_left, self._owed = _MOST_COMPARISONS, 0
+        self._suspects: set[str] = set()  # the subjects that the last comparison blamed
+        if self._rig.has_imu:
+            self._note([*check_lever(self._rig), *check_declared_noise(self._rig.imu_noise)])
+
     @property
     def fault(self) -> str:
         """What spoils the whole flight, and its remedy."""
@@ -111,16 +121,6 @@ class Inspector:
 
     def warnings(self) -> list[str]:
         return [*self.units.warnings(), *self._said.values()]
-
-    def _forget_findings(self) -> None:
-        self._fault, self._notice, self._notice_until = "", "", 0
-        self._said: dict[str, str] = {}  # sentences, by their first words
-        self._contradicted = False  # the start, now
-        self._disagreements: int = 0  # losses
-        self._comparisons_left, self._owed = _MOST_COMPARISONS, 0
-        self._suspects: set[str] = set()  # the subjects that the last comparison blamed
-        if self._rig.has_imu:
-            self._note([*check_lever(self._rig), *check_declared_noise(self._rig.imu_noise)])
 
     def _end_stretch(self, metric: bool) -> None:
         if metric and len(self._stretch) >= _LEAST_STRETCH:
