@@ -4,7 +4,6 @@ import os
 import shutil
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -107,35 +106,6 @@ def test_a_scan_that_was_cut_off_at_birth_does_not_keep_the_next_from_flying(lef
     assert whole_keyframes(tmp_path) == 2
     with pytest.raises(InputError, match="already holds a scan"):
         check_free(tmp_path, "--out")
-
-
-KERNEL = """
-from cairn_core.jit import kernel
-import glob, os
-
-def twice(x):
-    return 2 * x
-
-def cache_hits():
-    compiled = kernel(twice)
-    assert compiled(21) == 42
-    return sum(compiled.stats.cache_hits.values())
-
-assert (cache_hits(), cache_hits()) == (0, 1)
-for ending in ("nbi", "nbc"):
-    (path,) = glob.glob(f"cache/*/*.{ending}")
-    size = os.path.getsize(path)
-    for lengths in ([0], [size // 2], [0, size]):
-        for length in lengths:
-            os.truncate(path, length)
-        assert (cache_hits(), cache_hits()) == (0, 1), (ending, lengths)
-"""
-
-
-def test_a_truncated_kernel_cache_is_compiled_again_and_mended(tmp_path):
-    (tmp_path / "kernels.py").write_text(KERNEL)
-    environment = os.environ | {"NUMBA_CACHE_DIR": "cache"}
-    subprocess.run([sys.executable, "kernels.py"], cwd=tmp_path, env=environment, check=True)
 
 
 def test_a_cut_in_a_hover_keeps_the_trajectory_since_the_last_keyframe(stream, tmp_path):

@@ -1,15 +1,17 @@
-"""How every numba kernel is compiled: cached on disk, free of the GIL, and with IEEE division.
+"""How every numba kernel is compiled: cached on disk, free of the GIL, and with IEEE division."""
 
-numba's cache watches only the kernel's own file. After editing a kernel that another file's kernels call,
-delete that package's `__pycache__`.
-"""
-
+import hashlib
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +36,24 @@ class _Cache(FunctionCache):
     def save_overload(self, *arguments: Any) -> None:
         with suppress(Exception):  # it reads the index too
             super().save_overload(*arguments)
+
+    def _index_key(self, *arguments: Any) -> tuple:
+        return *super()._index_key(*arguments), _ingredients(self._py_func)
+
+
+@cache
+def _ingredients(function: Callable[..., Any]) -> bytes:
+    """A hash of the kernels and constants that are compiled into a kernel.
+
+    numba watches only the kernel's own file, so after an upgrade it would run the others' old code.
+    """
+    digest = hashlib.sha256(Path(function.__code__.co_filename).read_bytes())
+    for value in map(function.__globals__.get, function.__code__.co_names):
+        if isinstance(value, Dispatcher):
+            digest.update(_ingredients(value.py_func))
+        elif isinstance(value, int | float | tuple | np.number | np.ndarray):
+            digest.update(pickle.dumps(value))
+    return digest.digest()
 
 
 def kernel(function: Function) -> Function:
