@@ -138,6 +138,17 @@ def test_a_spoilt_chunk_is_left_out_and_counted(tmp_path):
     assert "messages are damaged, and were left out" in recording.warnings[0]
 
 
+@pytest.mark.parametrize("junk", [b"\0", b"\6", b"\xff"])
+@pytest.mark.parametrize("kind", ["mcap", "mcap in zstd chunks", "mcap in lz4 chunks", "ros1", "ros1 in bz2"])
+def test_reading_goes_on_at_the_first_chunk_after_a_hole(tmp_path, kind, junk):
+    whole = (path := written(kind, tmp_path)).read_bytes()
+    start, size = len(whole) // 3, 2 * files.CHUNK_BYTES
+    path.write_bytes(whole[:start] + junk * size + whole[start + size :])
+    records, (warning,) = read(path)
+    assert records[:30] == RECORDS[:30] and records[-50:] == RECORDS[-50:]
+    assert len(set(records)) == len(records) < len(RECORDS) and "damaged" in warning
+
+
 @pytest.mark.parametrize("kind", ["ros1", "ros1 in bz2", "ros1 in lz4"])
 def test_a_ros_1_bag_that_was_never_closed(tmp_path, kind):
     topic, time_ns, cdr = RECORDS[-1]
@@ -202,6 +213,11 @@ def test_a_split_ros_1_bag(tmp_path, name):
     assert read(tmp_path) == (RECORDS, [])
     files.make_active(parts[-1])
     assert read(tmp_path)[0] == RECORDS
+
+
+def test_listed_parts_of_other_names_go_by_their_numbers(tmp_path):
+    names = [part.name for part in split("mcap", tmp_path, name="part{}")]
+    assert read(write_metadata(tmp_path, names, len(RECORDS))) == (RECORDS, [])
 
 
 def test_a_part_that_was_being_compressed_is_read_in_its_first_form(tmp_path):

@@ -127,15 +127,6 @@ class Contents:
         return any(later - index <= _AT_ONCE for index, later in pairwise(stepped_in.values()))
 
 
-def chunked_contents(channels: dict[int, Channel], chunks: list[Block], ended: bool) -> Contents:
-    """Unpacks only the chunks that the indexes leave in doubt. Loading one adds the channels it defines."""
-    used, whole = {key for chunk in chunks for key in chunk.runs}, ended
-    for chunk in chunks:
-        if not chunk.runs or not used <= channels.keys() or (chunk is chunks[-1] and not ended):
-            whole &= chunk.recount()
-    return Contents(channels, chunks, whole and all(chunk.runs.keys() <= channels.keys() for chunk in chunks))
-
-
 def ros2_name(msgtype: str) -> str:
     """Of a type as ROS 1 names it. Its older tf package has the same message as tf2."""
     if msgtype == "tf/tfMessage":

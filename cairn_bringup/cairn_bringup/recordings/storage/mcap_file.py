@@ -1,5 +1,6 @@
 """An MCAP file: records, most of them inside chunks, and after each chunk its index. See mcap.dev/spec."""
 
+import re
 import struct
 import zlib
 from collections.abc import Collection, Iterator
@@ -21,9 +22,9 @@ from cairn_bringup.recordings.storage.blocks import (
     Contents,
     Message,
     Topic,
-    chunked_contents,
     ros2_name,
 )
+from cairn_bringup.recordings.storage.chunked_file import ChunkedFile
 from cairn_bringup.recordings.storage.codecs import unpack
 from cairn_bringup.recordings.storage.written import Written
 from cairn_core.limits import MOST_MESSAGE_BYTES
@@ -34,40 +35,41 @@ _MESSAGE = struct.Struct("<H4xQ8x")  # channel, time of recording
 _CHUNK = struct.Struct("<16xQII")  # unpacked size, checksum, length of the codec's name
 _INDEX = struct.Struct("<H4x")  # channel; then a time and a place for each message
 _ENDS = ((Opcode.DATA_END, 4), (Opcode.FOOTER, 20))  # with their lengths
+# A chunk's header: its length, its codec, and the length of what is packed.
+_CHUNK_START = re.compile(rb"(?s)\x06(?=(.{4})\0{4}.{28}(\0{4}|\x03\0{3}lz4|\x04\0{3}zstd)(.{4})\0{4})")
 
 
 def read_mcap(file: Written) -> Contents:
-    return _Mcap(file).contents()
+    return _Mcap(file).contents(len(MCAP_MAGIC))
 
 
-class _Mcap:
+class _Mcap(ChunkedFile):
     def __init__(self, file: Written):
-        self._file = file
+        super().__init__(file)
         self._schemas = {0: ""}  # a channel may have none
-        self._channels: dict[int, Channel] = {}
-        self._blocks: list[Block] = []
         self._run_start: int | None = None  # of the last block, if it is of messages outside any chunk
 
-    def contents(self) -> Contents:
-        start, ended = len(MCAP_MAGIC), False
-        with suppress(*DAMAGE):  # the file's end is one
-            while True:
-                opcode, length = _RECORD.unpack(self._file.read(start, _RECORD.size))
-                ended |= (opcode, length) in _ENDS
-                self._survey(opcode, start + _RECORD.size, length)
-                start += _RECORD.size + length
-        return chunked_contents(self._channels, self._blocks, ended)
+    def _next_chunk(self, start: int) -> int | None:
+        for at, match in self._file.matches(_CHUNK_START, start):
+            length, packed_length = (int.from_bytes(match[group], "little") for group in (1, 3))
+            if length == match.end(3) + 4 - match.start() - _RECORD.size + packed_length:
+                return at
+        return None
 
-    def _survey(self, opcode: int, start: int, length: int) -> None:
+    def _survey(self, start: int) -> int:
+        opcode, length = _RECORD.unpack(self._file.read(start, _RECORD.size))
+        start += _RECORD.size
+        self._ended |= (opcode, length) in _ENDS
         cut = start + length > self._file.end
         if opcode == Opcode.CHUNK:
             size, _, _ = _CHUNK.unpack(self._file.read(start, _CHUNK.size))
             size = min(size, MOST_MESSAGE_BYTES) if cut else size  # it may be no chunk at all
-            self._blocks.append(Block(partial(self._load_chunk, start, length, size), size))
+            chunk = Block(partial(self._load_chunk, start, length, size), size)
+            (self._cut_chunk if cut else self._blocks).append(chunk)
             self._run_start = None
-        elif cut or not opcode:
+        if cut or not opcode:
             raise ValueError("no record")
-        elif opcode == Opcode.MESSAGE:
+        if opcode == Opcode.MESSAGE:
             self._add_to_run(start, length)
         elif opcode == Opcode.MESSAGE_INDEX:
             index = self._file.read(start, length)
@@ -76,6 +78,7 @@ class _Mcap:
                 self._blocks[-1].note(channel, time_ns)
         elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
             self._define(opcode, self._file.read(start, length))
+        return start + length
 
     def _add_to_run(self, start: int, length: int) -> None:
         """rosbag2's `fastwrite` profile makes no chunks."""

@@ -93,7 +93,8 @@ def _parse(file_name: str) -> _Name | None:
 
 
 def _order(name: _Name) -> tuple[str, int, str]:
-    return name.bag, name.part or 0, name.plain
+    """Numbers count by their value, so that part2 comes before part10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.bag), name.part or 0, name.plain
 
 
 def _gaps(names: list[_Name]) -> list[str]:

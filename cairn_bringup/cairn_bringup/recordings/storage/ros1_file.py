@@ -1,21 +1,20 @@
 """A ROS 1 bag: chunks of records, and after each chunk its index. See wiki.ros.org/Bags/Format/2.0."""
 
+import re
 import struct
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 
 from cairn_bringup.recordings.storage.blocks import (
-    DAMAGE,
     Block,
     Channel,
     Contents,
     Message,
     Topic,
-    chunked_contents,
     ros2_name,
 )
+from cairn_bringup.recordings.storage.chunked_file import ChunkedFile
 from cairn_bringup.recordings.storage.codecs import unpack
 from cairn_bringup.recordings.storage.written import Written
 from cairn_core.limits import MOST_MESSAGE_BYTES
@@ -23,34 +22,42 @@ from cairn_core.limits import MOST_MESSAGE_BYTES
 ROS1_MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _HEADER, _INDEX, _CHUNK, _CONNECTION = b"\2", b"\3", b"\4", b"\5", b"\7"
 _NUMBER, _TIME = struct.Struct("<I"), struct.Struct("<II")
+# The length of a chunk's header, and the field that writers put first.
+_CHUNK_START = re.compile(rb"[\x28\x29]\0{3}(\x04\0{3}op=\x05|[\x0f\x10]\0{3}compression=)")
 
 _Fields = dict[bytes, bytes]
 
 
 def read_ros1(file: Written) -> Contents:
-    channels: dict[int, Channel] = {}
-    chunks: list[Block] = []
-    data_end, ended = 0, False
-    with suppress(*DAMAGE):  # the file's end is one
-        for fields, start, length in _records(file.read, len(ROS1_MAGIC), file.end):
-            cut = start + length > file.end
-            if fields[b"op"] == _CHUNK:
-                # The chunk that was being written has no sizes yet, and runs to the file's end.
-                size = _number(fields[b"size"]) if length and not cut else None
-                packed = partial(file.read, start, length or file.end)
-                load = partial(_load_chunk, packed, fields[b"compression"].decode(), size, channels)
-                chunks.append(Block(load, size or 0))
-                cut = size is None
-            if cut:
-                break
-            if fields[b"op"] == _HEADER:
-                data_end = int.from_bytes(fields[b"index_pos"], "little")  # 0 until the bag is closed
-            elif fields[b"op"] == _INDEX:
-                _note_index(chunks[-1], _number(fields[b"conn"]), file.read(start, length))
-            elif fields[b"op"] == _CONNECTION:
-                _define(fields, file.read(start, length), channels)
-            ended |= start + length == data_end
-    return chunked_contents(channels, chunks, ended)
+    return _Ros1(file).contents(len(ROS1_MAGIC))
+
+
+class _Ros1(ChunkedFile):
+    _data_end = 0  # until the bag is closed
+
+    def _next_chunk(self, start: int) -> int | None:
+        return next((at for at, _ in self._file.matches(_CHUNK_START, start)), None)
+
+    def _survey(self, start: int) -> int:
+        read = self._file.read
+        fields, start, length = _record(read, start)
+        cut = start + length > self._file.end
+        if fields[b"op"] == _CHUNK:
+            cut |= not length  # the chunk that was being written has no sizes yet
+            size = None if cut else _number(fields[b"size"])
+            packed = partial(read, start, length or self._file.end)
+            load = partial(_load_chunk, packed, fields[b"compression"].decode(), size, self._channels)
+            (self._cut_chunk if cut else self._blocks).append(Block(load, size or 0))
+        if cut:
+            raise ValueError("no record")
+        if fields[b"op"] == _HEADER:
+            self._data_end = int.from_bytes(fields[b"index_pos"], "little")
+        elif fields[b"op"] == _INDEX:
+            _note_index(self._blocks[-1], _number(fields[b"conn"]), read(start, length))
+        elif fields[b"op"] == _CONNECTION:
+            _define(fields, read(start, length), self._channels)
+        self._ended |= start + length == self._data_end
+        return start + length
 
 
 def _note_index(chunk: Block, channel: int, index: bytes) -> None:
@@ -69,14 +76,16 @@ def _load_chunk(
     data = unpack(codec, packed(), MOST_MESSAGE_BYTES if size is None else size + 1)
     if size not in (None, len(data)):
         raise ValueError("a spoilt chunk")
-    for fields, start, length in _records(lambda at, count: data[at : at + count], 0, len(data)):
-        if start + length > len(data):
+    end = 0
+    while end < len(data):
+        fields, start, length = _record(lambda at, count: data[at : at + count], end)
+        if (end := start + length) > len(data):
             raise ValueError("no record")
         if fields[b"op"] == _CONNECTION:
-            _define(fields, data[start : start + length], channels)
+            _define(fields, data[start:end], channels)
         elif fields[b"op"] == _MESSAGE and (channel := _number(fields[b"conn"])) in wanted:
             seconds, nanoseconds = _TIME.unpack(fields[b"time"])
-            yield seconds * 1_000_000_000 + nanoseconds, channel, data[start : start + length]
+            yield seconds * 1_000_000_000 + nanoseconds, channel, data[start:end]
 
 
 def _define(fields: _Fields, data: bytes, channels: dict[int, Channel]) -> None:
@@ -84,15 +93,11 @@ def _define(fields: _Fields, data: bytes, channels: dict[int, Channel]) -> None:
     channels.setdefault(_number(fields[b"conn"]), Channel(topic, ros1=True))
 
 
-def _records(read: Callable[[int, int], bytes], start: int, end: int) -> Iterator[tuple[_Fields, int, int]]:
-    """Each one's header, and the start and length of its data."""
-    while start < end:
-        header_length = _number(read(start, 4))
-        header = read(start + 4, header_length + 4)
-        start += header_length + 8
-        length = _number(header[header_length:])
-        yield _fields(header[:header_length]), start, length
-        start += length
+def _record(read: Callable[[int, int], bytes], start: int) -> tuple[_Fields, int, int]:
+    """Its header, and the start and length of its data."""
+    header_length = _number(read(start, 4))
+    header = read(start + 4, header_length + 4)
+    return _fields(header[:header_length]), start + header_length + 8, _number(header[header_length:])
 
 
 def _fields(header: bytes) -> _Fields:
