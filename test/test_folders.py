@@ -25,6 +25,7 @@ def frames(source):
     ("top", "row"),
     [
         ("", "{},0.1,0.2,0.3,1,2,9.8"),
+        ("#t , wx , wy , wz , ax , ay , az\n", "{} , 0.1 , 0.2 , 0.3 , 1 , 2 , 9.8"),
         ("#t,ax,ay,az,wx,wy,wz\n", "{},1,2,9.8,0.1,0.2,0.3"),
         (
             "Export 7\nAcc X;Acc Y;Acc Z;Temp;Gyro X;Gyro Y;Gyro Z;Time\nm/s2;m/s2\n",

@@ -111,6 +111,13 @@ def test_the_codec_is_told_by_the_bytes_and_jpeg_and_png_are_kept(suffix):
     assert (frame.photo() == data) == (suffix != ".tiff")
 
 
+@pytest.mark.parametrize("label", ["rgb8; jpeg compressed bgr8", "rgb8; jpeg compressed rgb8", "jpg", ""])
+def test_a_jpeg_has_its_own_colours_whatever_its_label(label):
+    """image_transport writes bgr8. Drivers that write rgb8 send ordinary JPEGs too."""
+    message = makers.compressed(makers.encoded(RGB[..., ::-1], ".jpg"), label)
+    assert_shows(decoding.decode_frame(message), GREY, RGB)
+
+
 def test_a_compressed_mosaic_is_demosaiced_unless_the_publisher_did_that():
     as_mosaic = makers.compressed(makers.encoded(mosaic("grbg")), "bayer_grbg8; png compressed ")
     as_colour = makers.compressed(makers.encoded(RGB[..., ::-1]), "bayer_grbg8; png compressed bgr8")
@@ -152,6 +159,13 @@ def test_a_dark_frame_of_a_12_bit_camera_stays_dark():
         message = makers.image(np.full((HEIGHT, WIDTH), value, "<u2"), "mono16", 2 * WIDTH)
         levels.append(decoding.decode_frame(message, bit_depth).grey.mean())
     assert levels == [187, 62, 12, 187]
+
+
+@pytest.mark.parametrize("gain", [4, 16, 256, 257])
+def test_16_bits_that_were_made_of_8_give_those_back(gain):
+    grey = np.arange(HEIGHT * WIDTH).astype(np.uint8).reshape(HEIGHT, WIDTH)
+    frame = decoding.decode_frame(makers.image(grey.astype("<u2") * gain, "mono16", 2 * WIDTH))
+    assert np.array_equal(frame.grey, grey)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tiff"])

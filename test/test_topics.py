@@ -98,6 +98,11 @@ def test_a_calibrations_rostopic_picks_the_camera_and_the_imu(tmp_path, stated, 
     assert source.rig.camera.pinhole.fx == 70 and not source.warnings
 
 
+def test_a_camera_that_is_encoded_as_depth_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"image_raw is encoded as depth.*mono16"):
+        opened(tmp_path, rig_topics() | {"/camera/image_raw": [makers.image(DEPTH, "16UC1", 128)]})
+
+
 def test_several_cameras_or_imus_are_listed_and_can_be_chosen(tmp_path):
     topics = rig_topics() | {
         "/camera/image_raw/compressed": [JPEG],

@@ -68,8 +68,8 @@ class BitDepth:
             return Pixels(grey, bgr)
         needed = int(grey.max()).bit_length()
         self._bits = max(self._bits, needed + needed % 2)
-        gain = 255 / (2**self._bits - 1)
-        return Pixels(cv2.convertScaleAbs(grey, alpha=gain), lambda: cv2.convertScaleAbs(bgr(), alpha=gain))
+        shift = self._bits - 8  # colour saturates, since one channel may pass what the grey has reached
+        return Pixels(cv2.convertScaleAbs(grey >> shift), lambda: cv2.convertScaleAbs(bgr() >> shift))
 
 
 def raw_pixels(

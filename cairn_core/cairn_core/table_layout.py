@@ -34,7 +34,7 @@ def find_layout(titles: Sequence[str], width: int, columns: Columns) -> Layout:
     """From the lines above rows of `width` cells. A header that names every column may have any order."""
     splits = (_header_cells(line, separator) for line in titles for separator in _SEPARATORS)
     headers = [cells for cells in splits if len(cells) >= width]
-    header = max(headers, key=lambda cells: len(_named(cells, columns)), default=[])
+    header = max(headers, key=lambda cells: (len(_named(cells, columns)), -len(cells)), default=[])
     named = _named(header, columns)
     if len(named) == len(columns) and (len(header) == width or min(named.values()) == 0):
         return Layout(len(header), list(named.values()), [header[at][1] for at in named.values()])

@@ -38,9 +38,13 @@ def choose_image(bag: Bag, name: str, calibrated: Sequence[str] | None, warnings
         remedies = silences(topic for topic in bag.silent if topic.msgtype in IMAGES) or [
             "Record a colour or grey sensor_msgs/Image or CompressedImage topic."
         ]
-        raise InputError(
-            " ".join([f"The bag {bag.path} has no camera; it holds {found}.", remedies[0], *bag.warnings])
-        )
+        depths = [
+            f"{topic.name} is encoded as depth; a grey camera of 16 bits must publish mono16."
+            for topic in _images(bag, name)
+            if not named_depth(topic)
+        ]
+        lack = f"The bag {bag.path} has no camera; it holds {found}."
+        raise InputError(" ".join([lack, (depths + remedies)[0], *bag.warnings]))
     if name:
         return named(bag, images, "image", name)
     if stated := first_named(images, calibrated or ()):
