@@ -51,6 +51,7 @@ def test_seconds_in_a_table_of_nanoseconds_are_named(tmp_path):
     [
         "{0}.0 rgb\\{1}.png",
         '{0},0\t"C:\\My flights\\desk\\rgb\\{1}.png"',
+        "{0} , rgb/{1}.png",
         "{0} /home/pilot/old place/rgb/{1}.png",
         "{0},./rgb/{1}.png\n._{0},rgb/._{1}.png",
     ],

@@ -10,7 +10,7 @@ from cairn_core.text import plain_numeral
 
 _SEPARATORS = ";\t| ,"  # the comma last, since it may be a decimal one
 _PICTURE = r"\.(?i:png|jpe?g|tiff?|bmp|p[gp]m|webp|exr)"
-_TIME_AND_PICTURE = re.compile(rf'(\S+)\s+([^"]+{_PICTURE})')
+_TIME_AND_PICTURE = re.compile(rf'(\S+)\s+([^\s",;|][^"]*{_PICTURE})')
 _UNIT = re.compile(r"\s{0,4}[\[(]([^\])]{0,20})[\])]")
 _MOST_CHARACTERS = 10_000  # of a line
 _TELLING = 3  # columns that a line must name before it is more than a title with such words in it
