@@ -126,6 +126,7 @@ def test_a_rig_that_cannot_start_is_stopped_early_with_its_very_fault(
 REFUSED = {  # these pass for a flight
     "swapped axes": (s.readings(ACCEL, lambda values: values[[1, 0, 2]]), "fit the flight as y, x, z"),
     "a gyro's gain": (s.scaled(GYRO, 1.1), r"The gyro reads 1\.(09|10|11) times"),
+    "one axis's gain": (s.scaled(GYRO, [1, 1, 1.15]), r"1\.1\d times the true turn in a pan"),
     "another crop": (s.focal(0.4), "of another camera, crop"),
 }
 

@@ -55,7 +55,8 @@ def audit(drafts: Sequence[Draft], rig: Rig) -> Iterator[Finding]:
         return
     times_s = (np.array([draft.stamp_ns for draft in drafts]) - imu["stamp_ns"][0]) * 1e-9
     bodies = exposed_bodies(window.drafts)
-    yield (gain := check_gain(*_roll_gain(times_s, bodies, imu, window.body_from_camera[:3, 2])))
+    gain = _check_gains([_gain(times_s, bodies, imu, axis) for axis in window.body_from_camera[:3, :3].T])
+    yield gain
     yield _check_axes(_explained(times_s, bodies, imu))
     if rig.has_depth and gain.level is OK and _adjust(window, noises, _WITH_GYRO):
         yield check_depth_lens(stated_px, stated_px * (1 + window.corrections[FOCAL]))
@@ -72,8 +73,8 @@ def _adjust(window: Window, noises: Sequence[np.ndarray], least_noise: Sequence[
     return lone < len(errors) and bool(np.mean(errors > OUTLIER_SIGMAS) < _MOST_OUTLIERS)
 
 
-def _roll_gain(times_s: np.ndarray, bodies: Pose, imu: np.ndarray, axis: np.ndarray) -> tuple[float, float]:
-    """What the gyro reads of a turn about the optical `axis`, which no lens can fake; and its sigma."""
+def _gain(times_s: np.ndarray, bodies: Pose, imu: np.ndarray, axis: np.ndarray) -> tuple[float, float]:
+    """What the gyro reads of a turn about that axis, and the sigma of that."""
     rotations, gyro = Rotation.from_matrix(bodies[:, :3, :3]), Gyro(imu)
     seen = (rotations[:-1].inv() * rotations[1:]).as_rotvec() @ axis
     felt, later = (gyro.turns(times_s + late_s) @ axis for late_s in (0.0, 0.01))
@@ -81,6 +82,16 @@ def _roll_gain(times_s: np.ndarray, bodies: Pose, imu: np.ndarray, axis: np.ndar
     solver = np.linalg.pinv(by_gain_bias_offset)
     misses = by_gain_bias_offset @ solver @ felt - felt
     return float(solver[0] @ felt), float(np.linalg.norm(solver[0]) * misses.std(ddof=3))
+
+
+def _check_gains(gains: Sequence[tuple[float, float]]) -> Finding:
+    """About the camera's axes. A wrong lens fakes a gain in tilt and pan alike, but none in roll."""
+    (tilt, tilt_sigma), (pan, pan_sigma), roll = gains
+    uneven = check_gain(pan / tilt, np.hypot(tilt_sigma, pan_sigma) / tilt) if tilt > 0 else None
+    if (rolled := check_gain(*roll)).level is PROBLEM or not (uneven and uneven.level is PROBLEM):
+        return rolled
+    text = f"The gyro reads {pan:.2f} times the true turn in a pan, and {tilt:.2f} times in a tilt."
+    return Finding(PROBLEM, "IMU", f"{text} Calibrate its gains.")
 
 
 def _explained(times_s: np.ndarray, bodies: Pose, imu: np.ndarray) -> np.ndarray:
