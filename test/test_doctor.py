@@ -85,7 +85,7 @@ CASES = {
             (PROBLEM, "IMU", "times the true turn", "range"),
             (NOTE, "Clocks", "12 days", "one clock"),
             (NOTE, "Clocks", "IMU samples arrive", "queue"),
-            (PROBLEM, "Mount", "6.3 m from the IMU", "metres"),
+            (PROBLEM, "Mount", "6.29 m from the IMU", "metres"),
         ],
     ),
     "no lens, another epoch and a slow IMU": (

@@ -87,6 +87,13 @@ def test_clipped_vibration_is_named_and_leaves_the_scale_alone(track, tmp_path):
     assert errors(*read_poses(tmp_path / "run/trajectory.tum"))[1] < 0.035  # taken as they come, 0.08
 
 
+def test_another_cameras_principal_point_is_not_said_to_be_allowed_for(track, tmp_path):
+    assert track(s.intrinsics(lambda k: np.add(k, [0, 0, 50, 0, 0, 30, 0, 0, 0]))) == 0
+    (warning,) = report_of(tmp_path)["warnings"]
+    assert "several percent off" in warning and "principal point" in warning
+    assert 0.01 < errors(*read_poses(tmp_path / "run/trajectory.tum"))[1] < 0.08
+
+
 def test_a_saturated_turn_is_doubted_and_a_coarse_sensor_is_not():
     imu, noise, rng = np.zeros(60, IMU), np.array([2e-4, 4e-3, 0, 0]), np.random.default_rng(0)
     imu["stamp_ns"], imu["accel_m_s2"] = np.arange(60) * 5_000_000, rng.normal(10.5, 0.05, (60, 3)).round(1)

@@ -29,6 +29,11 @@ _NOTABLE_LENS_ERROR = 0.01
 _SPOILING_SHARE = 0.25
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
+_NOTABLE_MISFIT = 1.2  # good rigs leave 0.4 to 0.9
+_MISFIT = (
+    "Camera and IMU disagree by more than Cairn can allow for, so the map's size may be several percent off. "
+    "Run `cairn calibrate`: the principal point, the camera's distance from the IMU or a gain may be wrong."
+)
 _UNTRUSTED = "The map's size and shape cannot be trusted."
 _UNSEEN = (
     "It is not joined to the earlier flights, since none of their wall was recognised. "
@@ -128,6 +133,8 @@ def _flight_warnings(flights: list[Flight], shifts_ns: list[int], final: Adjuste
 
 
 def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
+    if final.imu_misfit > _NOTABLE_MISFIT:  # the corrections have only bent to fit what they cannot mend
+        return [_MISFIT]
     rig, warnings = scan.rig(), []
     allowed = "Cairn allowed for it; calibrating again would do better."
     if (turn_deg := np.degrees(np.linalg.norm(final.corrections[MOUNT_TURN_RAD]))) > _NOTABLE_MOUNT_TURN_DEG:

@@ -43,9 +43,6 @@ def lens_error(camera: Camera, corrections: np.ndarray) -> float:
     """The most that the corrections move a pixel of the middle row, as a share of its way from the centre."""
     lens = camera.pinhole
     across_px = np.linspace(0.02, 0.5, 10) * lens.width
-    rays = np.column_stack(
-        [camera.unproject(np.outer(across_px, (1, 0)) + np.array([lens.cx, lens.cy])), np.ones(10)]
-    )
-    return float(
-        np.abs((corrected_lens(camera, corrections).project(rays)[:, 0] - lens.cx) / across_px - 1).max()
-    )
+    points = camera.unproject(np.outer(across_px, (1, 0)) + np.array([lens.cx, lens.cy]))
+    moved_px = corrected_lens(camera, corrections).project(np.insert(points, 2, 1.0, axis=1))[:, 0] - lens.cx
+    return float(np.abs(moved_px / across_px - 1)[points[:, 0] <= camera.reach].max(initial=0.0))

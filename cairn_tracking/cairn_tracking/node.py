@@ -193,6 +193,7 @@ class TrackingNode(StageNode[TrackingSettings]):
             return sensors.trouble or f"Waiting for images, {motion} and calibration.", figures
         progress = self.progress()
         figures |= {name: progress[name] for name in ("frames", "frames_dropped", "loops", "time_offset_s")}
+        figures |= {"faulty": bool(progress["fault"])}
         if not sensors.inlets.replayed:
             self.warn_once(progress["advice"])
         return sensors.trouble or progress["advice"] or self.flight.trouble, figures

@@ -43,6 +43,7 @@ class AdjustedFlight:
     ties: int = 0
     bridges: Sequence[tuple[float, float]] = ()  # see `bridge`
     scale_sigma: float | None = None  # of the main segment, as a share; None where it is not the IMU's
+    imu_misfit: float = 0.0  # there: the IMU's residuals in sigmas, RMS
 
 
 def stretches(scan: Scan) -> np.ndarray:
@@ -86,6 +87,7 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
         sum(len(segment.tied) for segment in adjusted),
         bridges,
         adjusted[0].scale_sigma,
+        adjusted[0].imu_misfit,
     )
 
 
@@ -134,6 +136,7 @@ class _Segment:
         gnss, pressure = map(np.concatenate, zip(*((d.gnss, d.pressure) for d in window.drafts), strict=True))
         solved = self._settle(Navigation(np.array(self._flown_ns), self.bodies(), gnss, pressure))[0]
         self.scale_sigma = None if self._sensed else min(1.0, float(solved.sigmas().scale))
+        self.imu_misfit = float(solved.imu_misfit)
 
     def bodies(self) -> Pose:
         """At the stamps that they were flown with."""

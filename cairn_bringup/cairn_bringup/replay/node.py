@@ -161,10 +161,11 @@ class ReplayNode(CairnNode):
         sent = Counts(*(self.sent[topic] if topic else 0 for topic in topics))
         # A join near the end of the flight needs fusion's answer, which a paused tracker would not take.
         received, advice = self.stages.await_tracking(sent)
+        failure = InputError if self.stages.rig_is_faulty else NothingMappedError
         self.stages.pause()
         self.stages.await_stored(self.out)
         if not (folder := newest_scan(self.out)):
-            raise NothingMappedError(f"Nothing was mapped. {advice}")
+            raise failure(f"Nothing was mapped. {advice}")
         self.folder, warnings = folder, self.topics.warnings
         for name, got, of in zip(("IMU", "Odometry"), received, sent, strict=False):
             if of:

@@ -73,6 +73,10 @@ class Stages:
         self._await(settled)
         return self._tracking_counts[-1], self._reports[self._node.resolve_topic_name("tracking")].message
 
+    @property
+    def rig_is_faulty(self) -> bool:
+        return self._figure("tracking", "faulty") == "True"
+
     def await_stored(self, out: Path) -> None:
         self._reports.clear()
         while (unstored := self._figure("tracking", "keyframes_unstored")) != "0":
