@@ -281,3 +281,10 @@ def test_a_reader_that_leaves_early_gets_no_traceback_and_the_files_are_whole(ru
         done.stdout.close()
         assert (done.stderr.read(), done.wait()) == (b"", 141)
     assert (tmp_path / "surfels.ply").read_bytes() == (run / "surfels.ply").read_bytes()
+
+
+def test_a_bag_that_was_cut_before_take_off_says_so(flight, tmp_path):
+    (whole,) = (flight / "bag").glob("*.mcap")
+    (cut := tmp_path / whole.name).write_bytes(whole.read_bytes()[: whole.stat().st_size // 10])
+    said = cairn("track", cut, "--out", tmp_path / "run", code=3)
+    assert "has not moved" in said and said.count("was cut off") == 1

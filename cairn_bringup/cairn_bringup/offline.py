@@ -48,7 +48,8 @@ def fly(
         if held:
             return False
         unchanged = f" The scan in {out} is as it was." * bool(tracker.past)
-        raise NothingMappedError(f"Nothing was mapped. {tracker.advice}{unchanged}")
+        reasons = " ".join([tracker.advice, *recording.warnings])
+        raise NothingMappedError(f"Nothing was mapped. {reasons}{unchanged}")
     with _reopened(tracker.past) if tracker.past else _new_scan(out, recording) as scan, claimed(out):
         assert first[1][0].poses
         scan.set_note("scan", first[1][0].poses.scan)  # by which a second battery's nodes find the map

@@ -49,8 +49,10 @@ def explained(path: Path, files: Sequence[Path], config: Config) -> Iterator[Non
         problems = [finding for finding in findings if finding.level is PROBLEM]
         if not problems:
             raise
-        causes = " ".join(problem.text for problem in problems)
+        said, causes = str(error), [problem.text for problem in problems]
         # Darkness, blank walls and standing still are no faults of the input.
-        if NOT_MOVED in str(error) or all(problem.subject in ("Picture", "Depth") for problem in problems):
-            raise NothingMappedError(f"{error} {causes}") from error
-        raise InputError(f"Nothing was mapped. {causes}") from error
+        if NOT_MOVED in said or all(problem.subject in ("Picture", "Depth") for problem in problems):
+            raise NothingMappedError(
+                " ".join([said, *(cause for cause in causes if cause not in said)])
+            ) from error
+        raise InputError(" ".join(["Nothing was mapped.", *causes])) from error
