@@ -91,7 +91,8 @@ def test_a_wrong_lens_is_refined_and_warned_of(fly, share):
 
 def test_the_camera_carries_the_pose_across_a_gap_in_the_imu(fly):
     run = fly(outages=Outages(imu_s=((6.0, 8.0),)))
-    assert (run.report["frames_dropped"], run.report["warnings"]) == (0, [])
+    (warning,) = run.report["warnings"]
+    assert run.report["frames_dropped"] == 0 and "longest gap was 2.0 s" in warning
     assert run.live_m < 0.05
 
 

@@ -71,7 +71,7 @@ class Inspector:
         if self._rig.has_imu and self._comparisons_left and (self._owed or not metric):
             self._turns.see(frame)
         else:
-            self._turns.forget_frames()
+            self._turns.forget()
 
     def add(self, draft: Draft, metric: bool, contradicted: bool) -> None:
         if metric and not self._keyframes:  # whatever kept it from starting has passed

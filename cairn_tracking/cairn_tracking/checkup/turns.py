@@ -36,14 +36,16 @@ class Turns:
         if not (self._frames and 0 <= frame.stamp_ns - self._frames[-1].stamp_ns < LEAST_STEP_NS):
             self._frames.append(Frame(frame.stamp_ns, frame.grey, bytes))
 
-    def forget_frames(self) -> None:
+    def forget(self) -> None:
         self._frames.clear()
+        self.samples.clear()
+        self.bursts = []
 
     def take_job(self, mask: bytes) -> Callable[[], Compared] | None:
         """Once there are enough new frames."""
         if len(frames := list(self._frames)) < _NEW_BURSTS * BURST_FRAMES:
             return None
-        self.forget_frames()
+        self._frames.clear()
         return partial(_compare, self.bursts, frames, list(self.samples), self._rig, mask)
 
 
