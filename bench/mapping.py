@@ -16,9 +16,8 @@ import numpy as np
 from cairn_bringup import cli, commands
 from cairn_bringup.meter import Meter
 from cairn_bringup.run_folder import LANDED
-from cairn_bringup.simulator.flight import FlightPlan
 from cairn_bringup.simulator.motion import Motion
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, FlightPlan
 from cairn_core.records import DepthFrame
 from cairn_core.scan import Scan
 from cairn_fusion.fusion import Fusion

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.simulator.faults import Imaging, Imu, Route, Stop
-from cairn_bringup.simulator.flight import SHORT, write_path
+from cairn_bringup.simulator.flight import write_path
 from cairn_bringup.simulator.log import open_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.measurements import Frame, Measurement
 from common.reference import add_reference

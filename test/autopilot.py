@@ -6,8 +6,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from cairn_bringup.recordings.bag import Bag, Topic
-from cairn_bringup.simulator.flight import SHORT
-from cairn_bringup.simulator.plan import stamp_ns
+from cairn_bringup.simulator.plan import SHORT, stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import make_pose, row_from_pose
 

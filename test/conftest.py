@@ -64,7 +64,8 @@ def shared():
 @pytest.fixture(scope="session")
 def flight(tmp_path_factory):
     """A short simulated flight: `bag/` and its truth."""
-    from cairn_bringup.simulator.flight import SHORT, write_flight
+    from cairn_bringup.simulator.flight import write_flight
+    from cairn_bringup.simulator.plan import SHORT
 
     folder = tmp_path_factory.mktemp("flight")
     write_flight(folder, SHORT)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cairn_bringup.simulator.faults import Scenery
-from cairn_bringup.simulator.flight import SHORT
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import make_pose
 from cairn_core.records import OBSERVATION, Key, Keyframe, KeyframePoses

@@ -18,7 +18,8 @@ import numpy as np
 from cairn_bringup.cli import main
 from cairn_bringup.page.measures import Measures
 from cairn_bringup.simulator.faults import RTK, DepthCamera, Imu
-from cairn_bringup.simulator.flight import FlightPlan, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import FlightPlan
 from cairn_core import masks, sensed_depth
 from cairn_core.images import decode_photo
 from cairn_core.scan import Scan

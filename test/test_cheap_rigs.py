@@ -17,8 +17,7 @@ from cairn_bringup.simulator.faults import (
     Route,
 )
 from cairn_bringup.simulator.film import Film, encode
-from cairn_bringup.simulator.flight import SHORT
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.earth import local_from_place
 from cairn_core.measurements import Frame

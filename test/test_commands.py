@@ -17,7 +17,8 @@ import numpy as np
 import open3d
 import pytest
 
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import transform_points
 from cairn_core.scan import Scan
@@ -259,7 +260,7 @@ def test_a_damaged_scan_gets_one_message(run):
     with (run / "scan.db").open("r+b") as file:
         file.seek(20 * 4096)
         file.write(bytes(2000 * 4096))
-    assert "the file is whole" in cairn("finish", run, code=2)
+    assert "scan.db is damaged" in cairn("finish", run, code=2)
 
 
 def test_help_loads_nothing_heavy():

@@ -11,8 +11,9 @@ import recording_makers as makers
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
 from cairn_bringup.simulator.faults import DepthCamera, Outages
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.log import Log, open_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.depth_images import decode_depth

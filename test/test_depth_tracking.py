@@ -9,9 +9,8 @@ import pytest
 
 from cairn_bringup import cli
 from cairn_bringup.simulator.faults import DepthCamera, Outages
-from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.log import open_flight
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import invert
 from cairn_core.tum import read_poses

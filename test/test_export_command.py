@@ -18,7 +18,8 @@ from scipy.spatial import KDTree
 
 from cairn_bringup import finishing
 from cairn_bringup.finished_scan import is_finished
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose, transform_points
 from cairn_core.scan import Scan

@@ -57,6 +57,8 @@ class Run:
         for step in self._steps(flight):
             self.steps.append(step)
             answer(tracker, step)
+            while check := tracker.take_check():
+                self.steps += tracker.accept(check())
             job, age = (job, age + 1) if job else (tracker.take_job(), 0)
             assert not (job and tracker.take_job())
             while job and age == late:

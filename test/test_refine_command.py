@@ -6,6 +6,7 @@ import pty
 import shutil
 import signal
 import subprocess
+import sys
 import termios
 from dataclasses import replace
 
@@ -14,12 +15,13 @@ import pytest
 
 from cairn_bringup import refining
 from cairn_bringup.cli import main
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.ply import write_surfels
 from cairn_core.scan import Scan
 from cairn_core.surfels import fit_to_show, gather
-from test_commands import CAIRN, contents
+from test_commands import contents
 
 PLAN = replace(SHORT, image_size=(160, 120), image_rate_hz=3.0, speed_m_s=1.6, start_s=4.0)
 
@@ -140,11 +142,22 @@ def test_a_scan_that_changes_meanwhile_is_left_alone(run, fused, monkeypatch, ca
     assert outputs(run) == outputs(fused) and len(map_of(run)) == len(map_of(fused))
 
 
+# This small scan could be refined before the signal came.
+ENDLESS = """
+import itertools, signal, sys
+from cairn_bringup import cli, refining
+run = refining.Fit.run
+refining.Fit.run = lambda fit: itertools.chain(run(fit), iter(signal.pause, "never"))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(cli.main())
+"""
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_it_shows_progress_and_may_be_stopped(run, fused, number):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 100))
-    with subprocess.Popen([CAIRN, "refine", run], stderr=theirs) as process:
+    with subprocess.Popen([sys.executable, "-c", ENDLESS, "refine", run], stderr=theirs) as process:
         os.close(theirs)
         said = b""
         while b"Refining" not in said:

@@ -8,10 +8,11 @@ import numpy as np
 
 from cairn_bringup.simulator.faults import Imaging, Imu, Route, Stop
 from cairn_bringup.simulator.film import Film
-from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.motion import Motion
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
+from cairn_core.clocks import stamps
 from cairn_tracking import start, tracker, trail
 from cairn_tracking.settings import TrackingSettings
 from tracking_runs import Flown, seconds
@@ -37,6 +38,7 @@ def test_waits_before_and_between_flights_store_next_to_nothing_and_do_no_harm(t
 
 
 def test_memory_stays_flat_while_parked(monkeypatch):
+    monkeypatch.setattr(stamps, "_REMEMBERED", 100)
     for module in (trail, start):
         monkeypatch.setattr(module, "MOST_RESTING_FRAMES", 50)
     recording = open_flight(replace(SMALL, route=Route(stops=(Stop(7, 60, landed=True),))))

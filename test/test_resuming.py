@@ -10,9 +10,9 @@ import pytest
 from cairn_bringup import offline
 from cairn_bringup.cli import main
 from cairn_bringup.simulator.faults import RTK, Barometer, Route
-from cairn_bringup.simulator.flight import FlightPlan, write_flight
+from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.motion import Motion
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, FlightPlan
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose
 from cairn_core.scan import Scan

@@ -10,7 +10,8 @@ from ros_graph import Graph, PlayedRig
 from std_srvs.srv import Trigger
 
 from cairn_bringup.simulator.faults import DepthCamera
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.scan import Scan
 from cairn_core.tum import read_poses

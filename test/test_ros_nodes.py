@@ -142,8 +142,8 @@ def lost(*_):
 
 class Unlucky(node.RenderNode):
     def start(self):
-        vulkan.vkQueueSubmit = lost
         super().start()
+        vulkan.vkQueueSubmit = lost
 
 sys.exit(node.run(Unlucky))
 """

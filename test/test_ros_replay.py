@@ -18,7 +18,8 @@ from sensor_msgs.msg import Image, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from cairn_bringup import SHARE
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import SHORT
 from cairn_core.decoding import stamp_ns
 from cairn_core.geometry import pose_from_row
 from cairn_core.ros import qos

@@ -14,11 +14,11 @@ from rosbags.interfaces import QosDurability
 from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
-from cairn_bringup.simulator.flight import DEMO, SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.imu import NOISE, simulate_imu
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.navigation import ORIGIN, simulate_barometer, simulate_gnss
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import DEMO, EPOCH_NS, SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.simulator.truth import write_ply
 from cairn_core.errors import InputError

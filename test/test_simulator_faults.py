@@ -24,12 +24,12 @@ from cairn_bringup.simulator.faults import (
     WhipPan,
 )
 from cairn_bringup.simulator.film import Film
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.imu import NOISE, simulate_imu
 from cairn_bringup.simulator.log import Log, open_flight
 from cairn_bringup.simulator.motion import Motion
 from cairn_bringup.simulator.navigation import ORIGIN, simulate_barometer, simulate_gnss
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_bringup.simulator.shutter import Shutter
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.errors import InputError

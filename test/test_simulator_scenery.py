@@ -8,9 +8,10 @@ import pytest
 
 from cairn_bringup.simulator.faults import Imaging, Route, Scenery, Stop
 from cairn_bringup.simulator.film import Film
-from cairn_bringup.simulator.flight import SHORT, write_flight
+from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.materials import Material
 from cairn_bringup.simulator.motion import Motion
+from cairn_bringup.simulator.plan import SHORT
 from cairn_bringup.simulator.scenes import SCENES
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.simulator.truth import SeenMasonry

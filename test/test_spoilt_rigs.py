@@ -14,9 +14,8 @@ import spoiling as s
 from cairn_bringup.cli import main
 from cairn_bringup.simulator.faults import RTK, DepthCamera, Gnss, Imaging, Route
 from cairn_bringup.simulator.film import Film
-from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.log import open_flight
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.geometry import invert
 from cairn_core.measurements import IMU, Frame, ImuSample

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from cairn_bringup.recordings.opening import open_recording
 from cairn_bringup.recordings.settings import ReadingSettings
-from cairn_bringup.simulator.flight import SHORT, write_flight
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_core.errors import InputError
 from cairn_core.geometry import make_pose, transform_points
 from cairn_core.measurements import Frame, ImuSample, OutsidePose

@@ -9,10 +9,9 @@ import numpy as np
 
 from cairn_bringup.finishing import finish
 from cairn_bringup.run_folder import LIVE_TRAJECTORY, TRAJECTORY
-from cairn_bringup.simulator.flight import SHORT
 from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.motion import Motion
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.images import compressed_frame
 from cairn_core.measurements import DepthImage, Frame

@@ -22,8 +22,9 @@ from cairn_bringup.simulator.faults import (
     WhipPan,
 )
 from cairn_bringup.simulator.film import Film
-from cairn_bringup.simulator.flight import FlightPlan, write_flight
+from cairn_bringup.simulator.flight import write_flight
 from cairn_bringup.simulator.motion import Motion
+from cairn_bringup.simulator.plan import FlightPlan
 from cairn_bringup.simulator.raycast import View
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_core.files import replacing

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cairn_bringup.simulator.flight import FlightPlan, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import FlightPlan
 from common.runs import apart
 
 

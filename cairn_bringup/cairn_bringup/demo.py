@@ -6,7 +6,8 @@ import shutil
 from pathlib import Path
 
 from cairn_bringup import run_folder
-from cairn_bringup.simulator.flight import DEMO, write_flight
+from cairn_bringup.simulator.flight import write_flight
+from cairn_bringup.simulator.plan import DEMO
 from cairn_core.scan_file import check_free
 
 

@@ -105,7 +105,7 @@ class Tracker:
         return wanted + self._logbook.take_wanted_views()
 
     def take_job(self) -> Callable[[], Any] | None:
-        """Slow work, to be called on any thread. There is no other job until its result is accepted."""
+        """Slow work, to be called on any thread. Accept its result before you take the next."""
         return self.take_check() or self._logbook.take_job()
 
     def take_check(self) -> Callable[[], Verdict] | None:

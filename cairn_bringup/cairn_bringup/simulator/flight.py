@@ -11,13 +11,11 @@ from cairn_bringup.simulator.bag import Bag
 from cairn_bringup.simulator.film import Film, Render
 from cairn_bringup.simulator.imu import sample_times_s
 from cairn_bringup.simulator.log import Exposure, Log
-from cairn_bringup.simulator.plan import DEMO, EPOCH_NS, SHORT, FlightPlan, stamp_ns
+from cairn_bringup.simulator.plan import EPOCH_NS, FlightPlan, stamp_ns
 from cairn_bringup.simulator.simulation import Simulation
 from cairn_bringup.simulator.truth import SeenMasonry, write_mesh, write_ply
 from cairn_core.errors import InputError
 from cairn_core.tum import write_poses
-
-__all__ = ["DEMO", "SHORT", "FlightPlan", "write_flight", "write_path"]
 
 _SEEN_EVERY_S = 0.5
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cairn_bringup.recordings.one_clock import on_one_clock
 from cairn_bringup.recordings.recording import Recording
 from cairn_bringup.recordings.source import Sample, Source
 from cairn_bringup.simulator.camera import Sensor, frame_times_s
@@ -106,7 +107,7 @@ def open_flight(plan: FlightPlan, pictures: Pictures | None = None) -> Recording
     source = Source(
         lambda: simulation.stated_rig, len(log.exposures), lambda: map(shot, log.exposures), samples, []
     )
-    return Recording(source, None)
+    return Recording(on_one_clock(source), None)
 
 
 def _arrival_ns(entry: Reading | Exposure) -> int:
