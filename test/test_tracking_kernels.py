@@ -150,7 +150,7 @@ def test_a_patch_is_found_again_under_an_affine_warp():
     expected = GRID @ warp[:, :2].T + warp[:, 2]
     warps = np.concatenate([np.tile(np.eye(2), (len(GRID), 1, 1)), expected[:, :, None] + 0.8], axis=2)
     correlation = patches.align(
-        texture(warp, gain=1.2), *patches.prepare(patches.cut(texture(), GRID)), warps
+        texture(warp, gain=1.2), *patches.prepare(patches.cut(texture(), GRID)), np.arange(len(GRID)), warps
     )
     assert correlation.min() > 0.98
     assert warps[:, :, 2] == pytest.approx(expected, abs=0.06)

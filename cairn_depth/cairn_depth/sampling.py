@@ -6,7 +6,8 @@ of a cell, and the neighbour with the four taps of a bilinear sample in one word
 
 import numpy as np
 
-from cairn_core.jit import kernel
+from cairn_core.bilinear import blend
+from cairn_core.jit import kernel, lean_kernel
 
 # The planes of the sums: each cell's means. r is the residual, and g its slope along the label.
 R, R_R, G, G_G, G_R, GREY_R, FIRST_R = range(7)
@@ -81,7 +82,7 @@ def compare(
             residual, slope, unseen = r[pixel], g[pixel], np.float32(200 * (pixel // 2) - 100)
             for x in range(width):
                 seen = (words[x] != 0) & (grey[x] > zero)
-                residual[x] = gain * _blend(words[x], across[x], down[x]) - grey[x] if seen else unseen
+                residual[x] = gain * blend(words[x], across[x], down[x]) - grey[x] if seen else unseen
                 slope[x] = slope_x[x] * along_x[x] + slope_y[x] * along_y[x] if seen else zero
         _mean(r, sums[R, y])
         _mean(g, sums[G, y])
@@ -93,21 +94,13 @@ def compare(
             sums[FIRST_R, y, x] = r[0, x]
 
 
-@kernel
-def _blend(word: np.uint32, across: np.float32, down: np.float32) -> np.float32:
-    a, b = np.float32(np.int32(word & 255)), np.float32(np.int32(word >> 8 & 255))
-    c, d = np.float32(np.int32(word >> 16 & 255)), np.float32(np.int32(word >> 24))
-    upper = a + across * (b - a)
-    return upper + down * (c + across * (d - c) - upper)
-
-
-@kernel
+@lean_kernel
 def _mean(values: np.ndarray, out: np.ndarray) -> None:
     for x in range(len(out)):
         out[x] = np.float32(0.25) * (values[0, x] + values[1, x] + values[2, x] + values[3, x])
 
 
-@kernel
+@lean_kernel
 def _mean_product(
     a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:

@@ -9,16 +9,20 @@ import math
 import cv2
 import numpy as np
 
-from cairn_core.jit import kernel
+from cairn_core.jit import kernel, lean_kernel
 
 Pyramid = tuple[np.ndarray, ...]
 
 LEVELS = 4
 _RADIUS = 5
-_STRIDE = 2 * _RADIUS + 4  # the window, a border for gradients, and one more for interpolation
-_FIRST, _LENGTH = _STRIDE + 1, 160  # the span of the flat buffer that holds the window
-_BUFFER = _STRIDE * (_STRIDE + 2)
-_INSIDE = np.array([i % _STRIDE <= 2 * _RADIUS and i // _STRIDE <= 2 * _RADIUS for i in range(_LENGTH)], "f4")
+_ROWS = 2 * _RADIUS + 4  # the window, a border for gradients, and one more for interpolation
+_STRIDE = 16  # as much, rounded up to two words of eight pixels
+_FIRST, _LENGTH = (
+    _STRIDE + 1,
+    _STRIDE * (2 * _RADIUS + 1),
+)  # the span of the flat buffer that holds the window
+_BUFFER = _STRIDE * (_ROWS + 1)
+_INSIDE = np.array([i % _STRIDE <= 2 * _RADIUS for i in range(_LENGTH)], "f4")
 _PIXELS = (2 * _RADIUS + 1) ** 2
 
 _MIN_CORRELATION, _MIN_COARSE_CORRELATION = 0.8, 0.7
@@ -47,7 +51,7 @@ def follow(before: Pyramid, after: Pyramid, pixels: np.ndarray, guesses: np.ndar
     return found
 
 
-@kernel
+@lean_kernel
 def _descend(
     before: Pyramid, after: Pyramid, x0: float, y0: float, x: float, y: float, levels: int, work: np.ndarray
 ) -> tuple[float, float, float]:
@@ -61,7 +65,7 @@ def _descend(
     return x, y, correlation
 
 
-@kernel
+@lean_kernel
 def _align(
     before: np.ndarray,
     after: np.ndarray,
@@ -72,7 +76,7 @@ def _align(
     enough_px: float,
     work: np.ndarray,
 ) -> tuple[float, float, float]:
-    raw, window, template, by_x, by_y = work[0], work[1], work[2], work[3], work[4]
+    raw, window, template, by_x, by_y = work[0].view(np.uint8), work[1], work[2], work[3], work[4]
     _sample(before, x0, y0, raw, window)
     zero = np.float32(0.0)
     sum_t = sum_x = sum_y = tt = xx = xy = yy = tx = ty = zero
@@ -124,22 +128,32 @@ def _align(
     return x, y, correlation
 
 
-@kernel
+@lean_kernel
 def _sample(image: np.ndarray, x: float, y: float, raw: np.ndarray, window: np.ndarray) -> None:
     """The window round (x, y) with its border, interpolated; the image's edge is repeated."""
     column, row = math.floor(x), math.floor(y)
     left, top = column - _RADIUS - 1, row - _RADIUS - 1
     height, width = image.shape
-    for j in range(_STRIDE):
-        line = image[min(max(top + j, 0), height - 1)]
+    words = raw.view(np.uint64)
+    for j in range(_ROWS):
+        line = image[np.uint64(min(max(top + j, 0), height - 1))]
         if 0 <= left <= width - _STRIDE:
-            for i in range(_STRIDE):
-                raw[j * _STRIDE + i] = np.float32(line[np.uint64(left + i)]) - np.float32(128.0)
+            words[2 * j], words[2 * j + 1] = _word(line, left), _word(line, left + 8)
         else:
             for i in range(_STRIDE):
-                raw[j * _STRIDE + i] = np.float32(line[min(max(left + i, 0), width - 1)]) - np.float32(128.0)
+                raw[j * _STRIDE + i] = line[np.uint64(min(max(left + i, 0), width - 1))]
     right, down = np.float32(x - column), np.float32(y - row)
-    for i in range(_LENGTH + 2 * _STRIDE + 4):
-        upper = raw[i] + right * (raw[i + 1] - raw[i])
-        lower = raw[i + _STRIDE] + right * (raw[i + _STRIDE + 1] - raw[i + _STRIDE])
-        window[i] = upper + down * (lower - upper)
+    for i in range(_LENGTH + 2 * _STRIDE):
+        a, b = np.float32(raw[i]), np.float32(raw[i + 1])
+        c, d = np.float32(raw[i + _STRIDE]), np.float32(raw[i + _STRIDE + 1])
+        upper = a + right * (b - a)
+        window[i] = upper + down * (c + right * (d - c) - upper) - np.float32(128.0)
+
+
+@lean_kernel
+def _word(line: np.ndarray, first: int) -> np.uint64:
+    """Eight pixels, which the compiler loads at once. It would copy them one by one."""
+    word = np.uint64(0)
+    for i in range(8):
+        word |= np.uint64(line[np.uint64(first + i)]) << np.uint64(8 * i)
+    return word

@@ -33,7 +33,8 @@ def find_again(
     centres = flow.follow(before, after, pixels, guesses)
     usable = np.isfinite(centres[:, 0]) & patches.fit_inside(before[0], whole)
     warps = np.concatenate([shapes, centres[:, :, None]], axis=2)[usable]
-    good = patches.settle(after[0], *patches.prepare(patches.cut(before[0], whole[usable])), warps) > 0
+    prepared = patches.prepare(patches.cut(before[0], whole[usable]))
+    good = patches.settle(after[0], *prepared, np.arange(len(warps)), warps) > 0
 
     found, in_patch = np.full_like(pixels, np.nan), np.column_stack([pixels - whole, np.ones(len(pixels))])
     found[np.flatnonzero(usable)[good]] = factor * np.einsum("nij,nj->ni", warps, in_patch[usable])[good]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cairn_core.geometry import Pose
-from cairn_core.jit import kernel
+from cairn_core.jit import kernel, lean_kernel
 from cairn_tracking.corrections import corrected_mount
 from cairn_tracking.sightings import corrected
 from cairn_tracking.triangulation import INVERSE_DEPTH_SIGMA, in_view, relate, triangulate
@@ -162,14 +162,14 @@ def _reduce(
     return cost
 
 
-@kernel
+@lean_kernel
 def _add_outer(block: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     for i in range(6):
         for j in range(6):
             block[i, j] += left[i] * right[j]
 
 
-@kernel
+@lean_kernel
 def pose_jacobian(
     by_point: np.ndarray,
     x: float,
@@ -191,7 +191,7 @@ def pose_jacobian(
         out[j] -= pull * (mount[k, 0] * x + mount[k, 1] * y + mount[k, 2] * z + mount[k, 3] * inverse_depth)
 
 
-@kernel
+@lean_kernel
 def _eliminate(
     normal: np.ndarray,
     links: np.ndarray,

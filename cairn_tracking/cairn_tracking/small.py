@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cairn_core.jit import kernel
+from cairn_core.jit import kernel, lean_kernel
 
 
 @kernel
@@ -36,7 +36,7 @@ def apply(a: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@lean_kernel
 def add_block(target: np.ndarray, row: int, column: int, block: np.ndarray, factor: float) -> None:
     for i in range(block.shape[0]):
         for j in range(block.shape[1]):
@@ -71,7 +71,7 @@ def _quadratic(v: np.ndarray, first: float, second: float) -> np.ndarray:
     return out
 
 
-@kernel
+@lean_kernel
 def _angle(v: np.ndarray) -> float:
     """Floored where the series below have reached their limits."""
     return max(math.sqrt(v[0] ** 2 + v[1] ** 2 + v[2] ** 2), 1e-4)

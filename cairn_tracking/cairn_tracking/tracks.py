@@ -29,6 +29,8 @@ _TRACK = np.dtype(
         ("step_px", "f8"),  # since the frame before
         ("drift_s", "f8", 3),  # how fast the ray moves, turning apart
         ("shape", "f8", (2, 2)),  # of the patch's warp
+        ("spread", "f8", (2, 2)),  # of the patch's place
+        ("correlation", "f8"),  # of the patch with its first picture
         ("keyframe_ray", "f8", 3),
         ("looseness", "f8"),  # its noise on the plane z = 1, against that of a usual corner
         ("frames", "i8"),  # since it was found, or was last told its depth
@@ -65,7 +67,6 @@ class Tracks:
         lens = Pinhole(*(value / self._factor for value in dataclasses.astuple(camera.pinhole)))
         self._camera = dataclasses.replace(camera, pinhole=lens)
         self._templates, self._solvers = patches.prepare(np.zeros((wanted, patches.SIDE, patches.SIDE)))
-        self._correlations = np.ones(wanted)  # of each slot's patch with its first picture
         self._pyramid: flow.Pyramid = ()
         self._stamps_ns = (0, 0)  # of the last two frames, on the camera's clock
         self._next_id, self._count_at_keyframe = first_id, 0
@@ -169,9 +170,8 @@ class Tracks:
         observations["pixel"] = self.table["pixel"] * self._factor
         by_point = pixels_by_point(self._camera, self.table["ray"][:, :2])
         observations["flow_px_s"] = np.einsum("nij,nj->ni", by_point, self._flow_s()[:, :2]) * self._factor
-        slots = self.table["slot"]
         observations["sharpness"] = patches.sharpness(
-            self._solvers[slots], self.table["shape"], self._correlations[slots]
+            self.table["spread"], self.table["shape"], self.table["correlation"]
         )
         whitening = observations["sharpness"] @ by_point / self._camera.pinhole.fx
         self.table["looseness"] = np.sqrt(np.sum(whitening**2, axis=(1, 2)) / 2) / np.abs(
@@ -195,11 +195,11 @@ class Tracks:
         return alive
 
     def _pin(self) -> None:
-        pixels, slots = self.table["pixel"], self.table["slot"]
+        pixels, slots = self.table["pixel"], self.table["slot"].copy()
         warps = np.concatenate([self.table["shape"], pixels[:, :, None]], axis=2)
-        correlations = patches.settle(self._pyramid[0], self._templates[slots], self._solvers[slots], warps)
+        correlations = patches.settle(self._pyramid[0], self._templates, self._solvers, slots, warps)
         good = correlations > 0
-        self.table["shape"], self._correlations[slots] = warps[:, :, :2], correlations
+        self.table["shape"], self.table["correlation"] = warps[:, :, :2], correlations
         self._move_to(np.where(good[:, None], warps[:, :, 2], np.nan))
 
     def _replenish(self) -> None:
@@ -217,8 +217,9 @@ class Tracks:
         if len(self):  # until it has moved, a corner is taken to move like its nearest neighbour
             nearest = np.abs(new["pixel"][:, None] - self.table["pixel"]).sum(axis=2).argmin(axis=1)
             new["drift_s"] = self.table["drift_s"][nearest]
-        self._templates[new["slot"]], self._solvers[new["slot"]] = patches.prepare(cut[good])
-        self._correlations[new["slot"]] = 1.0
+        templates, solvers = patches.prepare(cut[good])
+        self._templates[new["slot"]], self._solvers[new["slot"]] = templates, solvers
+        new["spread"], new["correlation"] = patches.spreads(solvers), 1.0
         self.table = np.concatenate([self.table, new])
 
     def _find_corners(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from cairn_core.jit import kernel
+from cairn_core.jit import lean_kernel
 
 # Without a baseline an anchor rests at infinity instead of fitting the noise.
 INVERSE_DEPTH_SIGMA = 2.0
@@ -17,7 +17,7 @@ _CAUCHY_SIGMAS = 2.0
 _BEHIND_SIGMAS = 100.0  # the error charged to a camera that an anchor lies behind
 
 
-@kernel
+@lean_kernel
 def triangulate(
     views: np.ndarray,
     seen: np.ndarray,
@@ -37,7 +37,7 @@ def triangulate(
     return _linearise(views, seen, whitening, told, anchor, rows, normal, errors)
 
 
-@kernel
+@lean_kernel
 def relate(cameras: np.ndarray, nodes: np.ndarray, views: np.ndarray) -> None:
     """views[n] = camera n from the first camera."""
     host = nodes[0]
@@ -51,7 +51,7 @@ def relate(cameras: np.ndarray, nodes: np.ndarray, views: np.ndarray) -> None:
                 views[n, i, j] = total
 
 
-@kernel
+@lean_kernel
 def in_view(view: np.ndarray, anchor: np.ndarray) -> tuple[float, float, float]:
     """The anchor in a camera's frame, times its inverse depth."""
     a, b, rho = anchor[0], anchor[1], anchor[2]
@@ -62,7 +62,7 @@ def in_view(view: np.ndarray, anchor: np.ndarray) -> tuple[float, float, float]:
     )
 
 
-@kernel
+@lean_kernel
 def _guess_anchor(views: np.ndarray, seen: np.ndarray, sigma: float, anchor: np.ndarray) -> None:
     anchor[0], anchor[1], anchor[2] = seen[0, 0], seen[0, 1], 0.0
     pull, stiffness = 0.0, (sigma / INVERSE_DEPTH_SIGMA) ** 2
@@ -75,7 +75,7 @@ def _guess_anchor(views: np.ndarray, seen: np.ndarray, sigma: float, anchor: np.
     anchor[2] = max(pull / stiffness, 0.0)
 
 
-@kernel
+@lean_kernel
 def _linearise(
     views: np.ndarray,
     seen: np.ndarray,
@@ -133,7 +133,7 @@ def _linearise(
     return cost
 
 
-@kernel
+@lean_kernel
 def _weigh_depth(inverse_depth: float, told: np.ndarray, first: bool, row: np.ndarray) -> float:
     """Begins a row with its residual and weight. Returns the cost.
 
@@ -148,7 +148,7 @@ def _weigh_depth(inverse_depth: float, told: np.ndarray, first: bool, row: np.nd
     return -(_CAUCHY_SIGMAS**2) * math.log(trust) if miss else 0.0
 
 
-@kernel
+@lean_kernel
 def _step_anchor(normal: np.ndarray, anchor: np.ndarray) -> None:
     nearer = max(-normal[2, 3] / normal[2, 2], -anchor[2])
     down = -(normal[1, 3] + normal[1, 2] * nearer) / normal[1, 1]
