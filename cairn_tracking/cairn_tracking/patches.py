@@ -9,6 +9,7 @@ import numpy as np
 
 from cairn_core.bilinear import blend
 from cairn_core.jit import kernel, lean_kernel
+from cairn_tracking.short import median
 
 RADIUS = 8
 SIDE = 2 * RADIUS + 3  # with a border for gradients
@@ -108,7 +109,7 @@ def spreads(solvers: np.ndarray) -> np.ndarray:
 def sharpness(spreads: np.ndarray, shapes: np.ndarray, correlations: np.ndarray) -> np.ndarray:
     """(N, 2, 2), see OBSERVATION. An edge places itself only across, and a patch that has changed, badly."""
     spread = shapes @ spreads @ shapes.swapaxes(1, 2) * (_NOISE_MISMATCH + 1 - correlations)[:, None, None]
-    usual = np.median(np.sqrt(np.linalg.det(spread))) if len(spread) else 1.0
+    usual = median(np.sqrt(np.linalg.det(spread))) if len(spread) else 1.0
     return np.linalg.inv(np.linalg.cholesky(_COMMON_SHARE * np.eye(2) + (1 - _COMMON_SHARE) * spread / usual))
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel
 from cairn_tracking.reprojection import Anchors, pose_jacobian
-from cairn_tracking.state import CHANGE, changed, pose_of
+from cairn_tracking.short import shared
+from cairn_tracking.small import apply, identity, inverse, mul
+from cairn_tracking.state import CHANGE, changed
 
 _HUBER_SIGMAS = 2.0
 _AGREE_SIGMAS = 5.0
@@ -44,27 +46,50 @@ def locate(
 
     `sigma` is the points' noise, for all or for each.
     """
-    tracks, known, seen = np.intersect1d(anchors.tracks, tracks, assume_unique=True, return_indices=True)
-    voters = anchors.depths.have_depth()[known]
+    known, seen = shared(anchors.tracks, tracks)
+    depths = anchors.depths
+    voters = depths.have_depth()[known]
     if np.count_nonzero(voters) < _MIN_AGREEING:
         return None
-    depths = anchors.depths
     table = np.column_stack([anchors.points, depths.inverse_depth, depths.inverse_depth_sigma])[known]
-    points = np.column_stack([points, np.broadcast_to(sigma, len(points))])[seen]
-    errors = np.empty(len(tracks))
-    stiffness, change = np.linalg.inv(covariance), np.zeros((1, CHANGE))
-    for _ in range(10):
-        camera = pose_of(changed(predicted[None], change)[0]) @ body_from_camera
-        normal = _linearise(table, anchors.odom_from_camera, points, camera, body_from_camera, errors)
-        information, gradient = normal[:, :6], normal[:, 6] + stiffness @ change[0, :6]
-        step = np.linalg.solve(information + stiffness, -gradient)
-        change[0, :6] += step
-        if -step @ gradient < 4.0:
-            break
+    points = np.column_stack([points, np.full(len(points), sigma)])[seen]
+    change, information, errors = _fit(
+        table, anchors.odom_from_camera, points, predicted, covariance.copy(), body_from_camera
+    )
     agree = errors < _AGREE_SIGMAS
     if np.count_nonzero(agree & voters) < max(_MIN_AGREEING, _MIN_AGREEING_SHARE * np.count_nonzero(voters)):
         return None
-    return Fix(change[0, :6], information, tracks[~agree])
+    return Fix(change, information, tracks[seen[~agree]])
+
+
+@kernel
+def _fit(
+    anchors: np.ndarray,
+    host: np.ndarray,
+    points: np.ndarray,
+    predicted: np.ndarray,
+    covariance: np.ndarray,
+    mount: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The change, its information, and each point's error in sigmas."""
+    stiffness, change, errors = inverse(covariance), np.zeros((1, CHANGE)), np.empty(len(points))
+    for _ in range(10):
+        state, body = changed(predicted.reshape(1, -1), change)[0], identity(4)
+        for i in range(9):
+            body[i // 3, i % 3], body[i // 3, 3] = state[i], state[9 + i // 3]
+        normal = _linearise(anchors, host, points, mul(body, mount), mount, errors)
+        hessian, gradient = stiffness.copy(), apply(stiffness, change[0])
+        for i in range(6):
+            gradient[i] += normal[i, 6]
+            for j in range(6):
+                hessian[i, j] += normal[i, j]
+        step, promised = apply(inverse(hessian), gradient), 0.0
+        for i in range(6):
+            change[0, i] -= step[i]
+            promised += step[i] * gradient[i]
+        if promised < 4.0:
+            break
+    return change[0, :6], normal[:, :6], errors
 
 
 @kernel

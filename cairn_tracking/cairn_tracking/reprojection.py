@@ -4,14 +4,16 @@ Anchors are no part of the state. Each is triangulated afresh from the poses giv
 Schur complement.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cairn_core.geometry import Pose
 from cairn_core.jit import kernel, lean_kernel
 from cairn_tracking.corrections import corrected_mount
-from cairn_tracking.sightings import corrected
+from cairn_tracking.sightings import correct
+from cairn_tracking.small import add_rows
 from cairn_tracking.triangulation import INVERSE_DEPTH_SIGMA, in_view, relate, triangulate
 
 
@@ -45,31 +47,35 @@ class Reprojection:
         self._sightings, self.body_from_camera, self._sigma = sightings, body_from_camera, sigma
         self.nodes, self._nodes = nodes, sightings["node"].copy()
         self._starts = np.flatnonzero(np.diff(sightings["track"], prepend=-1, append=-2))
-        self._whitening, self._told = sightings["whitening"] / sigma, sightings["told"].copy()
-        by_rig = self._whitening @ sightings["by_rig"].swapaxes(1, 2)
-        self._by_rig = np.concatenate([by_rig, sightings["growth"][:, None]], axis=1)
+
+    @cached_property
+    def pairs(self) -> np.ndarray:
+        """(N, 2): the blocks that share a track, row by row."""
         by_node = np.argsort(self._nodes, kind="stable")
-        keys = np.sort(_shared_pairs(self._starts, self._nodes, by_node, nodes))
-        self.pairs = np.column_stack(np.divmod(keys, nodes + 1))  # of blocks that share a track, row by row
-        self._diagonal = np.flatnonzero(self.pairs[:, 0] == self.pairs[:, 1])
+        keys = np.sort(_shared_pairs(self._starts, self._nodes, by_node, self.nodes))
+        return np.column_stack(np.divmod(keys, self.nodes + 1))
 
     def reduce(self, odom_from_body: Pose, corrections: np.ndarray) -> Reduced:
-        blocks, gradient = np.zeros((len(self.pairs), 6, 6)), np.zeros((self.nodes + 1, 6))
+        return self._reduce(odom_from_body, corrections, self.pairs)
+
+    def anchors(self, odom_from_body: Pose, corrections: np.ndarray) -> Anchors:
+        """Without the work of the equations."""
+        return self._reduce(odom_from_body, corrections, np.empty((0, 2), np.int64)).anchors
+
+    def _reduce(self, odom_from_body: Pose, corrections: np.ndarray, pairs: np.ndarray) -> Reduced:
+        blocks, gradient = np.zeros((len(pairs), 6, 6)), np.zeros((self.nodes + 1, 6))
         found = np.zeros((3, len(self._nodes)))
         mount = corrected_mount(self.body_from_camera, corrections)
-        points, size = corrected(self._sightings, corrections)
         cost = _reduce(
+            self._sightings,
             self._starts,
             self._nodes,
-            points,
-            self._whitening * size[:, None, None],
-            self._by_rig,
-            self._told,
+            corrections,
             odom_from_body @ mount,
             mount,
             self._sigma,
-            self.pairs,
-            self._diagonal,
+            pairs,
+            np.flatnonzero(pairs[:, 0] == pairs[:, 1]),
             blocks,
             gradient,
             found,
@@ -103,12 +109,10 @@ def _shared_pairs(starts: np.ndarray, nodes: np.ndarray, by_node: np.ndarray, co
 
 @kernel
 def _reduce(
+    sightings: np.ndarray,
     starts: np.ndarray,
     nodes: np.ndarray,
-    points: np.ndarray,
-    whitening: np.ndarray,
-    by_rig: np.ndarray,
-    told: np.ndarray,
+    corrections: np.ndarray,
     cameras: np.ndarray,
     body_from_camera: np.ndarray,
     sigma: float,
@@ -119,19 +123,24 @@ def _reduce(
     found: np.ndarray,
 ) -> float:
     cost, most = 0.0, len(cameras) + 1
-    views, rows, links = np.empty((most, 3, 4)), np.empty((most, 3, 8)), np.empty((most, 3, 6))
-    anchor, normal, pose_row, rig_row = np.empty(3), np.empty((3, 4)), np.empty(6), np.zeros(6)
+    views, rows, links = np.empty((most, 3, 4)), np.empty((most, 3, 8)), np.empty((most, 4, 6))
+    seen, weights, told = np.empty((most, 2)), np.empty((most, 2, 2)), np.empty((most, 2))
+    anchor, normal, by_rig, by_pose = np.empty(3), np.empty((3, 4)), np.empty((3, 6)), np.empty((3, 6))
     members = np.zeros(most, np.int64)
     for track in range(len(starts) - 1):
         first, count = starts[track], starts[track + 1] - starts[track]
+        _read(sightings[first : first + count], corrections, sigma, seen, weights, told)
         if count < 2:
-            found[1, first] = told[first, 0]
-            found[2, first] = 1.0 / told[first, 1] if told[first, 1] else INVERSE_DEPTH_SIGMA
+            found[1, first] = told[0, 0]
+            found[2, first] = 1.0 / told[0, 1] if told[0, 1] else INVERSE_DEPTH_SIGMA
             continue
-        seen, weights, known = points[first : first + count], whitening[first:], told[first:]
         relate(cameras, nodes[first : first + count], views)
-        cost += triangulate(views, seen, weights, known, sigma, anchor, rows, normal, found[0, first:])
-        depth_sigma = 1.0 / normal[2, 2]
+        cost += triangulate(views, seen[:count], weights, told, sigma, anchor, rows, normal, found[0, first:])
+        for n in range(count):
+            z = in_view(views[n], anchor)[2]
+            found[1, first + n], found[2, first + n] = anchor[2] / z, 1.0 / (normal[2, 2] * z**2)
+        if not len(blocks):
+            continue
         if anchor[2] <= 0.0:  # held at infinity, so its depth is not free to be eliminated
             normal[2, 2], normal[2, 3] = np.inf, 0.0
 
@@ -140,33 +149,62 @@ def _reduce(
             node, block = nodes[first + n], nodes[first + n] + 1
             members[n + 1] = block
             x, y, z = in_view(views[n], anchor)
-            found[1, first + n], found[2, first + n] = anchor[2] / z, depth_sigma / z**2
-            for axis in range(3 if n == 0 or known[n, 1] else 2):
+            if n and not told[n, 1]:
+                rows[n, 2] = 0.0
+            for axis in range(3):
                 row = rows[n, axis]
-                pose_jacobian(row[4:7], x, y, z, anchor[2], cameras[node], body_from_camera, pose_row)
-                for i in range(3):
-                    magnified = row[3] * by_rig[first + n, 2, i] if axis < 2 else 0.0
-                    rig_row[i] = row[7] * by_rig[first + n, axis, i] + magnified
-                rig_row[3], rig_row[4] = row[5] * z - row[6] * y, row[6] * x - row[4] * z
-                rig_row[5] = row[4] * y - row[5] * x
-                _add_outer(blocks[0], rig_row, rig_row)
-                _add_outer(blocks[block], rig_row, pose_row)
-                _add_outer(blocks[diagonal[block]], pose_row, pose_row)
-                for i in range(6):
-                    gradient[0, i] += rig_row[i] * row[3]
-                    gradient[block, i] += pose_row[i] * row[3]
-                    for k in range(3):
-                        links[0, k, i] += row[k] * rig_row[i]
-                        links[n + 1, k, i] += row[k] * pose_row[i]
+                pose_jacobian(row[4:7], x, y, z, anchor[2], cameras[node], body_from_camera, by_pose[axis])
+                _rig_jacobian(row, axis < 2, x, y, z, sightings[first + n], corrections, by_rig[axis])
+            _add_product(blocks[0], 6, by_rig, by_rig, 1.0)
+            _add_product(blocks[block], 6, by_rig, by_pose, 1.0)
+            _add_product(blocks[diagonal[block]], 6, by_pose, by_pose, 1.0)
+            _add_product(links[0], 4, rows[n], by_rig, 1.0)  # with the anchor, and then the residual
+            _add_product(links[n + 1], 4, rows[n], by_pose, 1.0)
         _eliminate(normal, links, members[: count + 1], pairs, diagonal, blocks, gradient)
     return cost
 
 
 @lean_kernel
-def _add_outer(block: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    for i in range(6):
-        for j in range(6):
-            block[i, j] += left[i] * right[j]
+def _read(
+    track: np.ndarray,
+    corrections: np.ndarray,
+    sigma: float,
+    seen: np.ndarray,
+    weights: np.ndarray,
+    told: np.ndarray,
+) -> None:
+    for n in range(len(track)):
+        seen[n, 0], seen[n, 1], size = correct(track[n], corrections)
+        for i in range(2):
+            told[n, i] = track[n].told[i]
+            for j in range(2):
+                weights[n, i, j] = track[n].whitening[i, j] * size / sigma
+
+
+@lean_kernel
+def _add_product(target: np.ndarray, height: int, left: np.ndarray, right: np.ndarray, sign: float) -> None:
+    """Of the transpose of `left` with `right`, over their first three rows."""
+    for i in range(height):
+        add_rows(target[i], (sign * left[0, i], sign * left[1, i], sign * left[2, i]), right)
+
+
+@lean_kernel
+def _rig_jacobian(
+    row: np.ndarray,
+    of_point: bool,
+    x: float,
+    y: float,
+    z: float,
+    sighting: Any,
+    corrections: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """One row's Jacobian for the corrections."""
+    reach = z / correct(sighting, corrections)[2]
+    for i in range(3):
+        moved = reach * (row[4] * sighting.by_rig[i, 0] + row[5] * sighting.by_rig[i, 1])
+        out[i] = moved + row[3] * sighting.growth[i] if of_point else 0.0
+    out[3], out[4], out[5] = row[5] * z - row[6] * y, row[6] * x - row[4] * z, row[4] * y - row[5] * x
 
 
 @lean_kernel
@@ -203,6 +241,7 @@ def _eliminate(
 ) -> None:
     for a in range(len(members)):
         for i in range(6):
+            gradient[members[a], i] += links[a, 3, i]
             for k in range(3):
                 for m in range(k):
                     links[a, k, i] -= normal[m, k] * links[a, m, i]
@@ -215,7 +254,4 @@ def _eliminate(
                 slot = np.uint64(members[b])
             while pairs[slot, 1] < members[b]:
                 slot += np.uint64(1)
-            for i in range(6):
-                p, q, r = links[a, 0, i], links[a, 1, i], links[a, 2, i]
-                for j in range(6):
-                    blocks[slot, i, j] -= p * links[b, 0, j] + q * links[b, 1, j] + r * links[b, 2, j]
+            _add_product(blocks[slot], 6, links[a], links[b], -1.0)

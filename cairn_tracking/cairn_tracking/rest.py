@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from cairn_tracking.short import shared
+
 REST_S = 0.3  # of a still image and a quiet IMU
 
 _QUIET = np.repeat([0.015, 0.25], 3)  # the scatter of gyro and accelerometer readings
@@ -23,7 +25,7 @@ class Rest:
 
     def update(self, stamp_ns: int, tracks: np.ndarray, imu: np.ndarray) -> None:
         """`tracks` is Tracks.table, and `imu` the samples of the last REST_S."""
-        _, then, now = np.intersect1d(self._witnesses, tracks["id"], assume_unique=True, return_indices=True)
+        then, now = shared(self._witnesses, tracks["id"])
         still = np.count_nonzero(np.hypot(*(tracks["pixel"][now] - self._pixels[then]).T) < _STILL_PX)
         image_still = 2 * still > len(now) >= _MIN_WITNESSES
         if self.since_ns is None:

@@ -14,6 +14,7 @@ from cairn_tracking import flow, patches
 from cairn_tracking.matching import find_again
 from cairn_tracking.pnp import locate
 from cairn_tracking.reprojection import Anchors
+from cairn_tracking.short import among, median
 from cairn_tracking.sightings import corrected, make_sightings
 from cairn_tracking.state import CHANGE, changed, pose_of
 from cairn_tracking.tracks import shrink_factor, shrunk
@@ -44,7 +45,7 @@ class Revisits:
         ]
         self._depths_m = np.array(
             [
-                1 / np.median(anchors.inverse_depth[rows]) if len(rows) >= _MIN_MATCHES else np.nan
+                1 / median(anchors.inverse_depth[rows]) if len(rows) >= _MIN_MATCHES else np.nan
                 for rows in by_node
             ]
         )
@@ -75,7 +76,7 @@ class Revisits:
         alike &= np.abs(np.log(self._depths_m[:later] / self._depths_m[later])) < np.log(patches.MAX_STRETCH)
         tracks = self._window.drafts[later].observations["track"]
         for earlier in np.flatnonzero(alike)[np.argsort(shifts[alike])]:
-            if np.count_nonzero(np.isin(self._anchors[earlier].tracks, tracks)) <= _MAX_SHARED_TRACKS:
+            if np.count_nonzero(among(tracks, self._anchors[earlier].tracks)) <= _MAX_SHARED_TRACKS:
                 return int(earlier)
         return None
 
@@ -87,7 +88,7 @@ class Revisits:
         )
         found = found[~np.isin(found["track"], draft.observations["track"])]
         sightings = make_sightings(found, window.rig.camera, later)
-        points = corrected(sightings, window.corrections)[0]
+        points = corrected(sightings, window.corrections)
         fix = locate(
             anchors, found["track"], points, state, _DRIFT_COVARIANCE, window.body_from_camera, window.sigma
         )

@@ -1,9 +1,12 @@
 """Observations as the estimators take them: on the plane z = 1, with their noise."""
 
+from typing import Any
+
 import numpy as np
 
 from cairn_core.camera import Camera
-from cairn_tracking.corrections import DISTORTION, FOCAL, LENS, READOUT_S
+from cairn_core.jit import kernel, lean_kernel
+from cairn_tracking.corrections import DISTORTION, FOCAL, READOUT_S
 from cairn_tracking.tracks import pixels_by_point, shrink_factor
 
 SIGHTING = np.dtype(
@@ -38,14 +41,26 @@ def make_sightings(observations: np.ndarray, camera: Camera, node: int) -> np.nd
     return sightings
 
 
-def corrected(sightings: np.ndarray, corrections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points as the true lens would have seen them at one moment, and how much it magnifies them.
+@kernel
+def corrected(sightings: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+    """The points as the true lens would have seen them at one moment."""
+    points = np.empty((len(sightings), 2))
+    for n in range(len(sightings)):
+        points[n, 0], points[n, 1], _ = correct(sightings[n], corrections)
+    return points
 
-    Errors are weighed by the second, or a longer lens would seem to fit better just for shrinking the noise.
+
+@lean_kernel
+def correct(sighting: Any, corrections: np.ndarray) -> tuple[float, float, float]:
+    """One such point, and how much the lens magnifies it.
+
+    Errors are weighed by that, or a longer lens would seem to fit better just for shrinking the noise.
     """
-    rig = corrections[: LENS.stop]
-    size = 1 + sightings["growth"] @ rig
-    return sightings["point"] - np.einsum("nij,i->nj", sightings["by_rig"], rig) / size[:, None], size
+    x, y, size = 0.0, 0.0, 1.0
+    for i in range(3):
+        x, y = x + sighting.by_rig[i, 0] * corrections[i], y + sighting.by_rig[i, 1] * corrections[i]
+        size += sighting.growth[i] * corrections[i]
+    return sighting.point[0] - x / size, sighting.point[1] - y / size, size
 
 
 def pixel_size(camera: Camera) -> float:

@@ -1,10 +1,35 @@
 """Small matrices and rotations for kernels. Plain loops compile, and run, faster than BLAS at this size."""
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from cairn_core.jit import kernel, lean_kernel
+
+
+def _add_rows(_context: Any, target: Any, factors: Any, rows: Any) -> Any:
+    """target += factors @ rows, for contiguous rows of six. numba vectorises no loop so short."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        six, whole = ir.VectorType(ir.DoubleType(), 6), ir.IntType(32)
+        to, of = (context.make_array(signature.args[n])(context, builder, arguments[n]).data for n in (0, 2))
+        total = builder.load(builder.bitcast(to, six.as_pointer()), align=8)
+        for k in range(len(factors)):
+            row = builder.load(builder.bitcast(builder.gep(of, [whole(6 * k)]), six.as_pointer()), align=8)
+            factor = six(None)
+            for lane in range(6):
+                factor = builder.insert_element(factor, builder.extract_value(arguments[1], k), whole(lane))
+            total = builder.fadd(total, builder.fmul(factor, row))
+        builder.store(total, builder.bitcast(to, six.as_pointer()), align=8)
+
+    return types.none(target, factors, rows), emit
+
+
+add_rows: Any = intrinsic(_add_rows)
 
 
 @kernel
@@ -48,6 +73,22 @@ def identity(size: int) -> np.ndarray:
     out = np.zeros((size, size))
     for i in range(size):
         out[i, i] = 1.0
+    return out
+
+
+@kernel
+def inverse(a: np.ndarray) -> np.ndarray:
+    """Of one that is positive definite, so that Gauss-Jordan needs no pivoting."""
+    out = a.copy()
+    for k in range(len(out)):
+        pivot, out[k, k] = out[k, k], 1.0
+        for j in range(len(out)):
+            out[k, j] /= pivot
+        for i in range(len(out)):
+            if i != k:
+                factor, out[i, k] = out[i, k], 0.0
+                for j in range(len(out)):
+                    out[i, j] -= factor * out[k, j]
     return out
 
 

@@ -10,6 +10,7 @@ from cairn_core import masks
 from cairn_core.camera import Camera, Pinhole
 from cairn_core.records import OBSERVATION
 from cairn_tracking import flow, patches
+from cairn_tracking.short import among, median
 from cairn_tracking.small import hat
 
 _MAX_PIXELS = 600_000  # larger images are halved: corners gain little from them
@@ -127,7 +128,7 @@ class Tracks:
 
     def end(self, ids: np.ndarray) -> None:
         if len(ids):
-            self._keep(~np.isin(self.table["id"], ids))
+            self._keep(~among(self.table["id"], np.sort(ids)))
 
     def points_at_mid_frame(self, readout_s: float) -> np.ndarray:
         """On the plane z = 1, as if every row were exposed with the middle one."""
@@ -153,7 +154,7 @@ class Tracks:
         if not len(self):
             return 0.0
         turned = _on_plane(self.table["keyframe_ray"] @ self._camera_from_keyframe.T)
-        return float(np.median(np.linalg.norm(self.table["ray"] - turned, axis=1)))
+        return median(np.hypot(*(self.table["ray"] - turned)[:, :2].T))
 
     def refresh(self) -> None:
         """Pin each track to its first picture, and find new corners where there are none."""
@@ -210,7 +211,7 @@ class Tracks:
         good = (cut.std(axis=(1, 2)) > _MIN_CONTRAST) & (np.hypot(*rays.T) < MAX_RAY)
         new = np.zeros(np.count_nonzero(good), _TRACK)
         new["id"], self._next_id = self._next_id + np.arange(len(new)), self._next_id + len(new)
-        new["slot"] = np.setdiff1d(np.arange(self._wanted), self.table["slot"])[: len(new)]
+        new["slot"] = np.flatnonzero(np.bincount(self.table["slot"], minlength=self._wanted) == 0)[: len(new)]
         new["pixel"], new["step_px"] = pixels[good], np.inf
         new["ray"], new["shape"] = np.column_stack([rays[good], np.ones(len(new))]), np.eye(2)
         new["keyframe_ray"] = new["ray"]

@@ -14,6 +14,7 @@ from cairn_tracking.icp import warm_up_icp
 from cairn_tracking.navigation.wander import whiten
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors
+from cairn_tracking.sightings import corrected
 from cairn_tracking.small import log
 from cairn_tracking.state import make_state
 from cairn_tracking.tracks import Tracks
@@ -35,6 +36,7 @@ def warm_up() -> None:
     ids, points, ones = tracks.table["id"], tracks.points_at_mid_frame(0.0), np.ones(len(tracks))
     anchors = AnchorSet(ids, points, Anchors(ones, ones, 0.01 * ones), np.eye(4))
     locate(anchors, ids, points, state, np.eye(6), rig.body_from_camera, window.sigma)
+    corrected(window.sightings, window.corrections)
     whiten(np.ones((1, 1)), *np.ones((4, 1)))
     log(np.eye(3))
     warm_up_icp()

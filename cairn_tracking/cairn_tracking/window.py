@@ -26,6 +26,7 @@ from cairn_tracking.links import LINK, renumbered
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.pnp import AnchorSet
 from cairn_tracking.reprojection import Anchors, Reprojection, by_track
+from cairn_tracking.short import among, median
 from cairn_tracking.sightings import SIGHTING, corrected, make_sightings, pixel_size
 from cairn_tracking.state import GYRO_BIAS, OFFSET_S
 from cairn_tracking.told_depths import WORTH_TELLING, look_up
@@ -100,7 +101,7 @@ class Window:
 
     def anchors(self) -> Anchors:
         """Of the sightings, from the poses as they stand."""
-        return self.vision(self.sightings).reduce(exposed_bodies(self.drafts), self.corrections).anchors
+        return self.vision(self.sightings).anchors(exposed_bodies(self.drafts), self.corrections)
 
     def tell(self, depth: DepthFrame | ModelView) -> np.ndarray:
         """Give depths to the tracks that have none, in that image's keyframe. Returns those tracks."""
@@ -110,15 +111,13 @@ class Window:
         rows = np.flatnonzero(
             (self.sightings["node"] == nodes[0]) & ~self.anchors().have_depth(WORTH_TELLING)
         )
-        told = look_up(
-            depth, corrected(self.sightings[rows], self.corrections)[0], pixel_size(self.rig.camera)
-        )
+        told = look_up(depth, corrected(self.sightings[rows], self.corrections), pixel_size(self.rig.camera))
         self.sightings["told"][rows] = told
         return self.sightings["track"][rows[told[:, 1] > 0]]
 
     def measure_noise(self, anchors: Anchors) -> None:
         if len(errors := anchors.checked_errors()):
-            sigma = self.sigma * np.sqrt(_SIGMAS_PER_MEDIAN_ERROR * np.median(errors))  # half-way there
+            sigma = self.sigma * np.sqrt(_SIGMAS_PER_MEDIAN_ERROR * median(errors))  # half-way there
             pixel = pixel_size(self.rig.camera)
             self.sigma = float(np.clip(sigma, _LEAST_SIGMA_PX * pixel, _MOST_SIGMA_PX * pixel))
 
@@ -146,12 +145,12 @@ class Window:
     def anchor_set(self, anchors: Anchors, rows: np.ndarray, odom_from_camera: Pose) -> AnchorSet:
         """Of those sightings, all from one camera."""
         seen, depths = self.sightings[rows], Anchors(*(column[rows] for column in anchors))
-        return AnchorSet(seen["track"], corrected(seen, self.corrections)[0], depths, odom_from_camera)
+        return AnchorSet(seen["track"], corrected(seen, self.corrections), depths, odom_from_camera)
 
     def marginalise_first(self, prior: Prior) -> Prior:
         """The first keyframe's tracks go into the prior. Their newer half stays, so they keep a baseline."""
         tracks, nodes = self.sightings["track"], self.sightings["node"]
-        leaving = np.isin(tracks, tracks[nodes == 0])
+        leaving = among(tracks, tracks[nodes == 0])
         first, second = self.drafts[:2]
         vision = self.vision(self.sightings.compress(leaving))
         links = self.links[self.links["earlier"] == 0]

@@ -11,6 +11,7 @@ from cairn_core.records import Keyframe
 from cairn_core.sensed_depth import SensedDepth, sense_keyframe
 from cairn_tracking.loops.features import Features, describe
 from cairn_tracking.loops.graph import Graph
+from cairn_tracking.short import among, shared
 from cairn_tracking.tracks import shrink_factor, shrunk
 
 MIN_ANCHORS = 15
@@ -72,7 +73,7 @@ class Place:
 
     def shared_tracks(self, other: "Place") -> int:
         mine, theirs = (place.keyframe.observations["track"] for place in (self, other))
-        return len(np.intersect1d(mine, theirs, assume_unique=True))
+        return int(np.count_nonzero(among(mine, theirs)))
 
 
 class Places:
@@ -121,7 +122,7 @@ def _ripened(place: Place, later: list[Place], graph: Graph) -> Place:
     """With each anchor as the last keyframe that saw it knew it."""
     seen = place.keyframe.observations.copy()
     for other in later:
-        _, mine, theirs = np.intersect1d(seen["track"], other.anchors["track"], True, return_indices=True)
+        mine, theirs = shared(seen["track"], other.anchors["track"])
         depth_m = transform_points(graph.relative(place.index, other.index), other.points_m[theirs])[:, 2]
         seen["depth_m"][mine], seen["sigma_m"][mine] = depth_m, other.anchors["sigma_m"][theirs]
     return replace(place, keyframe=replace(place.keyframe, observations=seen))

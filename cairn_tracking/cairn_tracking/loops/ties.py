@@ -155,7 +155,7 @@ class Surveyor:
         return resect(anchors_m, anchors["sigma_m"], points, guess, up, self._optics.sigma)
 
     def _on_time(self, observations: np.ndarray) -> np.ndarray:
-        return corrected(make_sightings(observations, self._camera, 0), self._optics.corrections)[0]
+        return corrected(make_sightings(observations, self._camera, 0), self._optics.corrections)
 
     def _is_inside(self, pixels: np.ndarray) -> np.ndarray:
         margin_px, lens = patches.MARGIN_PX * shrink_factor(self._camera), self._camera.pinhole
