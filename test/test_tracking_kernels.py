@@ -10,13 +10,14 @@ from scipy.spatial.transform import Rotation
 
 from cairn_core.geometry import invert, make_pose, transform_points
 from cairn_core.measurements import IMU
-from cairn_tracking import flow, patches
+from cairn_tracking import flow, patches, short
 from cairn_tracking.dead_reckoning import DeadReckoning
 from cairn_tracking.inertial import GRAVITY, Delta
 from cairn_tracking.legs import delta_from
 from cairn_tracking.pnp import AnchorSet, locate
 from cairn_tracking.reprojection import Anchors, Reprojection
 from cairn_tracking.sightings import SIGHTING
+from cairn_tracking.small import inverse
 from cairn_tracking.state import VELOCITY, changed, make_state, pose_of, rotation_of
 
 NOISE = np.array([2e-3, 2e-2, 1e-9, 1e-9])
@@ -113,6 +114,21 @@ def test_rest_levels_a_tilted_state_and_stops_it():
     assert np.abs(reckoning.state[VELOCITY]).max() < 2e-3
 
 
+def test_a_small_inverse_matches_numpy():
+    root = np.random.default_rng(0).normal(size=(6, 6)) * np.geomspace(1e-3, 1.0, 6)[:, None]
+    assert inverse(root @ root.T) == pytest.approx(np.linalg.inv(root @ root.T))
+
+
+@pytest.mark.parametrize("count", [0, 1, 20, 21])
+def test_the_ways_for_short_arrays_match_numpy(count):
+    rng = np.random.default_rng(count)
+    known, ids = np.sort(rng.permutation(40)[:count]), rng.permutation(40)[: count + 1]
+    assert list(short.among(ids, known)) == list(np.isin(ids, known))
+    theirs, ours = short.shared(known, ids)
+    assert list(known[theirs]) == list(ids[ours]) == [each for each in ids if each in known]
+    assert short.median(ids) == np.median(ids)
+
+
 def texture(warp=((1, 0, 0), (0, 1, 0)), gain=1.0, offset=0.0):
     """A smooth random picture, with its pixel p moved to warp @ p."""
     noise = np.random.default_rng(4).normal(size=(240, 320))
@@ -135,6 +151,12 @@ def test_flow_finds_a_large_shift_through_a_change_of_exposure():
     after = texture([[1, 0, 13.3], [0, 1, -7.6]], gain=0.6, offset=40)
     found = flow.follow(flow.make_pyramid(texture()), flow.make_pyramid(after), GRID, GRID)
     assert found == pytest.approx(GRID + np.array([13.3, -7.6]), abs=0.12)
+
+
+def test_flow_follows_corners_along_every_edge_of_the_picture():
+    pixels = np.array([[7.0, 120.0], [311.0, 120.0], [160.0, 7.0], [160.0, 231.0]])
+    pyramids = map(flow.make_pyramid, (texture(), texture([[1, 0, 0.6], [0, 1, 0.4]])))
+    assert flow.follow(*pyramids, pixels, pixels) == pytest.approx(pixels + np.array([0.6, 0.4]), abs=0.12)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +224,7 @@ def test_eliminating_anchors_equals_the_schur_complement_of_the_full_problem():
     assert hessian.reshape(size, size) == pytest.approx(expected, abs=1e-3 * np.abs(expected).max())
     gradient = jacobian[:, :size].T @ residuals(x)
     assert reduced.gradient.ravel() == pytest.approx(gradient, abs=2e-3 * np.abs(gradient).max())
+    assert np.array_equal(vision.anchors(pose_of(states), np.zeros(6)), reduced.anchors)
     depths_m = np.transpose([seen_from(body, points)[1] for body in pose_of(states)])
     assert 1 / reduced.anchors.inverse_depth == pytest.approx(depths_m.ravel(), rel=1e-3)
 

@@ -63,7 +63,7 @@ def kernel(function: Function) -> Function:
 def lean_kernel(function: Function) -> Function:
     """One that makes no array and calls none that returns one, so it need not count references.
 
-    numba does that, with a lock, for each array that is passed or sliced: in an inner loop, half the time.
+    numba does that, with a lock, for each array that is passed or sliced: in an inner loop, that shows.
     """
     return _compiled(function, counts_references=False)
 
@@ -71,9 +71,7 @@ def lean_kernel(function: Function) -> Function:
 def _compiled(function: Function, counts_references: bool) -> Function:
     # Inlined, each kernel runs its own copy of what it calls. Otherwise a first run links to other copies
     # than a cached run does, their sums are ordered differently, and the two maps differ.
-    compiler = numba.njit(
-        nogil=True, error_model="numpy", fastmath=_REORDER, forceinline=True, _nrt=counts_references
-    )
-    dispatcher: Any = compiler(function)
+    options: Any = {"nogil": True, "error_model": "numpy", "fastmath": _REORDER, "forceinline": True}
+    dispatcher: Any = numba.njit(**options | {"_nrt": counts_references})(function)
     dispatcher._cache = _Cache(function)  # what cache=True does
     return cast(Function, dispatcher)

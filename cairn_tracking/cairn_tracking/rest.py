@@ -20,7 +20,7 @@ class Rest:
 
     def __init__(self) -> None:
         self.since_ns: int | None = None
-        self._witnesses = np.empty(0, np.int64)  # tracks, and where they stood
+        self._witnesses = np.empty(0, np.int64)  # tracks, in order, and where they stood
         self._pixels, self._still_ns, self._mean = np.empty((0, 2)), 0, np.zeros(6)
 
     def update(self, stamp_ns: int, tracks: np.ndarray, imu: np.ndarray) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 
 def among(ids: np.ndarray, sorted_ids: np.ndarray) -> np.ndarray:
+    """`np.isin`."""
     return sorted_ids.searchsorted(ids) < sorted_ids.searchsorted(ids, "right")
 
 
