@@ -17,10 +17,7 @@ LEVELS = 4
 _RADIUS = 5
 _ROWS = 2 * _RADIUS + 4  # the window, a border for gradients, and one more for interpolation
 _STRIDE = 16  # as much, rounded up to two words of eight pixels
-_FIRST, _LENGTH = (
-    _STRIDE + 1,
-    _STRIDE * (2 * _RADIUS + 1),
-)  # the span of the flat buffer that holds the window
+_FIRST, _LENGTH = _STRIDE + 1, _STRIDE * (2 * _RADIUS + 1)  # the window's span in the flat buffer
 _BUFFER = _STRIDE * (_ROWS + 1)
 _INSIDE = np.array([i % _STRIDE <= 2 * _RADIUS for i in range(_LENGTH)], "f4")
 _PIXELS = (2 * _RADIUS + 1) ** 2

@@ -83,6 +83,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
 
 @lean_kernel
 def _take_out(values: np.ndarray, unit: np.ndarray) -> None:
+    """Their part along that unit vector."""
     share = _dot(values, unit)
     for i in range(_PIXELS):
         values[i] -= share * unit[i]
@@ -101,7 +102,7 @@ def settle(
     )
 
 
-def spreads(solvers: np.ndarray) -> np.ndarray:
+def spreads_of(solvers: np.ndarray) -> np.ndarray:
     """(N, 2, 2): the covariance of each patch's place, for a unit of noise."""
     return np.einsum("nik,njk->nij", solvers[:, 2::3], solvers[:, 2::3])
 

@@ -220,7 +220,7 @@ class Tracks:
             new["drift_s"] = self.table["drift_s"][nearest]
         templates, solvers = patches.prepare(cut[good])
         self._templates[new["slot"]], self._solvers[new["slot"]] = templates, solvers
-        new["spread"], new["correlation"] = patches.spreads(solvers), 1.0
+        new["spread"], new["correlation"] = patches.spreads_of(solvers), 1.0
         self.table = np.concatenate([self.table, new])
 
     def _find_corners(self) -> np.ndarray:
