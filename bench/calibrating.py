@@ -1,4 +1,4 @@
-"""How near `cairn calibrate` comes to simulated rigs, and what it costs. See docs/calibrating.md."""
+"""How near `cairn calibrate` comes to simulated rigs, and what it costs."""
 
 import argparse
 import pickle

@@ -1,4 +1,4 @@
-"""Prints the table of docs/navigation.md: what each kind of sensor does to the error of synthetic flights."""
+"""Prints what each kind of sensor does to the error of synthetic flights."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""How fast the renderer is as the map grows, and how alike its pictures are. See docs/rendering.md."""
+"""How fast the renderer is as the map grows, and how alike its pictures are."""
 
 import argparse
 import time

@@ -1,5 +1,5 @@
 # The laptop's half of a split graph: depth, fusion, render and the page, for a drone that was launched with
-# split:=true. drone.launch.yaml's `out`, `config`, `model` and `rviz` apply here too. See docs/split.md.
+# split:=true. drone.launch.yaml's `out`, `config`, `model` and `rviz` apply here too. See docs/rigs.md.
 launch:
   - arg: {name: drone, description: "The drone's address, as in drone:=192.168.4.1."}
 

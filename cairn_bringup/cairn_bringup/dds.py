@@ -1,4 +1,4 @@
-"""How far the nodes reach on the network. Both launchers go by this; see docs/split.md."""
+"""How far the nodes reach on the network. Both launchers go by this; see docs/ros.md."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""What happens when a node that may be restarted ends. Both launchers go by this; see docs/safety.md."""
+"""What happens when a node that may be restarted ends. Both launchers go by this.
+
+Launch YAML cannot say it: `on_exit: shutdown` fires on every exit, and `respawn` ignores the exit code.
+"""
 
 from collections import Counter
 from collections.abc import Collection

@@ -1,1 +1,1 @@
-"""A simulated flight along a facade, with exact truth. See docs/simulator.md."""
+"""A simulated flight along a facade, with exact truth. See bench/README.md."""

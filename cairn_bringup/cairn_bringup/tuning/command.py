@@ -93,7 +93,7 @@ def _warnings(fit: Fit, cores: float) -> list[str]:
         "Tracking does not fit, and will drop frames. Lower the camera's rate or size, and tune again.": (
             not fit.tracking_fits(cores)
         ),
-        "Mapping does not fit, so the live map will lag. Map on a laptop instead: see docs/split.md.": (
+        "Mapping does not fit, so the live map will lag. Map on a laptop instead: see docs/rigs.md.": (
             not fit.mapping_fits(cores)
         ),
         "The network did not run, so its load is not counted. Run `cairn model`, and tune on a flight.": (

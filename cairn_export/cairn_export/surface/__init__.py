@@ -1,1 +1,1 @@
-"""The mesh and the elevations. See docs/surface.md."""
+"""The mesh and the elevations. See docs/export.md."""

@@ -1,1 +1,1 @@
-"""Fitting a finished map to its photographs. See docs/refinement.md."""
+"""Fitting a finished map to its photographs. See docs/architecture.md."""

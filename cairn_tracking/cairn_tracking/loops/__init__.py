@@ -1,1 +1,1 @@
-"""Closing loops and joining segments in flight. See docs/loops.md."""
+"""Closing loops and joining segments in flight. See docs/architecture.md."""
