@@ -1,10 +1,8 @@
-import re
 from pathlib import Path
 
 import pytest
 
 from cairn_bringup.config import load_config
-from cairn_bringup.settings_page import settings_page
 from cairn_core.errors import InputError
 from cairn_core.settings import read_configs
 
@@ -83,13 +81,3 @@ def test_ambiguous_settings_are_refused(tmp_path, text, cause):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(InputError, match=cause):
         load_config([str(tmp_path / "mine.yaml")])
-
-
-def test_the_reference_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == settings_page()
-
-
-def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,7 +1,8 @@
 """The board: a chessboard in which some squares have a dot, so that any part of it tells where it lies.
 
 Its frame has x along the rows, y down the columns and z into the sheet. The origin is in the middle, and the
-unit is a square.
+unit is a square. Dots stand in for ChArUco's markers: a lens that is focused far away blurs the sheet by its
+aperture, 2.6 mm for a Camera Module 3, which is nearly a marker's cell but a third of a dot.
 """
 
 import numpy as np

@@ -112,5 +112,6 @@ def network_input(rgb: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
     """(1, 3, height, width), normalised as in training."""
     # Upstream's cubic filter would alias brickwork at this fraction of its 518 px.
     shrinks = size_px[0] < rgb.shape[1] and size_px[1] < rgb.shape[0]
+    # By area, since upstream's cubic filter would alias brickwork at this size.
     small = cv2.resize(rgb, size_px, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
     return np.ascontiguousarray(((small - _MEAN) / _SPREAD).transpose(2, 0, 1)[None])

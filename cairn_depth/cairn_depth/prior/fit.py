@@ -75,7 +75,7 @@ class Fitter:
     def __init__(self) -> None:
         self.believed = self.refuted = 0  # frames
         self._credit = 0.0  # a running mean of the verdicts, from -1 to 1
-        self._running: Fit | None = None
+        self._running: Fit | None = None  # never mixed into a frame's own fit: the scale may jump
         self._jump = 1.0  # by which a fit departs from the running one, as a share of the depth
         self._usual = 0.0  # the median prediction of the last confirmed frame
 
