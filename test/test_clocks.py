@@ -229,10 +229,27 @@ def test_outside_poses_on_another_epoch_are_named_and_not_guessed(true):
 @pytest.mark.parametrize("kinds", [Shot, ImuSample, ALL[:2]])
 def test_a_folders_tables_are_mended_too(true, kinds, by_s):
     stepped = spoilt(true, (kinds, by_s, LATER), (ImuSample, 1e5, (3, 3.004)))
-    samples, _ = mended(
-        as_arrived(*([s for s in stepped if isinstance(s, kind)] for kind in (ImuSample, Shot)))
-    )
+    samples, _ = from_tables(stepped)
     assert max(np.sort(errors_s(samples, true, kind))[-2] for kind in ALL[:2]) < 1e-4
+
+
+def from_tables(samples):
+    return mended(as_arrived(*([s for s in samples if isinstance(s, kind)] for kind in (ImuSample, Shot))))
+
+
+@pytest.mark.parametrize("by_s", [0.5, -0.5, 3600])
+@pytest.mark.parametrize("kind", [Shot, ImuSample])
+def test_a_run_of_wrong_stamps_in_a_table_does_not_shift_the_rest(true, kind, by_s):
+    samples, _ = from_tables(spoilt(true, (kind, by_s, (6, 6.6))))
+    assert not any(errors_s(samples, true, each)[-40:].any() for each in ALL[:2])
+
+
+@pytest.mark.parametrize(("gapped", "stopped"), [ALL[:2], ALL[1::-1]])
+def test_a_gap_in_a_table_is_no_step_though_the_other_ends_as_much_earlier(true, gapped, stopped):
+    end_s = stamps_s(true, stopped)[-1]
+    kept = without(without(true, gapped, (4, 6)), stopped, (end_s - 2, math.inf))
+    samples, said = from_tables(kept)
+    assert not said and not any(errors_s(samples, kept, kind).any() for kind in ALL[:2])
 
 
 def test_a_loop_is_told_from_a_frame_sent_twice_and_from_stamps_that_come_again_with_other_pictures():

@@ -67,6 +67,12 @@ def test_a_clock_that_steps_back_keeps_its_order(tmp_path):
     assert [shot.stamp_ns // 10**9 for shot in opened(tmp_path).shots()] == seconds
 
 
+def test_rows_that_are_written_again_are_repeats_and_no_step(tmp_path):
+    seconds = [*range(1, 21), *range(15, 41)]
+    write(write_tum(tmp_path) / "rgb.txt", "".join(f"{second} rgb/0.png\n" for second in seconds))
+    assert [shot.stamp_ns // 10**9 for shot in opened(tmp_path).shots()] == sorted(seconds)
+
+
 @pytest.mark.parametrize("name", ["", "cam1", "/cam1/image_raw"])
 def test_the_only_camera_need_not_be_the_first(tmp_path, name):
     (write_euroc(tmp_path) / "mav0/cam0").rename(tmp_path / "mav0/cam1")

@@ -35,7 +35,12 @@ def _read_rows(
     stamps_ns, cells = read_table(path, columns, time_unit_ns, parse)
     rows = list(zip(stamps_ns, cells, strict=True))
     steps_back = sum(later < earlier for earlier, later in pairwise(stamps_ns))
-    return sorted(rows, key=lambda row: row[0]) if steps_back > _SHUFFLED * len(rows) else rows
+    if steps_back > _SHUFFLED * len(rows):
+        rows.sort(key=lambda row: row[0])
+    elif steps_back:  # rows that were written again go beside their originals, or they would pass for a step
+        places: dict[tuple, int] = {}
+        rows.sort(key=lambda row: places.setdefault((row[0], *row[1]), len(places)))
+    return rows
 
 
 def read_imu(path: Path) -> list[ImuSample]:
