@@ -173,6 +173,15 @@ def test_messages_come_by_time_unless_the_recorders_clock_was_set_back(tmp_path,
         assert read(written(kind, tmp_path, stepped, f"stepped{step_ns}")) == (stepped, [])
 
 
+@pytest.mark.parametrize("by_s", [3600, -3600])
+def test_messages_come_as_written_if_one_topics_times_are_on_another_clock(tmp_path, by_s):
+    stepped = [
+        (topic, time_ns + by_s * 10**9 * (row > 100 and topic == IMAGE), cdr)
+        for row, (topic, time_ns, cdr) in enumerate(RECORDS)
+    ]
+    assert read(written("mcap in lz4 chunks", tmp_path, stepped)) == (stepped, [])
+
+
 def test_topics_of_unknown_types_are_no_obstacle(tmp_path):
     strange = [(Topic("/esc", "my_msgs/msg/Esc"), time_ns, b"\0\1\0\0?") for _, time_ns, _ in RECORDS]
     recording = opened(write_db3(tmp_path / "flight.db3", strange + RECORDS))

@@ -18,6 +18,7 @@ DAMAGE = (struct.error, LookupError, ValueError, OverflowError)  # what parsing 
 _EVERY_CHANNEL = range(2**32)
 _NEVER_NS = 2**64
 _STEP_NS = 50_000_000  # back in a channel's times; less is a recorder's threads
+_OTHER_CLOCK_NS = 600_000_000_000
 _AT_ONCE = 4  # blocks apart, of which each may hold one image
 
 
@@ -99,7 +100,7 @@ class Contents:
         blocks = [block for block in self.blocks if not block.runs.keys().isdisjoint(channels)]
         for block in blocks:
             block.check_size()
-        if self._clock_was_set_back:
+        if self._clock_was_set_back or self._has_two_clocks:
             for block in blocks:
                 with suppress(*DAMAGE):
                     yield from block.load(channels)
@@ -125,6 +126,16 @@ class Contents:
                     stepped_in.setdefault(key, index)
                 last_ns[key] = run.last_ns
         return any(later - index <= _AT_ONCE for index, later in pairwise(stepped_in.values()))
+
+    @cached_property
+    def _has_two_clocks(self) -> bool:
+        """A tool may give each message its stamp as its time. Channels far apart then share many blocks."""
+        pairs = Counter[tuple[int, int]]()
+        for block in self.blocks:
+            if times_ns := sorted((run.last_ns, key) for key, run in block.runs.items()):
+                (earliest_ns, behind), (latest_ns, ahead) = times_ns[0], times_ns[-1]
+                pairs[behind, ahead] += latest_ns - earliest_ns > _OTHER_CLOCK_NS
+        return max(pairs.values(), default=0) > 1
 
 
 def ros2_name(msgtype: str) -> str:
