@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import deque
 from dataclasses import astuple, replace
 from itertools import islice, takewhile
@@ -134,6 +135,7 @@ REFUSED = {  # these pass for a flight
     "a gyro's gain": (s.scaled(GYRO, 1.1), r"The gyro reads 1\.(09|10|11) times"),
     "one axis's gain": (s.scaled(GYRO, [1, 1, 1.15]), r"1\.1\d times the true turn in a pan"),
     "another crop": (s.focal(0.4), "of another camera, crop"),
+    "another lens's shape": (s.intrinsics(lambda k: k * [0.9, 1, 1, 1, 1.1, 1, 1, 1, 1]), "another camera"),
 }
 
 
@@ -147,6 +149,22 @@ def test_a_flight_with_a_fault_is_kept_but_refused_and_the_lens_gets_no_blame(
     said = " ".join(report["warnings"])
     assert "cannot be trusted" in said and "allows for it" not in said
     assert (tmp_path / "run/scan.db").exists()
+
+
+def test_a_misfit_that_ruins_the_size_or_that_a_wrong_lens_leaves_is_a_fault(shared, tmp_path, capsys):
+    folder = shutil.copytree(
+        shared / "data/euroc_mh05/mav0", tmp_path / "mav0", copy_function=shutil.copyfile
+    )
+    frames, lens, imu = (folder / name for name in ("cam0/data.csv", "cam0/sensor.yaml", "imu0/data.csv"))
+    frames.write_text("".join(frames.read_text().splitlines(True)[:320]))
+    stated, rows = lens.read_text(), imu.read_text().splitlines(True)
+    lens.write_text(stated.replace("458.654, 457.296", "390, 389"))
+    assert main(["track", str(folder), "--out", str(tmp_path / "lens")]) == 2
+    assert "of another camera" in capsys.readouterr().err
+    lens.write_text(stated)
+    imu.write_text("".join(rows[:2200] + [f"{int(row[:19]) + 7 * 10**8}{row[19:]}" for row in rows[2200:]]))
+    assert main(["track", str(folder), "--out", str(tmp_path / "clock")]) == 2
+    assert "the clocks" in capsys.readouterr().err
 
 
 def test_finishing_and_export_refuse_such_a_flight_too(track, tmp_path, capsys):

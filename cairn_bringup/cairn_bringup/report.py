@@ -19,6 +19,7 @@ from cairn_tracking.corrections import (
 )
 from cairn_tracking.flights import Flight, flights_of, timeline
 from cairn_tracking.navigation.factors import place_on_earth
+from cairn_tracking.plausibility import DISAGREE, REMEDY
 from cairn_tracking.whole_flight import AdjustedFlight
 
 _COUNTS = ("duration_s", "frames", "frames_dropped", "imu_samples", "loops")
@@ -29,7 +30,8 @@ _NOTABLE_LENS_ERROR = 0.01
 _SPOILING_SHARE = 0.25
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
-_NOTABLE_MISFIT = 1.2  # good rigs leave 0.4 to 0.9
+_NOTABLE_MISFIT, _HOPELESS_MISFIT = 1.2, 1.5  # good rigs leave 0.3 to 0.9
+_STRAINED_FOCAL = 0.06  # with a misfit left; a wide lens's correction stalls not far beyond
 _MISFIT = (
     "Camera and IMU disagree by more than Cairn can allow for, so the map's size may be several percent off. "
     "Run `cairn calibrate`: the principal point, the camera's distance from the IMU or a gain may be wrong."
@@ -97,8 +99,11 @@ def _fault(scan: Scan, flights: list[Flight], final: AdjustedFlight) -> str:
         if flight.progress.get("fault") and main[flight.keyframes].sum() > _SPOILING_SHARE * main.sum():
             return flight.progress["fault"]
     stated_px, error = scan.rig().camera.pinhole.fx, final.corrections[FOCAL]
-    lens = foreign_lens(stated_px, stated_px * (1 + error), bounded=True)
-    return lens.text if abs(error) > HOPELESS_FOCAL else ""
+    if abs(error) > (_STRAINED_FOCAL if final.imu_misfit > _NOTABLE_MISFIT else HOPELESS_FOCAL):
+        return foreign_lens(stated_px, stated_px * (1 + error), bounded=True).text
+    # An IMU that is merely uncalibrated may misfit as much, but on a path whose size is plain.
+    broken = final.imu_misfit > _HOPELESS_MISFIT and (final.scale_sigma or 0.0) > _NOTABLE_SCALE_SIGMA
+    return f"Over much of the flight, {DISAGREE}. {REMEDY}" * broken
 
 
 def _flight(flight: Flight, shift_ns: int, final: AdjustedFlight) -> dict:

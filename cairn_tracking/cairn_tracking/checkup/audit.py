@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from cairn_core.geometry import Pose
 from cairn_core.rig import Rig
 from cairn_tracking.adjustment import OUTLIER_SIGMAS, Prior
-from cairn_tracking.checkup.calibration import check_depth_lens, check_gain, foreign_lens
+from cairn_tracking.checkup.calibration import check_depth_lens, check_gain, foreign_lens, wrong_gain
 from cairn_tracking.checkup.findings import OK, PROBLEM, UNCHECKED, Finding
 from cairn_tracking.checkup.gyro import Gyro
 from cairn_tracking.corrections import FOCAL, HOPELESS_FOCAL
@@ -90,8 +90,8 @@ def _check_gains(gains: Sequence[tuple[float, float]]) -> Finding:
     uneven = check_gain(pan / tilt, np.hypot(tilt_sigma, pan_sigma) / tilt) if tilt > 0 else None
     if (rolled := check_gain(*roll)).level is PROBLEM or not (uneven and uneven.level is PROBLEM):
         return rolled
-    text = f"The gyro reads {pan:.2f} times the true turn in a pan, and {tilt:.2f} times in a tilt."
-    return Finding(PROBLEM, "IMU", f"{text} Calibrate its gains.")
+    text = f"The gyro reads {pan:.2f} times the true turn in a pan, and {tilt:.2f} times in a tilt"
+    return wrong_gain(text, pan / tilt)
 
 
 def _explained(times_s: np.ndarray, bodies: Pose, imu: np.ndarray) -> np.ndarray:

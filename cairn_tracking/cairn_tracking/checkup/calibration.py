@@ -26,6 +26,8 @@ OFFSET_S = (0.03, 0.45)
 _FOCAL_SHARE = (0.03, 0.12)
 _DEPTH_FOCAL_SHARE = (0.04, 0.08)
 _GAIN_SHARE = (0.015, 0.04)
+_MOST_GAIN_SIGMA = 0.1  # as a share; beyond, the turns differ by more than any gain
+_MOST_FAKED_GAIN = 1.8
 _BIAS_RAD_S = 0.25
 _LEAST_FOCAL_SIGMA, _LEAST_GAIN_SIGMA = 0.015, 0.005  # what real rigs leave, whatever the fit says
 
@@ -57,14 +59,22 @@ def check_against_gyro(rig: Rig | None, alignment: Alignment) -> Iterator[Findin
 
 def check_gain(gain: float, sigma: float) -> Finding:
     """`gain` is what the gyro reads of a turn."""
-    level = graded(abs(gain - 1) - 3 * sigma, *_GAIN_SHARE) if gain > 0 else UNCHECKED
+    level = graded(abs(gain - 1) - 3 * sigma, *_GAIN_SHARE) if sigma < _MOST_GAIN_SIGMA * gain else UNCHECKED
     off = f"The gyro reads {gain:.2f} times the true turn"
     if level is PROBLEM:
-        return Finding(level, "IMU", f"{off}. Check its range and unit (rad/s), and calibrate its gain.")
+        return wrong_gain(off, gain)
     if level is NOTE:
         text = f"{off}, so the map's size and the lens that is found may be as far off. Calibrate its gain."
         return Finding(level, "IMU", text)
     return Finding(UNCHECKED if 3 * sigma > _GAIN_SHARE[1] else level, "IMU", "")
+
+
+def wrong_gain(reading: str, gain: float) -> Finding:
+    """The true turn is the pictures', so a wrong lens fakes some error too, chiefly by its distortion."""
+    if not 1 / _MOST_FAKED_GAIN < gain < _MOST_FAKED_GAIN:
+        return Finding(PROBLEM, "IMU", f"{reading}. Check its range and unit (rad/s).")
+    causes = "Either the intrinsics are of another camera or lens, or the gyro's range or gain is wrong."
+    return Finding(PROBLEM, "IMU", f"{reading}. {causes} {AGAIN}")
 
 
 def check_time_offset(stated_s: float, found_s: float) -> Finding:
