@@ -10,6 +10,7 @@ from ros_graph import OFTEN, PATIENCE_S, Graph, PlayedRig
 from cairn_msgs import msg
 from cairn_msgs.srv import GetKeyframes, GetModelView, GetSight, GetSubmaps
 from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Path
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 from std_srvs.srv import Trigger
 
@@ -203,7 +204,9 @@ def test_a_new_scan_keeps_the_old_one(graph, flight):
     rig.spoil_next_image()
     rig.play(frames=1)
     graph.until(lambda: graph.figure("fusion", "samples") > 0)
+    paths = graph.listen(Path, "/cairn/path", qos.LATEST)
     assert graph.call(Trigger, "new_scan").message == "The new scan goes to out/scan-2."
+    graph.until(lambda: any(not path.poses for path in paths))
     rig.play()
     assert graph.call(Trigger, "pause").success
     graph.until(lambda: stored_submaps(graph.folder / "out/scan-2"))

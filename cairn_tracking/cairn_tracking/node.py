@@ -147,6 +147,7 @@ class TrackingNode(StageNode[TrackingSettings]):
             self.writer.write(lambda _, claim: claim.close(), self.claim)
             self.claim = ExitStack()
             self.leave_scan()
+            self.flight.motion.clear_path()
             self.left.append(self.folder)
             self.folder, self.past = next_folder(self.out, self.folder), None
         self.flight.feedback.follow(None)

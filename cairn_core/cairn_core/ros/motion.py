@@ -44,7 +44,7 @@ class MotionPublisher:
 
     def mount(self, body_from_camera: Pose, outside_frame: str | None, first_keyframe: int) -> None:
         """The link is sent with the first pose: until then, outside odometry may still appear."""
-        self._first, self._unsent = first_keyframe, None
+        self._first = first_keyframe
         self._outside, self._odom = outside_frame is not None, outside_frame or self._odom
         self._unsent_mount = None if self._outside else body_from_camera
 
@@ -65,6 +65,11 @@ class MotionPublisher:
     def extend_path(self, keyframes: list[Keyframe], poses: KeyframePoses, body_from_camera: Pose) -> None:
         self._stamps_ns |= {keyframe.key.keyframe: keyframe.stamp_ns for keyframe in keyframes}
         self._unsent, self._camera_from_body = poses, invert(body_from_camera)
+
+    def clear_path(self) -> None:
+        """The topic is latched, so it would go on showing a scan that was left."""
+        self._unsent = None
+        self._path.publish(Path(header=header(0, self._map)))
 
     def _send_path(self) -> None:
         poses = self._unsent
