@@ -41,6 +41,9 @@ class Samples:
     def between(self, after_ns: int, until_ns: int) -> np.ndarray:
         return self._table[self._after(after_ns) : self._after(until_ns)]
 
+    def scale(self, column: str, factor: float) -> None:
+        self._table[column][: self._count] *= factor
+
     def take_new(self) -> np.ndarray:
         table, self._count = self._table[: self._count].copy(), 0
         return table

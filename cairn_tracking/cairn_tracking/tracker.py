@@ -73,7 +73,8 @@ class Tracker:
             rig.camera, settings.corners, len(past.flights) * _TRACKS_A_FLIGHT if past else 0
         )
         mask = past.last.mask if past else b""
-        self._airframe = Airframe(rig.camera, settings.mask, rig.has_imu or outside_poses, mask)
+        self._feels_turns = rig.has_imu or outside_poses
+        self._airframe = Airframe(rig.camera, settings.mask, self._feels_turns, mask)
         self._tracks.avoid(self._airframe.mask)
         self._smears, self._logbook = Smears(shrink_factor(rig.camera)), Logbook(rig, outside_poses, past)
         corrections = np.array(past.progress["corrections"]) if past else None
@@ -177,7 +178,7 @@ class Tracker:
             "epoch_ns": intake.frame.epoch_ns if intake.frame else 0,
             "corrections": self._odometer.window.corrections.tolist(),
             "imu_noise": self._odometer.window.vibration.measured if inertial else None,
-            "depth_noise": self._depth.noise if self._depth else 0.0,
+            "depth_noise": self._depth_noise,
             **self._logbook.progress(),
             "outside_poses": self._outside_poses,
             "warnings": [
@@ -193,21 +194,17 @@ class Tracker:
             "fault": self.inspector.fault,
         }
 
+    @property
+    def _depth_noise(self) -> float:
+        return self._depth.noise if self._depth else 0.0
+
     def _track(self, frame: Frame, hurry: Callable[[Odometry], None] | None) -> Step:
-        odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
+        odometer = self._odometer
         if not self._logbook.flown and self._journal.begins(frame.stamp_ns):
             self._logbook.scan = self._logbook.scan if len(self._logbook.poses) else frame.stamp_ns
         self.inspector.see(frame, odometer.metric)
-        previous_from_body = odometer.predict(self._intake.stamp_ns)
-        camera_from_previous = mount.T @ previous_from_body.T @ mount
-        self._tracks.follow(frame.grey, frame.stamp_ns, camera_from_previous)
-        if self._airframe.watch(frame, camera_from_previous, self._tracks):
-            misled = self._tracks.avoid(self._airframe.mask) > _MISLEADING_SHARE
-            if misled and not odometer.metric:
-                return self._lose("the start followed the airframe")
-        if self._depth:
-            self._depth.take(frame, self._airframe.mask, self._tracks)
-        self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
+        if not self._follow(frame):
+            return self._lose("the start followed the airframe")
         odometer.correct(self._tracks)
         self._coasting.advance(self._intake.stamp_ns)
         if reason := odometer.loss():
@@ -226,9 +223,24 @@ class Tracker:
         self._intake.steer(odometer.window.offset_s)
         return Step(odometry, keyframes, self._logbook.poses if keyframes else None)
 
+    def _follow(self, frame: Frame) -> bool:
+        """Predict, and carry the tracks into this frame. False if the airframe has misled the start."""
+        odometer, mount = self._odometer, self._rig.body_from_camera[:3, :3]
+        previous_from_body = odometer.predict(self._intake.stamp_ns)
+        camera_from_previous = mount.T @ previous_from_body.T @ mount
+        self._tracks.follow(frame.grey, frame.stamp_ns, camera_from_previous)
+        if self._airframe.watch(frame, camera_from_previous, self._tracks):
+            misled = self._tracks.avoid(self._airframe.mask) > _MISLEADING_SHARE
+            if misled and not odometer.metric:
+                return False
+        if self._depth:
+            self._depth.take(frame, self._airframe.mask, self._tracks)
+        self._tracks.turn_rate_rad_s = odometer.turn_rate_rad_s @ mount
+        return True
+
     def _is_frozen(self, frame: Frame, stamp_ns: int) -> bool:
         # With a depth camera alone, the depth tells, once the frame is taken.
-        can_tell = len(self._tracks) and (self._rig.has_imu or self._outside_poses)
+        can_tell = len(self._tracks) and self._feels_turns
         return self._freeze.holds(self._intake.frame if can_tell else None, frame, stamp_ns, self._odometer)
 
     def _wants_keyframe(self) -> bool:
@@ -255,8 +267,9 @@ class Tracker:
             self._smears.add(self._intake.frame.grey, draft.observations)
             self._coasting.end(odometer)
             self._logbook.hold(odometer.window.drafts)
-        noise = self._depth.noise if self._depth else 0.0
-        sent = self._logbook.send(odometer.window, self._airframe.mask, noise) if odometer.confirmed else []
+        sent = []
+        if odometer.confirmed:
+            sent = self._logbook.send(odometer.window, self._airframe.mask, self._depth_noise)
         self._forget_samples()
         self._wanted_views = [keyframe.key for keyframe, _ in sent[-1:] if odometer.lacks_anchors]
         return sent
@@ -269,7 +282,7 @@ class Tracker:
         """What is new in it has to be stored, which takes a step with poses."""
         said = self.inspector.warnings()
         if self.inspector.changes_units(verdict):
-            self._intake.samples[ImuSample].between(-(2**63), 2**63)["gyro_rad_s"] *= math.radians(1)
+            self._intake.samples[ImuSample].scale("gyro_rad_s", math.radians(1))
             self._lose(DISAGREE)
             self._odometer.window.offset_s = self._rig.time_offset_s
         self.inspector.accept(verdict)
