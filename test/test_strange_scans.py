@@ -107,6 +107,9 @@ def test_every_command_refuses_it_in_one_sentence(spoil, words, tmp_path, capsys
     [
         (sql("UPDATE submaps SET surfels = substr(surfels, 2)"), ("render", "export", "view")),
         (sql("UPDATE submaps SET surfels = CAST(x'ffffffff' || substr(surfels, 5) AS BLOB)"), ("render",)),
+        (sql("UPDATE submaps SET surfels = CAST(x'20bcbe4c' || substr(surfels, 5) AS BLOB)"), ("export",)),
+        (sql("UPDATE keyframes SET stamp_ns = stamp_ns - 5000000000 WHERE keyframe = 5"), ("finish",)),
+        (sql("UPDATE legs SET imu = x'' WHERE keyframe = 5"), ("finish",)),
         (sql("UPDATE legs SET imu = substr(imu, 2) WHERE keyframe = 5"), ("finish",)),
         (sql("UPDATE keyframes SET observations = zeroblob(96)"), ("finish",)),  # a kernel would overrun
         (sql("UPDATE keyframes SET observations = 'text'"), ("finish", "export", "resume")),
@@ -122,6 +125,18 @@ def test_every_command_refuses_it_in_one_sentence(spoil, words, tmp_path, capsys
 def test_a_damaged_part_is_refused_by_the_commands_that_need_it(spoil, commands, tmp_path, capsys):
     spoil(copy_of("finished", tmp_path / "scan") / "scan.db")
     assert all("is damaged" in said for said in refusals(tmp_path / "scan", capsys, commands))
+
+
+@pytest.mark.parametrize("count", [14, 16])
+def test_a_copy_whose_notes_tell_of_a_flight_that_it_lacks_is_finished(count, tmp_path):
+    """As on a laptop whose link fell behind."""
+    tables = "keyframes", "legs", "poses", "submaps"
+    cut = sql("".join(f"DELETE FROM {table} WHERE keyframe >= {count};" for table in tables))
+    cut(copy_of("unfinished", tmp_path) / "scan.db")
+    noted("fusion", ".newest", count - 1)(tmp_path / "scan.db")
+    cairn("finish", tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert [flight["keyframes"] for flight in report["flights"]] == [count]
 
 
 def test_overwritten_bytes_are_read_or_refused(tmp_path):

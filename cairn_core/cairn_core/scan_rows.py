@@ -19,6 +19,7 @@ from cairn_core.scan_notes import Index, Offset, Stamp
 from cairn_core.surfels import select
 
 _MOST = 1e9  # of any length, speed or pixel
+_MOST_SURFEL_M = 1e5  # from its keyframe
 _PNG_PIXEL, _GREY_16 = slice(24, 26), b"\x10\x00"  # in the header
 _FLOATS = np.dtype("<f8")
 _KeyframeRow = tuple[Index, Stamp, Index, Stamp, bytes, bytes, bytes]
@@ -91,15 +92,15 @@ def poses_of(rows: Sequence[Any]) -> KeyframePoses:
 def submap_row(submap: Submap) -> tuple:
     """One stray NaN of fusion's must not make the map unreadable."""
     surfels, (scan, segment, index) = submap.surfels, submap.key
-    if not _is_bounded(_floats(surfels)):
-        surfels = select(surfels, (np.abs(_floats(surfels)) < _MOST).all(1))
+    if not _is_bounded(_floats(surfels), _MOST_SURFEL_M):
+        surfels = select(surfels, (np.abs(_floats(surfels)) < _MOST_SURFEL_M).all(1))
     return index, scan, segment, surfels.tobytes()
 
 
 def submap_of(row: Any) -> Submap:
     index, scan, segment, packed = _typed(row, _SubmapRow)
     surfels = np.frombuffer(packed, SURFEL)
-    _check_bounded(_floats(surfels))
+    _check_bounded(_floats(surfels), most=_MOST_SURFEL_M)
     return Submap(Key(scan, segment, index), surfels)
 
 
@@ -113,12 +114,12 @@ def _typed(value: Any, shape: Any) -> Any:
     return msgspec.convert(value, shape, builtin_types=(bytes,))
 
 
-def _is_bounded(values: np.ndarray) -> bool:
-    return bool(np.abs(values).max(initial=0) < _MOST)
+def _is_bounded(values: np.ndarray, most: float) -> bool:
+    return bool(np.abs(values).max(initial=0) < most)
 
 
-def _check_bounded(*tables: np.ndarray) -> None:
-    if not all(map(_is_bounded, tables)):
+def _check_bounded(*tables: np.ndarray, most: float = _MOST) -> None:
+    if not all(_is_bounded(table, most) for table in tables):
         raise ValueError("a number is NaN or absurd")
 
 

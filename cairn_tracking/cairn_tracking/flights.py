@@ -12,6 +12,7 @@ import numpy as np
 
 from cairn_core.records import Keyframe, KeyframePoses, Leg
 from cairn_core.scan import Scan
+from cairn_core.scan_file import FILE_NAME, damaged
 
 APART_NS = 86_400 * 10**9
 
@@ -27,10 +28,12 @@ class Flight(NamedTuple):
 
 
 def flights_of(scan: Scan) -> list[Flight]:
-    newest = scan.note("tracking")
+    """Those with a keyframe. The note runs ahead of the rows if the card was full, or the link behind."""
+    newest, count = scan.note("tracking"), scan.keyframe_count()
     notes = [*newest.pop("earlier", []), newest]
-    firsts = [note.get("first_keyframe", 0) for note in notes]
-    return list(map(Flight, map(range, firsts, [*firsts[1:], scan.keyframe_count()]), notes))
+    firsts = [min(note.get("first_keyframe", 0), count) for note in notes]
+    flights = map(Flight, map(range, firsts, [*firsts[1:], count]), notes)
+    return [flight for flight in flights if flight.keyframes]
 
 
 def on_timeline(keyframe: Keyframe, leg: Leg, shift_ns: int) -> tuple[Keyframe, Leg]:
@@ -45,8 +48,15 @@ def on_timeline(keyframe: Keyframe, leg: Leg, shift_ns: int) -> tuple[Keyframe, 
 def timeline(scan: Scan, poses: KeyframePoses) -> Iterator[tuple[Keyframe, Leg]]:
     """Those that the poses list, with their velocities in that `map`."""
     shifts_ns = [flight.shift_ns for flight in flights_of(scan) for _ in flight.keyframes]
+    inertial = scan.rig().has_imu and not scan.note("tracking")["outside_poses"]
+    stretch, before_ns = -1, 0
     for index, leg in enumerate(scan.legs(poses)):
-        yield on_timeline(scan.keyframe(index), leg, shifts_ns[index])
+        keyframe = scan.keyframe(index)
+        backwards = keyframe.key.segment == stretch and keyframe.stamp_ns < before_ns
+        if inertial and (backwards or not len(leg.imu)):
+            raise damaged(scan.folder / FILE_NAME, f"no IMU sample leads up to keyframe {index}")
+        stretch, before_ns = keyframe.key.segment, keyframe.stamp_ns
+        yield on_timeline(keyframe, leg, shifts_ns[index])
 
 
 def split(stamps_ns: np.ndarray) -> list[np.ndarray]:
