@@ -24,6 +24,7 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from cairn_core import shared_memory
@@ -59,7 +60,7 @@ class Graph:
         self._executor = SingleThreadedExecutor(context=self._context)
         self._executor.add_node(self.node)
         self.processes, self.reports = [], defaultdict(dict)
-        self._late_kernels = set()
+        self._late_kernels, self._clients = set(), {}
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 100)
 
     def __enter__(self):
@@ -130,12 +131,17 @@ class Graph:
         return float(self.reports[stage].get(name, "nan"))
 
     def call(self, kind, service, **request):
-        client = self.node.create_client(kind, f"/cairn/{service}")
+        if not (client := self._clients.get(service)):
+            client = self._clients[service] = self.node.create_client(kind, f"/cairn/{service}")
         self.until(client.service_is_ready)
         self.idle(0.3)  # a server that has not discovered its client drops the reply
         reply = client.call_async(kind.Request(**request))
         self.until(reply.done)
         return reply.result()
+
+    def pause(self):
+        """And wait for the disk, for longer than tracking does."""
+        self.until(lambda: "The scan is stored" in self.call(Trigger, "pause").message)
 
     def _on_diagnostics(self, message):
         for status in message.status:

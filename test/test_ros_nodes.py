@@ -42,7 +42,7 @@ def test_nodes_that_start_late_catch_up(graph, flight):
     rig = PlayedRig(graph, flight / "bag")
     rig.connect()
     rig.play(frames=140)
-    assert graph.call(Trigger, "pause").success
+    graph.pause()
     with Scan(graph.folder / "out") as scan:
         count, fifth = scan.keyframe_count(), scan.keyframe(5)
         assert scan.note("tracking")["frames_dropped"] == 0
@@ -61,7 +61,7 @@ def test_nodes_that_start_late_catch_up(graph, flight):
     for _ in range(qos.MAP_UPDATES.depth):  # each gives an update, and pushes the first out of the history
         assert graph.call(Trigger, "resume").success
         rig.play(frames=5)
-        assert graph.call(Trigger, "pause").success
+        graph.pause()
         with Scan(graph.folder / "out") as scan:
             graph.until(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
     whole = map_update_from_msg(graph.call(GetSubmaps, "get_submaps").map)
@@ -208,7 +208,7 @@ def test_a_new_scan_keeps_the_old_one(graph, flight):
     assert graph.call(Trigger, "new_scan").message == "The new scan goes to out/scan-2."
     graph.until(lambda: any(not path.poses for path in paths))
     rig.play()
-    assert graph.call(Trigger, "pause").success
+    graph.pause()
     graph.until(lambda: stored_submaps(graph.folder / "out/scan-2"))
     process.send_signal(signal.SIGINT)
     assert graph.exit_code(process) == 0

@@ -10,7 +10,8 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from autopilot import TRUTH, flown, odometry, write_bag
-from cairn_bringup.simulator.plan import EPOCH_NS
+from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
+from cairn_core.decoding import stamp_ns
 from cairn_core.geometry import make_pose
 from cairn_core.ros import qos
 from cairn_core.scan import Scan
@@ -40,13 +41,12 @@ def test_a_rig_with_no_imu_is_mapped_from_its_odometry_and_a_reset_ends_the_segm
 
     # The last frame is still waiting for its pose at the pause, and must not open the flight again.
     assert graph.call(Trigger, "pause").success
-    published = len(moving)
     rig.play(frames=5)
-    assert len(moving) == published
     tracking.send_signal(signal.SIGINT)
     assert graph.exit_code(tracking) == 0
 
     assert links(moving) == {("map", "fcu_odom")}
+    assert stamp_ns(moving[-1].transforms[0].header.stamp) < EPOCH_NS + 135e9 / SHORT.image_rate_hz
     assert not any("cairn" in child for _, child in links(fixed))
     with Scan(graph.folder / "out") as scan:
         poses, warnings = scan.poses("landed"), scan.note("tracking")["warnings"]

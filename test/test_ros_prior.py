@@ -70,7 +70,8 @@ def test_weights_that_arrive_in_flight_are_used_and_their_lack_is_said_once(live
     write_tiny_model(graph.folder / "tiny.onnx", range_m=10.0).rename(_made(prepared_path("some/network")))
     graph.until(lambda: any(frame.inferred for frame in live.frames) and shown)
     graph.until(lambda: live.note("network") == {"passes": 1, "warnings": [], "settled": 1})
-    assert depth.said().count("measured depth alone") == 1 and live.note("cpu_s.network") > 0
+    graph.until(lambda: live.note("cpu_s.network"))
+    assert depth.said().count("measured depth alone") == 1
     with Scan(graph.folder / "out") as scan:
         graph.until(lambda: any(submap.surfels["inferred"].any() for submap in scan.submaps("landed")))
         assert scan.depth("prediction", 0)
@@ -87,7 +88,7 @@ def test_a_pass_that_hangs_or_fails_stalls_neither_stereo_nor_shutdown(live, bod
     live.fly(6)
     graph.until(lambda: len(live.frames) == 7)  # the last four because of the lull
     assert len(live.frames[-1].depth_m)
-    assert ("MemoryError" in " ".join(live.note("network")["warnings"])) == ("raise" in body)
+    graph.until(lambda: ("MemoryError" in str(live.note("network"))) == ("raise" in body))
     depth.send_signal(signal.SIGINT)
     assert graph.exit_code(depth) == 0 and depth.said().count("A pass began.") == 1
 

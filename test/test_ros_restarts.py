@@ -37,14 +37,23 @@ def restart(graph, process, *stages):
 
 def land(graph):
     """The map, once all have caught up."""
-    assert graph.call(Trigger, "pause").success
+    graph.pause()
     with Scan(graph.folder / "out") as scan:
-        graph.until(lambda: graph.figure("tracking", "keyframes_unstored") == 0)
         graph.until(lambda: scan.note("fusion", {}).get("newest") == scan.keyframe_count() - 1)
     whole = map_update_from_msg(graph.call(GetSubmaps, "get_submaps").map)
     graph.until(lambda: graph.figure("render", "revision") >= whole.revision)
     assert graph.call(Trigger, "resume").success
     return whole
+
+
+def stores_what_it_holds(graph):
+    """Not at every moment: after a join, merging goes on for a while."""
+    assert graph.call(Trigger, "save").success
+    held = map_update_from_msg(graph.call(GetSubmaps, "get_submaps").map).changed
+    with Scan(graph.folder / "out") as scan:
+        return {s.key: len(s.surfels) for s in scan.submaps("landed")} == {
+            s.key: len(s.surfels) for s in held
+        }
 
 
 def test_killed_nodes_rejoin(tmp_path, flight):
@@ -91,11 +100,8 @@ def test_killed_nodes_rejoin(tmp_path, flight):
         rig.play(frames=100)
         whole = land(graph)
         assert whole.samples > 1.5 * before.samples and whole.newest.keyframe > stored + 10
+        graph.until(lambda: stores_what_it_holds(graph))
 
         process.send_signal(signal.SIGINT)
         assert graph.exit_code(process) == 0 and not session_members(process)
     assert process.said().count("It is started again.") == 4 and "Traceback" not in process.said()
-    with Scan(tmp_path / "out") as scan:
-        assert {s.key: len(s.surfels) for s in scan.submaps("landed")} == {
-            s.key: len(s.surfels) for s in whole.changed
-        }

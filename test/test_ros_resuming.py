@@ -29,6 +29,8 @@ def test_a_killed_node_rejoins_its_own_scan_and_no_other_launch_does_unasked(tmp
         reconnect = rig.rewind()  # on a clock that starts anew
         kill(first.pid)
         graph.exit_code(first)
+        with Scan(tmp_path / "out") as scan:
+            graph.until(lambda: tables and len(tables[-1].segments) == scan.keyframe_count())
         published = tables[-1]
 
         other = graph.start_node("tracking", *RIG, "-p", "launch:=two")

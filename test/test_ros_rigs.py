@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -158,7 +159,8 @@ def test_listening_finds_the_rig_and_what_is_silent(graph, monkeypatch):
         drivers.send(image, "/camera/image_raw/compressed", "/mavros/imu/data_raw")
 
     graph.node.create_timer(0.1, stream)
-    monkeypatch.setattr(time, "sleep", graph.idle)  # the drivers run while `listen` waits
+    clock = SimpleNamespace(sleep=graph.idle, monotonic=time.monotonic)  # the drivers run while it waits
+    monkeypatch.setattr("cairn_bringup.recorder.listening.time", clock)
     ticks = []
     with listen(1.0, tick=ticks.append) as heard:
         assert {topic.name for topic in heard.counts} == {image, "/mavros/imu/data_raw", "/tf_static"}

@@ -143,7 +143,9 @@ def test_a_writer_leaves_alone_a_scan_that_took_its_folder_meanwhile(writer, tmp
     second = begin(tmp_path)
     fly(second, 0, 5)
     until(lambda: "already holds a scan" in second.trouble)
-    assert whole_keyframes(tmp_path) == 3
+    second.folder = tmp_path / "free"  # or its thread would go on trying during later tests
+    second.join(60)
+    assert (whole_keyframes(tmp_path), whole_keyframes(second.folder)) == (3, 5)
 
 
 def test_nothing_is_stored_that_hangs_from_a_keyframe_that_is_not(writer, tmp_path):
