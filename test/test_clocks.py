@@ -1,5 +1,6 @@
 """Stamps as clocks spoil them, through a timeline: each sample must come out with its true stamp."""
 
+import heapq
 import math
 from collections import Counter
 
@@ -127,6 +128,18 @@ def test_jitter_losses_stalls_and_late_sensors_change_no_stamp(true, seed):
         arrivals_s[rows] = np.maximum.accumulate(own_s)
     samples, said = mended([kept[row] for row in np.argsort(arrivals_s, kind="stable")])
     assert not said and all(not errors_s(samples, kept, kind).any() for kind in ALL)
+
+
+def test_an_imu_that_comes_in_batches_and_loses_some_is_not_restamped(true):
+    def arrival_ns(sample):
+        if isinstance(sample, Shot):
+            return sample.stamp_ns + 3e8 + rng.exponential(3e7)
+        return (sample.stamp_ns // 10**8 + 1) * 10**8
+
+    rng, shots = np.random.default_rng(0), [sample for sample in true if isinstance(sample, Shot)]
+    for lost in range(104):
+        imu = [s for s in true if isinstance(s, ImuSample) and (s.stamp_ns // 10**8 + lost) % 13]
+        assert not mended(heapq.merge(imu, shots, key=arrival_ns))[1]
 
 
 def test_a_clean_flight_goes_through_untouched_and_at_once(true):

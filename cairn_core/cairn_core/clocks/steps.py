@@ -31,10 +31,11 @@ class LagChange(NamedTuple):
         """A small one is clear if the new lags agree, and lie outside nearly all of the usual ones."""
         ranked, recent, now_ns = sorted(usual_ns), sorted(usual_ns[-_RECENT:]), median_low(new_ns)
         change_ns, rare, quarter = now_ns - median_low(recent), len(ranked) // 20, len(recent) // 4
-        doubt_ns = _JITTER_NS + recent[-1 - quarter] - recent[quarter]
+        spread_ns = recent[-1 - quarter] - recent[quarter]  # wide where samples come in batches
+        doubt_ns = _JITTER_NS + spread_ns
         outside_ns = max(ranked[rare] - now_ns, now_ns - ranked[-1 - rare])
         steady = len(new_ns) > 2 and max(new_ns) - min(new_ns) < doubt_ns + abs(change_ns) / 4
-        clear = steady and 2 * outside_ns > abs(change_ns) > LEAST_JUMP_NS / 2
+        clear = steady and 2 * outside_ns > abs(change_ns) > LEAST_JUMP_NS / 2 + 2 * spread_ns
         nearer = abs(now_ns) < abs(now_ns - change_ns)
         if nearer and abs(now_ns - change_ns) > _MOST_OFFSET_NS:  # a wrong clock has been set right
             return LagChange(0, doubt_ns)

@@ -16,6 +16,7 @@ _LEAST_OVERRUN_NS = 1_500_000_000  # by less, one sensor may simply have been st
 _SURE_OVERRUN_NS = 60_000_000_000
 _AVERAGED, _COMPARED = 2, 25  # samples, against vibration; and such means, either side of a jump
 _UNUSUAL = 2.5  # times the median change between them
+_FEW_JUMPS = 3
 _MOST_STEPS = 8  # each takes five pictures to decode
 _TOGETHER_NS = 300_000_000
 
@@ -65,8 +66,10 @@ def _detours(jumps_ns: dict[int, int]) -> set[int]:
 
 def _close_unbroken_film(shots_ns: np.ndarray, shots: Sequence[Shot], imu_ns: np.ndarray) -> None:
     """The camera's jumps ahead across which its pictures go on, unless the IMU's stamps jump there too."""
-    shared_ns = imu_ns[list(_jumps_ns(imu_ns))]
-    for row, jump_ns in heapq.nlargest(_MOST_STEPS, _jumps_ns(shots_ns).items(), key=lambda jump: jump[1]):
+    shared_ns, jumps_ns = imu_ns[list(_jumps_ns(imu_ns))], _jumps_ns(shots_ns)
+    if len(jumps_ns) > _FEW_JUMPS:  # it drops frames, and some short gap will look unbroken by chance
+        jumps_ns = {row: jump_ns for row, jump_ns in jumps_ns.items() if jump_ns > _LEAST_OVERRUN_NS}
+    for row, jump_ns in heapq.nlargest(_MOST_STEPS, jumps_ns.items(), key=lambda jump: jump[1]):
         alone = not (abs(shared_ns - shots_ns[row]) < _TOGETHER_NS).any()
         if alone and seam(shots[max(row - 3, 0) : row], shots[row : row + 2]) is Seam.UNBROKEN:
             shots_ns[row:] -= jump_ns
