@@ -81,7 +81,10 @@ def _gain(times_s: np.ndarray, bodies: Pose, imu: np.ndarray, axis: np.ndarray) 
     by_gain_bias_offset = np.column_stack([seen, np.diff(times_s), later - felt])
     solver = np.linalg.pinv(by_gain_bias_offset)
     misses = by_gain_bias_offset @ solver @ felt - felt
-    return float(solver[0] @ felt), float(np.linalg.norm(solver[0]) * misses.std(ddof=3))
+    # One ill-placed keyframe can set the gain, and then leaves little miss: see what leaving each out does.
+    left_out = solver[0] * misses / np.maximum(1 - (by_gain_bias_offset * solver.T).sum(axis=1), 1e-6)
+    sigma = max(np.linalg.norm(solver[0]) * misses.std(ddof=3), np.linalg.norm(left_out))
+    return float(solver[0] @ felt), float(sigma)
 
 
 def _check_gains(gains: Sequence[tuple[float, float]]) -> Finding:
