@@ -139,7 +139,8 @@ def test_an_imu_that_comes_in_batches_and_loses_some_is_not_restamped(true):
     rng, shots = np.random.default_rng(0), [sample for sample in true if isinstance(sample, Shot)]
     for lost in range(104):
         imu = [s for s in true if isinstance(s, ImuSample) and (s.stamp_ns // 10**8 + lost) % 13]
-        assert not mended(heapq.merge(imu, shots, key=arrival_ns))[1]
+        kept = [shot for shot in shots if rng.random() < 0.8]
+        assert "of the IMU" not in mended(heapq.merge(imu, kept, key=arrival_ns))[1]
 
 
 def test_a_clean_flight_goes_through_untouched_and_at_once(true):

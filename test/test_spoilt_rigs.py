@@ -18,17 +18,20 @@ from cairn_bringup.simulator.film import Film
 from cairn_bringup.simulator.log import open_flight
 from cairn_bringup.simulator.plan import EPOCH_NS, SHORT
 from cairn_bringup.simulator.simulation import Simulation
-from cairn_core.geometry import invert
+from cairn_core.geometry import invert, make_pose
 from cairn_core.measurements import IMU, Frame, ImuSample
 from cairn_core.rig import ImuNoise
 from cairn_core.tum import read_poses
+from cairn_tracking.checkup.audit import _gain
 from cairn_tracking.clipping import unclipped
+from cairn_tracking.jitter import stamp_jitter_s
 from cairn_tracking.settings import TrackingSettings
 from cairn_tracking.tracker import Tracker
 from common.scoring import fit
 from spoiling import ACCEL, GYRO
 from tracking_runs import DESK, DESK_RIG, TRUTH, Flown, blacked_out, frames_of, seconds
 
+X = np.eye(3)[0]
 IN_G, IN_DEGREES = s.scaled(ACCEL, 1 / 9.80665), s.scaled(GYRO, np.degrees(1))
 Z_DOWN = [s.scaled(field, [1, -1, -1]) for field in (GYRO, ACCEL)]
 MID_AIR = [s.silent(topic, (0, 4)) for topic in (s.IMAGE, s.IMU)]
@@ -92,6 +95,35 @@ def test_another_cameras_principal_point_is_not_said_to_be_allowed_for(track, tm
     (warning,) = report_of(tmp_path)["warnings"]
     assert "several percent off" in warning and "principal point" in warning
     assert 0.01 < errors(*read_poses(tmp_path / "run/trajectory.tum"))[1] < 0.08
+
+
+def test_frames_that_are_stamped_on_arrival_leave_no_misfit(track, tmp_path):
+    rng = np.random.default_rng(0)
+    assert track(s.restamped(s.IMAGE, lambda at_ns: at_ns + int(min(rng.exponential(1e7), 4e7)))) == 0
+    assert "stamps jitter" in report_of(tmp_path)["warnings"][0]
+    assert np.less(errors(*read_poses(tmp_path / "run/trajectory.tum")), (0.015, 0.007)).all()
+    assert np.less(errors(*read_poses(tmp_path / "run/trajectory_live.tum")), (0.03, 0.015)).all()
+
+
+def test_jitter_is_measured_and_neither_dropped_frames_nor_a_slowing_camera_are_any():
+    rng = np.random.default_rng(0)
+    beats_ns = EPOCH_NS + np.flatnonzero(rng.random(600) < 0.5) * 33_333_333
+    assert stamp_jitter_s(beats_ns) == stamp_jitter_s(np.linspace(33e6, 48e6, 100).cumsum()) == 0
+    late_ns = rng.normal(0, 2e6, len(beats_ns)).astype(int)
+    assert stamp_jitter_s(beats_ns + late_ns) == pytest.approx(np.diff(late_ns).std() * 1e-9, rel=0.25)
+
+
+def test_one_ill_placed_keyframe_is_no_fault_of_the_gyro():
+    imu, times_s = np.zeros(2400, IMU), np.arange(24) * 0.5
+    imu["stamp_ns"] = np.arange(2400) * 5_000_000
+    imu["gyro_rad_s"][:, 0] = 0.04 * np.cos(imu["stamp_ns"] * 2e-9)
+    bodies = make_pose(
+        Rotation.from_rotvec(np.outer(0.02 * np.sin(2 * times_s), X)).as_matrix(), np.zeros((24, 3))
+    )
+    assert _gain(times_s, bodies, imu, X) == pytest.approx((1, 0), abs=0.01)
+    bodies[0, :3, :3] = Rotation.from_rotvec(-0.08 * X).as_matrix()
+    gain, sigma = _gain(times_s, bodies, imu, X)
+    assert 0.2 < 1 - gain < 3 * sigma
 
 
 def test_a_saturated_turn_is_doubted_and_a_coarse_sensor_is_not():

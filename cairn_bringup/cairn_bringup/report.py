@@ -30,6 +30,7 @@ _NOTABLE_LENS_ERROR = 0.01
 _SPOILING_SHARE = 0.25
 _NOTABLE_SCALE_SIGMA = 0.015
 _NOTABLE_OFFSET_S = 0.03
+_NOTABLE_JITTER_S = 0.003
 _NOTABLE_MISFIT, _HOPELESS_MISFIT = 1.2, 1.5  # good rigs leave 0.3 to 0.9
 _STRAINED_FOCAL = 0.06  # with a misfit left; a wide lens's correction stalls not far beyond
 _MISFIT = (
@@ -151,6 +152,11 @@ def _rig_warnings(scan: Scan, final: AdjustedFlight) -> list[str]:
             f"{found.pinhole.fx:.1f} px and a first distortion term of {found.distortion[0]:.3f}, not "
             f"{rig.camera.pinhole.fx:.1f} and {rig.camera.distortion[0]:.3f}. The finished map allows for "
             "it, but the live one is bowed. Calibrate the camera again."
+        )
+    if final.jitter_s > _NOTABLE_JITTER_S:
+        warnings.append(
+            f"The camera's stamps jitter by {1e3 * final.jitter_s:.0f} ms. Cairn allowed for it, at some "
+            "cost in accuracy. Have the driver stamp each frame at its exposure, not on arrival."
         )
     by_arrival = scan.note("tracking").get("epoch_ns")  # then it is only the camera's latency
     if abs(late_s := final.offsets_s[-1] - rig.time_offset_s) > _NOTABLE_OFFSET_S and not by_arrival:

@@ -36,6 +36,7 @@ class Draft:
     state: np.ndarray
     at_rest: bool = False
     linked: bool = True  # to the draft before, by the IMU
+    jitter_s: float = 0.0  # of the camera's stamps, by which its time offset may differ from the last
     depth: bytes = b""  # as in a Keyframe
     told: np.ndarray | None = None  # by a depth camera, for each observation; see SIGHTING
     link: np.ndarray | None = None  # LINK from the draft before, with this one as node 0

@@ -19,6 +19,7 @@ from cairn_tracking.outside import OUTSIDE_POSE
 from cairn_tracking.samples import STRAY_NS, Samples
 
 _MOST_WAITING_FRAMES = 60  # for the IMU to catch up
+_RECENT_FRAMES = 100
 _CAMERA_SILENCE_NS = 5_000_000_000
 _LONGEST_POSE_GAP_NS = 600_000_000
 _KEPT_NS = 1_400_000_000  # of samples, before a keyframe or while parked
@@ -42,6 +43,7 @@ class Intake:
         self._waiting: deque[Frame] = deque(maxlen=_MOST_WAITING_FRAMES)
         self.offset_s = offset_s  # what frames are stamped with
         self.frame: Frame | None = None  # the newest that was let through
+        self.recent_ns = deque[int](maxlen=_RECENT_FRAMES)  # their stamps, as they came
         self.stamp_ns = self.frames = self._step_ns = 0
         self._left_out = Counter[str]()  # frames, by the reason
         self._impossible = self._began_ns = self._gap_ns = self._gap_at_ns = 0
@@ -70,6 +72,7 @@ class Intake:
                 continue
             self._step_ns = frame.stamp_ns - (self.frame or frame).stamp_ns
             self.frame, self.stamp_ns, self._began_ns = frame, stamp_ns, self._began_ns or stamp_ns
+            self.recent_ns.append(frame.stamp_ns)
             yield frame
 
     def steer(self, offset_s: float) -> None:

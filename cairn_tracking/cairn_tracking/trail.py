@@ -7,6 +7,7 @@ from cairn_core.measurements import GnssFix, ImuSample, Pressure
 from cairn_core.records import Odometry
 from cairn_tracking.draft import MOST_RESTING_FRAMES, Draft, FramePose, frame_table
 from cairn_tracking.intake import Intake
+from cairn_tracking.jitter import stamp_jitter_s
 from cairn_tracking.logbook import Logbook
 from cairn_tracking.odometer import Odometer
 from cairn_tracking.state import VELOCITY, pose_of, rotation_of
@@ -51,6 +52,7 @@ class Trail:
             gnss=intake.samples[GnssFix].take_new(),
             pressure=intake.samples[Pressure].take_new(),
             state=odometer.state,
+            jitter_s=stamp_jitter_s(np.array(intake.recent_ns)),
         )
 
     def if_long(self, odometer: Odometer) -> tuple[int, np.ndarray] | None:

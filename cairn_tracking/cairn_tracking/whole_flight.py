@@ -1,6 +1,6 @@
 """After landing: every keyframe of a segment adjusted at once, with nothing frozen into a prior."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from cairn_tracking.bridges import bridge
 from cairn_tracking.corrections import LENS, corrected_mount
 from cairn_tracking.draft import Draft
 from cairn_tracking.flights import flights_of, timeline
+from cairn_tracking.jitter import stamp_jitter_s
 from cairn_tracking.loops.stored import join_segments, join_unbent
 from cairn_tracking.navigation.factors import Navigation
 from cairn_tracking.reprojection import Anchors
@@ -44,6 +45,7 @@ class AdjustedFlight:
     bridges: Sequence[tuple[float, float]] = ()  # see `bridge`
     scale_sigma: float | None = None  # of the main segment, as a share; None where it is not the IMU's
     imu_misfit: float = 0.0  # there: the IMU's residuals in sigmas, RMS
+    jitter_s: float = 0.0  # see `stamp_jitter_s`
 
 
 def stretches(scan: Scan) -> np.ndarray:
@@ -65,7 +67,7 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
     if not scan.rig().has_imu:
         poses, ties = retie(scan, landed.poses)
         return replace(as_landed(scan, poses), ties=ties)
-    drafts, segments = list(_read_drafts(scan, landed)), landed.poses.segments.copy()
+    drafts, segments = _read_drafts(scan, landed), landed.poses.segments.copy()
     bridges = bridge(drafts, segments, noted_noise(scan.note("tracking")["imu_noise"]))
     poses = replace(landed.poses, segments=segments)
     cameras, bodies = poses.map_from_camera.copy(), landed.map_from_body.copy()
@@ -88,11 +90,12 @@ def adjust_flight(scan: Scan) -> AdjustedFlight:
         bridges,
         adjusted[0].scale_sigma,
         adjusted[0].imu_misfit,
+        drafts[0].jitter_s,
     )
 
 
-def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
-    stretch, before_ns = -1, -1
+def _read_drafts(scan: Scan, landed: AdjustedFlight) -> list[Draft]:
+    drafts, frames_ns, stretch, before_ns = [], [], -1, -1
     for index, (keyframe, leg) in enumerate(timeline(scan, landed.poses)):
         state = make_state(landed.map_from_body[index], leg.motion, leg.time_offset_s)
         seen = keyframe.stamp_ns, leg.time_offset_s, b"", clear_observations(keyframe)
@@ -102,7 +105,12 @@ def _read_drafts(scan: Scan, landed: AdjustedFlight) -> Iterator[Draft]:
         steps_ns = np.diff(leg.imu["stamp_ns"], prepend=before_ns)
         draft.linked = keyframe.key.segment == stretch or steps_ns.max() < _LONGEST_STEP_NS
         stretch, before_ns = keyframe.key.segment, keyframe.stamp_ns
-        yield draft
+        drafts.append(draft)
+        frames_ns.append(leg.frames["stamp_ns"].copy())
+    jitter_s = stamp_jitter_s(np.concatenate(frames_ns))
+    for draft in drafts:
+        draft.jitter_s = jitter_s
+    return drafts
 
 
 class _Segment:

@@ -176,4 +176,5 @@ class Window:
         ):
             imu, noise = unclipped(after.imu, after.noise)
             after.delta = delta = delta_from(before.state, before.at_rest, imu, span_ns, noise)
+            delta.covariance[-1, -1] += after.jitter_s**2
         return delta
