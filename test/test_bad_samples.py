@@ -62,7 +62,7 @@ COPED = {
     "a camera and a barometer with no stamps": (
         [s.restamped(IMAGE, lambda _: 0), s.restamped(BAROMETER, lambda _: 0)],
         FRAMES - 1,
-        ["stamped by their arrival", "barometer's clock", "1 frames were left out"],
+        ["stamped by their arrival", "stamps jitter by", "barometer's clock", "1 frames were left out"],
     ),
     "a clock 0.4 s late": ([s.shifted(IMAGE, 0.4)], FRAMES, ["time offset is -400 ms"]),
     "a clock 3 s early, and no fix at first": (
