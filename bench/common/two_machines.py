@@ -29,7 +29,7 @@ class Machine:
         )
         assert self._holder.stdout and self._holder.stdout.readline()
         self.pid = self._holder.pid
-        self.inside = ["nsenter", f"--target={self.pid}", "--net", "--mount", f"--wd={disk}"]
+        self.inside = ["nsenter", f"--target={self.pid}", "--net", "--mount", "--root", f"--wd={disk}"]
 
     def run(self, command: str) -> str:
         return subprocess.check_output([*self.inside, *command.split()], env=_TOOLS, text=True)
