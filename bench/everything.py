@@ -15,7 +15,7 @@ import numpy as np
 import trimesh
 
 from common import projector_trials, timed_page, timed_services
-from common.runs import cairn, map_arguments
+from common.runs import apart, cairn, map_arguments
 from common.store import add_keep, stored_flight, workplace
 from common.tables import print_heading, print_row
 from common.unseen_flights import FLIGHTS
@@ -24,7 +24,7 @@ Cells = Iterator[tuple[str, str]]
 
 
 def cost(*arguments: object) -> str:
-    spent = cairn(*arguments)
+    spent = apart(cairn, *arguments)
     return f"{spent['cpu_s']:.1f} s, {spent['peak_mb']:.0f} MB"
 
 
